@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(spawnloader VERSION 0.1.0 LANGUAGES CXX)
+
+option(SPAWNLOADER_PYTHON "Build the Python extension" OFF)
+option(SPAWNLOADER_TESTS "Build the C++ tests" OFF)
+option(SPAWNLOADER_BENCHMARKS "Build the C++ benchmarks" OFF)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(Settings)
+include(Dependencies)
+
+add_subdirectory(shm)
+add_subdirectory(workers)
+if(SPAWNLOADER_PYTHON)
+  add_subdirectory(python)
+endif()
+if(SPAWNLOADER_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()
+if(SPAWNLOADER_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,2 @@
+include(HeaderLibrary)
+find_header_library(ConcurrentQueue concurrentqueue.h concurrentqueue concurrentqueue/moodycamel moodycamel)

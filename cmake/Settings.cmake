@@ -1,0 +1,38 @@
+option(SPAWNLOADER_WARNINGS_AS_ERRORS "Fail the build on a warning in the project's own code" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# The empty generator expression stops multi-configuration generators from adding a subfolder.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin$<0:>")
+
+# Chooses the body of each OS concept: process_${SPAWNLOADER_OS}.cpp.
+if(WIN32)
+  set(SPAWNLOADER_OS windows)
+elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  set(SPAWNLOADER_OS linux)
+else()
+  message(FATAL_ERROR "spawnloader runs on Windows and Linux, not on ${CMAKE_SYSTEM_NAME}")
+endif()
+
+if(MINGW)
+  add_link_options(-static) # So that nothing needs MinGW's own DLLs.
+endif()
+
+function(spawnloader_settings target)
+  if(MSVC)
+    target_compile_options(${target} PRIVATE /W4 /permissive- /utf-8 /Zc:__cplusplus)
+  else()
+    target_compile_options(${target} PRIVATE -Wall -Wextra -Wconversion -Wshadow -Wno-missing-field-initializers)
+  endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    target_compile_options(${target} PRIVATE -Wno-restrict) # GCC 12 warns of every "text" + std::string.
+  endif()
+  if(WIN32)
+    target_compile_definitions(${target} PRIVATE UNICODE _UNICODE NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00)
+  endif()
+  set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${SPAWNLOADER_WARNINGS_AS_ERRORS})
+endfunction()

@@ -1,0 +1,1 @@
+"""What dev.py is made of. It imports only the standard library."""

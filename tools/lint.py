@@ -1,0 +1,68 @@
+"""Formatters, linters and the type checker."""
+
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tools import debian, toolbox
+from tools.shell import DEV, ROOT, Command, files
+from tools.targets import Native, Target, Wine, build_folder
+
+_CPP_FOLDERS = ("shm", "workers", "python/bindings", "tests", "bench", "tools")
+_MINGW = Path("/usr/lib/gcc/x86_64-w64-mingw32")
+
+
+def _cpp_files() -> list[Path]:
+    return [path for path in files(*_CPP_FOLDERS) if path.suffix in (".c", ".cpp", ".hpp")]
+
+
+def _all_pass(*commands: Command) -> bool:
+    return not sum(subprocess.call([toolbox.BIN / name, *rest], cwd=ROOT) != 0 for name, *rest in commands)
+
+
+def format_sources() -> bool:
+    toolbox.prepare()
+    return _all_pass(["clang-format", "-i", *_cpp_files()], ["ruff", "check", "--fix-only", "-q"], ["ruff", "format"])
+
+
+def check_style() -> bool:
+    native = Native()
+    native.prepare()
+    mypy: Command = ["mypy", "--python-executable", native.python]
+    return _all_pass(
+        ["clang-format", "--dry-run", "--Werror", *_cpp_files()],
+        ["ruff", "format", "--check"],
+        ["ruff", "check"],
+        [*mypy, "--platform", "linux", "--cache-dir", DEV / "mypy/linux"],
+        [*mypy, "--platform", "win32", "--cache-dir", DEV / "mypy/windows"],
+    )
+
+
+def check_cpp() -> bool:
+    """Runs clang-tidy on each source once: with the Linux flags, or with MinGW's if only Windows builds it."""
+    debian.install(debian.CROSS, required=True)
+    headers = next(_MINGW.glob("*-posix")) / "include/c++"
+    cross = ["--target=x86_64-w64-mingw32", f"-isystem{headers}", f"-isystem{headers}/x86_64-w64-mingw32"]
+    flags: dict[Path, list[str]] = {}
+    builds: list[tuple[Target, list[str]]] = [(Wine(), cross), (Native(), [])]
+    for target, extra in builds:
+        target.prepare()
+        folder = build_folder(target.preset)
+        for entry in json.loads((folder / "compile_commands.json").read_text()):
+            flags[Path(entry["file"])] = [
+                f"-p={folder}",
+                "--extra-arg=-Wno-unknown-warning-option",
+                *(f"--extra-arg={flag}" for flag in extra),
+            ]
+
+    def tidy(path: Path) -> bool:
+        command: Command = [toolbox.BIN / "clang-tidy", "--quiet", *flags[path], path]
+        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+        if done.returncode:
+            print(done.stdout, done.stderr, flush=True)
+        return done.returncode == 0
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        return all(list(threads.map(tidy, (path for path in _cpp_files() if path.suffix == ".cpp"))))

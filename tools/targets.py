@@ -1,0 +1,146 @@
+"""The systems to build for: this one, and Windows by way of MinGW-w64 and Wine."""
+
+import os
+import shutil
+import subprocess
+import sys
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from tools import debian, toolbox, wine
+from tools.shell import DEV, ROOT, WINDOWS, Command, files, fingerprint, once, quietly, with_path
+
+_REQUIREMENTS = ROOT / "tools" / "requirements.txt"
+_NATIVE_SOURCES = ("CMakeLists.txt", "CMakePresets.json", "cmake", "shm", "workers", "python/CMakeLists.txt")
+
+
+def build_folder(preset: str) -> Path:
+    return DEV / "build" / preset
+
+
+def cmake(preset: str, definitions: dict[str, str | Path], *targets: str) -> None:
+    env = with_path(toolbox.BIN)
+    program = toolbox.BIN / "cmake"
+    quietly([program, "--preset", preset, *(f"-D{key}={value}" for key, value in definitions.items())], env=env)
+    quietly([program, "--build", "--preset", preset, "--parallel", str(os.cpu_count()), "--target", *targets], env=env)
+
+
+class Target(ABC):
+    """A Python environment with torch, and the CMake preset that builds the package for it."""
+
+    name: str
+    preset: str
+    python: Path
+    site_packages: Path
+    suffix: str
+
+    @abstractmethod
+    def run(self, command: Command, *, cwd: Path | None = None) -> int:
+        """Runs a program built for this target and returns its exit code."""
+
+    @abstractmethod
+    def _prepare_environment(self) -> None: ...
+
+    @abstractmethod
+    def _definitions(self) -> dict[str, str | Path]: ...
+
+    def prepare(self) -> None:
+        """Leaves the current sources built and installed in the environment."""
+        debian.install(debian.BUILD, required=False)
+        toolbox.prepare()
+        self._prepare_environment()
+        native = fingerprint(files(*_NATIVE_SOURCES, "python/bindings"))
+        once(f"the {self.name} build", native, lambda: self.build("spawnloader_package"))
+        once(f"the {self.name} package", native + fingerprint(files("python/spawnloader")), self._install)
+
+    def build(self, *targets: str, **definitions: str | Path) -> None:
+        cmake(self.preset, {"pybind11_DIR": toolbox.pybind11_dir(), **self._definitions(), **definitions}, *targets)
+
+    def program(self, name: str) -> Path:
+        return build_folder(self.preset) / "bin" / (name + self.suffix)
+
+    def _install(self) -> None:
+        package = self.site_packages / "spawnloader"
+        shutil.rmtree(package, ignore_errors=True)
+        shutil.copytree(ROOT / "python/spawnloader", package, ignore=shutil.ignore_patterns("__pycache__"))
+        install: Command = [toolbox.BIN / "cmake", "--install", build_folder(self.preset), "--config", "Release"]
+        quietly([*install, "--component", "python", "--prefix", self.site_packages])
+        self._compile(package)
+
+    def _compile(self, folder: Path) -> None:
+        # Now, because PYTHONDONTWRITEBYTECODE would otherwise make every host compile torch again. Some packages
+        # ship files for newer Pythons, so a failure here is no error.
+        self.run([self.python, "-W", "ignore", "-m", "compileall", "-qq", folder])
+
+
+class Native(Target):
+    name = "native"
+    preset = "msvc" if WINDOWS else "linux"
+    suffix = ".exe" if WINDOWS else ""
+    _folder = DEV / "python"
+    python = _folder / ("Scripts/python.exe" if WINDOWS else "bin/python")
+
+    def run(self, command: Command, *, cwd: Path | None = None) -> int:
+        return subprocess.call(command, cwd=cwd)
+
+    def _prepare_environment(self) -> None:
+        once("the native Python", "", lambda: quietly([toolbox.BIN / "uv", "venv", "-p", sys.executable, self._folder]))
+        self.site_packages = self._folder / "Lib/site-packages"
+        if not WINDOWS:
+            self.site_packages = next(self._folder.glob("lib/python*/site-packages"))
+        once("torch and the test tools", _REQUIREMENTS.read_text(), lambda: self.add(_REQUIREMENTS))
+
+    def add(self, requirements: Path) -> None:
+        toolbox.uv_install("--python", self.python, "--compile-bytecode", "-r", requirements)
+
+    def _definitions(self) -> dict[str, str | Path]:
+        return {"Python_EXECUTABLE": self.python}
+
+
+class Wine(Target):
+    name = "wine"
+    preset = "mingw"
+    suffix = ".exe"
+    python = wine.PYTHON / "python.exe"
+    site_packages = wine.PYTHON / "Lib/site-packages"
+    _version = "3.11"
+    _headers = DEV / "cross-include"
+
+    def run(self, command: Command, *, cwd: Path | None = None) -> int:
+        return wine.run(command, cwd=cwd)
+
+    def _prepare_environment(self) -> None:
+        debian.install(debian.CROSS, required=True)
+        fetch: Command = [toolbox.BIN / "python", ROOT / "tools/fetch_windows_python.py", self._version, wine.PYTHON]
+        once("CPython for Windows", self._version, lambda: quietly(fetch))
+        wine.prepare()
+        once("torch and the test tools for Windows", _REQUIREMENTS.read_text(), lambda: self.add(_REQUIREMENTS))
+
+    def add(self, requirements: Path) -> None:
+        platform = ("--python-platform", "x86_64-pc-windows-msvc", "--python-version", self._version)
+        place = ("--python", toolbox.FOLDER, "--target", self.site_packages)
+        toolbox.uv_install(*place, *platform, "--only-binary", ":all:", "-r", requirements)
+        self._compile(wine.PYTHON / "Lib")
+
+    def _compile(self, folder: Path) -> None:
+        # Bytecode is the same on every system, and compiling it outside Wine is several times quicker.
+        if sys.version.startswith(f"{self._version}."):
+            subprocess.call([sys.executable, "-W", "ignore", "-m", "compileall", "-qq", "-j0", folder])
+        else:
+            super()._compile(folder)
+
+    def _definitions(self) -> dict[str, str | Path]:
+        # The header libraries get a folder of their own, since /usr/include would bring glibc along.
+        self._headers.mkdir(exist_ok=True)
+        for name in ("boost", "concurrentqueue", "dlpack"):
+            if not (self._headers / name).is_symlink():
+                (self._headers / name).symlink_to(f"/usr/include/{name}")
+        return {
+            "SPAWNLOADER_WINDOWS_PYTHON": wine.PYTHON,
+            "CMAKE_INCLUDE_PATH": self._headers,
+            "FETCHCONTENT_SOURCE_DIR_GOOGLETEST": "/usr/src/googletest",
+        }
+
+
+def choose(windows: bool) -> Target:
+    return Wine() if windows and not WINDOWS else Native()

@@ -1,0 +1,28 @@
+"""The build tools and linters, from PyPI, in an environment of their own."""
+
+import sys
+from pathlib import Path
+
+from tools.shell import DEV, ROOT, WINDOWS, once, quietly
+
+FOLDER = DEV / "toolbox"
+BIN = FOLDER / ("Scripts" if WINDOWS else "bin")
+
+
+def prepare() -> None:
+    requirements = ROOT / "tools" / "toolbox-requirements.txt"
+
+    def install() -> None:
+        quietly([sys.executable, "-m", "venv", "--clear", FOLDER])
+        quietly([BIN / "python", "-m", "pip", "install", "uv"])
+        uv_install("--python", FOLDER, "-r", requirements)
+
+    once("the build tools", requirements.read_text(), install)
+
+
+def uv_install(*arguments: str | Path) -> None:
+    quietly([BIN / "uv", "pip", "install", *arguments])
+
+
+def pybind11_dir() -> Path:
+    return next(FOLDER.glob("[Ll]ib/**/site-packages/pybind11/share/cmake/pybind11"))

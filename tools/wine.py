@@ -1,0 +1,94 @@
+"""Runs Windows programs under Wine, in a prefix of the project's own."""
+
+import os
+import signal
+import subprocess
+import threading
+from pathlib import Path
+from typing import IO
+
+from tools.shell import DEV, ROOT, Command, once, quietly
+
+PREFIX = DEV / "wine-prefix"
+PYTHON = DEV / "windows-python"
+_WINE = "/usr/lib/wine/wine64" if os.path.exists("/usr/lib/wine/wine64") else "wine"
+_SERVER = "/usr/lib/wine/wineserver64"
+# Long enough to span the pauses between commands: a cold start costs each command two seconds.
+_SERVER_IDLE_SECONDS = 900
+
+
+def environment() -> dict[str, str]:
+    return {
+        "WINEDEBUG": "-all",
+        "KMP_AFFINITY": "disabled",  # Intel's OpenMP cannot read Wine's processor topology.
+        **os.environ,
+        "WINEPREFIX": str(PREFIX),
+        "WINEPATH": f"{windows_path(PYTHON)};{windows_path(PYTHON / 'Library' / 'bin')}",
+        # NumPy needs Microsoft's UCRT; a crash must not wait for a debugger, nor the first boot for Mono.
+        "WINEDLLOVERRIDES": "ucrtbase=n,b;winedbg.exe=d;mscoree=d;mshtml=d",
+    }
+
+
+def windows_path(path: Path) -> str:
+    return "Z:" + str(path).replace("/", "\\")
+
+
+def prepare() -> None:
+    def create() -> None:
+        PREFIX.mkdir(parents=True, exist_ok=True)
+        _start_server()
+        _detached([_WINE, "winecfg", "-v", "win10"])
+        library = PREFIX / "drive_c/windows/system32/bcryptprimitives.dll"
+        if not library.exists():
+            quietly(["x86_64-w64-mingw32-gcc-posix", "-shared", "-o", library, ROOT / "tools/process_prng.c"])
+
+    once("the Wine prefix", "", create)
+    _start_server()
+
+
+def _start_server() -> None:
+    # Wine's services inherit the streams of the program that starts them, and would hold a caller's pipe open.
+    if _detached([_SERVER, f"-p{_SERVER_IDLE_SECONDS}"]) == 0:
+        _detached([_WINE, "wineboot"])
+
+
+def _detached(command: list[str]) -> int:
+    null = subprocess.DEVNULL
+    return subprocess.call(
+        command, env=environment(), cwd=PREFIX, stdin=null, stdout=null, stderr=null, start_new_session=True
+    )
+
+
+def run(command: Command, *, cwd: Path | None = None) -> int:
+    """Runs a Windows program with this process's streams, relayed through pipes: CPython under Wine needs those."""
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(
+        [_WINE, *map(str, command)], env=environment(), cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
+    )
+    assert process.stdin and process.stdout and process.stderr
+    own = [open(descriptor, mode, 0, closefd=False) for descriptor, mode in enumerate(("rb", "wb", "wb"))]  # noqa: SIM115
+    pairs = [(own[0], process.stdin), (process.stdout, own[1]), (process.stderr, own[2])]
+    relays = [threading.Thread(target=_relay, args=pair, daemon=True) for pair in pairs]
+    for relay in relays:
+        relay.start()
+    # A terminal's Ctrl+C reaches the program by itself, and the program decides what it means.
+    handlers = {
+        signal.SIGINT: signal.signal(signal.SIGINT, lambda *_: None),
+        signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: process.terminate()),
+    }
+    code = process.wait()
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+    for relay in relays[1:]:
+        relay.join()
+    return code if code >= 0 else 128 - code
+
+
+def _relay(source: IO[bytes], sink: IO[bytes]) -> None:
+    with source, sink:
+        try:
+            while chunk := source.read(65536):
+                while chunk:
+                    chunk = chunk[sink.write(chunk) :]
+        except OSError:
+            return  # The other end has gone, and closing ours passes that on.
