@@ -1,0 +1,36 @@
+#pragma once
+
+#include <windows.h>
+
+#include <system_error>
+#include <utility>
+
+namespace spawnloader::shm {
+
+/// Throws GetLastError(), with the call and what it was for.
+[[noreturn]] inline void throw_last_error(const char* attempt) {
+  const auto code = static_cast<int>(::GetLastError());
+  throw std::system_error(code, std::system_category(), attempt);
+}
+
+/// Owns a kernel handle.
+class Handle {
+ public:
+  explicit Handle(HANDLE handle = nullptr) noexcept : handle_(handle == INVALID_HANDLE_VALUE ? nullptr : handle) {}
+  Handle(Handle&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
+  Handle& operator=(Handle&& other) noexcept {
+    std::swap(handle_, other.handle_);
+    return *this;
+  }
+  ~Handle() {
+    if (*this) ::CloseHandle(handle_);
+  }
+
+  HANDLE get() const noexcept { return handle_; }
+  explicit operator bool() const noexcept { return handle_ != nullptr; }
+
+ private:
+  HANDLE handle_;
+};
+
+}  // namespace spawnloader::shm

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "spawnloader/shm/handle_windows.hpp"
+
+namespace spawnloader::shm {
+
+/// An unguessable ASCII name under Local\, which needs no privilege.
+std::string random_name();
+/// Grants this user everything and nobody else anything.
+SECURITY_ATTRIBUTES* only_this_user();
+
+}  // namespace spawnloader::shm
