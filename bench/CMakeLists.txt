@@ -1,0 +1,3 @@
+add_executable(spawnloader_bench runtime_bench.cpp)
+target_link_libraries(spawnloader_bench PRIVATE spawnloader_workers benchmark::benchmark)
+spawnloader_settings(spawnloader_bench)

@@ -1,0 +1,116 @@
+// The allocator, the ring, and a batch's round trip through a host. The host is this program.
+
+#include <benchmark/benchmark.h>
+
+#include <cstring>
+#include <filesystem>
+#include <random>
+
+#include "spawnloader/shm/ring.hpp"
+#include "spawnloader/workers/crew.hpp"
+#include "spawnloader/workers/lifeline.hpp"
+#include "spawnloader/workers/packer.hpp"
+#include "spawnloader/workers/serve.hpp"
+
+namespace {
+
+using namespace spawnloader;
+using namespace spawnloader::workers;
+
+std::string own_program;
+
+void allocate_and_free(benchmark::State& state) {
+  shm::Pool pool;
+  std::minstd_rand random(1);
+  std::vector<shm::Extent> live(static_cast<std::size_t>(state.range(0)));
+  for (auto& extent : live) extent = pool.allocate(1 + random() % 100'000);
+  for ([[maybe_unused]] auto step : state) {
+    shm::Extent& extent = live[random() % live.size()];
+    pool.free(extent);
+    extent = pool.allocate(1 + random() % 100'000);
+  }
+}
+BENCHMARK(allocate_and_free)->ArgName("live")->Arg(16)->Arg(10'000);
+
+// For comparison: what a batch costs when it gets a segment of its own, as it does in torch.
+void create_and_fill_segment(benchmark::State& state) {
+  for ([[maybe_unused]] auto step : state) {
+    const auto segment = shm::Segment::create(static_cast<std::size_t>(state.range(0)));
+    std::memset(segment.bytes().data(), 1, segment.size());
+  }
+}
+BENCHMARK(create_and_fill_segment)->ArgName("bytes")->Arg(4096)->Arg(32 << 20);
+
+void ring_write_and_read(benchmark::State& state) {
+  shm::RingState ring{};
+  std::vector<std::byte> buffer(256 << 10);
+  const std::vector<std::byte> message(static_cast<std::size_t>(state.range(0)));
+  shm::RingWriter writer(ring, buffer);
+  shm::RingReader reader(ring, buffer);
+  std::string received;
+  for ([[maybe_unused]] auto step : state) {
+    writer.write(message);
+    received.clear();
+    benchmark::DoNotOptimize(reader.read(received));
+  }
+  state.SetBytesProcessed(state.iterations() * state.range(0));
+}
+BENCHMARK(ring_write_and_read)->ArgName("bytes")->Arg(64)->Arg(8192);
+
+void round_trip(benchmark::State& state) {
+  const Recipe recipe{.commands = {{.program = own_program, .arguments = {"host"}}}};
+  HostPool pool;
+  const auto in_flight = static_cast<std::size_t>(state.range(1));
+  Crew crew(pool, {.demand = {std::make_shared<Recipe>(recipe)}, .schedule = {.workers = 1, .prefetch = in_flight}},
+            {""});
+  const std::string task = std::to_string(state.range(0));
+  crew.activity(0, shm::never);
+  for (std::size_t count = 0; count < in_flight; ++count) crew.submit(task);
+  for ([[maybe_unused]] auto step : state) {
+    auto delivery = std::get<Delivery>(crew.next());
+    crew.submit(task);
+    benchmark::DoNotOptimize(unpack(delivery.payload, std::move(delivery.blocks)));
+  }
+  state.SetBytesProcessed(state.iterations() * state.range(0));
+}
+BENCHMARK(round_trip)->ArgNames({"bytes", "in_flight"})->ArgsProduct({{0, 4096, 32 << 20}, {1, 4}})->UseRealTime();
+
+class Filler final : public Handler {
+ public:
+  explicit Filler(Workspace& workspace) : workspace_(&workspace) {}
+  bool accepts(std::string_view /*payload*/) override { return true; }
+  void begin(std::string_view /*payload*/) override {}
+  void restart(std::string_view /*payload*/) override {}
+  void drop() override {}
+  bool reset() override { return true; }
+  Answer run(std::string_view payload) override {
+    std::vector<Array> leaves;
+    leaves.push_back(
+        allocate_leaf(*workspace_, Format::contiguous(Kind::natural, 1, {std::stoll(std::string(payload))})));
+    std::memset(leaves[0].data.get(), 1, leaves[0].format.bytes());
+    return pack(*workspace_, Outcome::batch, {}, std::move(leaves));
+  }
+
+ private:
+  Workspace* workspace_;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc == 5 && std::string_view(argv[1]) == "host") {
+    become_host(std::stoll(argv[3]), std::stoll(argv[4]));
+    Connection connection(argv[2]);
+    Workspace workspace(connection);
+    Filler filler(workspace);
+    serve(connection, workspace, filler);
+    return 0;
+  }
+  const std::u8string path = std::filesystem::absolute(argv[0]).u8string();
+  own_program.assign(path.begin(), path.end());
+  benchmark::Initialize(&argc, argv);
+  benchmark::RunSpecifiedBenchmarks();
+  return 0;
+} catch (const std::exception&) {
+  return 1;
+}

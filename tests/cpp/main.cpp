@@ -1,0 +1,67 @@
+#include <gtest/gtest.h>
+
+#include <condition_variable>
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+#include <mutex>
+#include <thread>
+
+#include "spawnloader/shm/census.hpp"
+#include "support.hpp"
+
+namespace spawnloader::testing {
+namespace {
+
+std::filesystem::path own_folder;
+
+/// Gives every test a deadline, and fails one that leaves a segment mapped.
+class Warden final : public ::testing::EmptyTestEventListener {
+  void OnTestStart(const ::testing::TestInfo& test) override {
+    segments_ = shm::census().segments;
+    done_ = false;
+    watchdog_ = std::thread([this, &test] {
+      std::unique_lock lock(mutex_);
+      if (ended_.wait_for(lock, std::chrono::minutes(2), [&] { return done_; })) return;
+      std::cerr << test.test_suite_name() << "." << test.name() << " passed its deadline\n";
+      std::_Exit(1);
+    });
+  }
+
+  void OnTestEnd(const ::testing::TestInfo& /*test*/) override {
+    shm::inject_memory_failures(0, 0);
+    EXPECT_EQ(shm::census().segments, segments_) << "the test left shared memory mapped";
+    {
+      const std::scoped_lock lock(mutex_);
+      done_ = true;
+    }
+    ended_.notify_one();
+    watchdog_.join();
+  }
+
+  std::uint64_t segments_ = 0;
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  bool done_ = false;
+  std::thread watchdog_;
+};
+
+}  // namespace
+
+std::string fake_host_program() {
+  std::filesystem::path path = own_folder / "spawnloader_fake_host";
+  if (!std::filesystem::exists(path)) path += ".exe";
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+}  // namespace spawnloader::testing
+
+int main(int argc, char** argv) try {
+  spawnloader::testing::own_folder = std::filesystem::absolute(argv[0]).parent_path();
+  ::testing::InitGoogleTest(&argc, argv);
+  ::testing::UnitTest::GetInstance()->listeners().Append(new spawnloader::testing::Warden);
+  return RUN_ALL_TESTS();
+} catch (const std::exception&) {
+  return 1;
+}

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <set>
+#include <string>
+#include <thread>
+
+#include "spawnloader/workers/crew.hpp"
+#include "spawnloader/workers/layout.hpp"
+
+namespace spawnloader::testing {
+
+using namespace std::chrono_literals;
+using namespace workers;
+
+std::string fake_host_program();
+
+inline Demand fake_demand(const std::string& fault_at_start = "none") {
+  const Command command{.program = fake_host_program(), .arguments = {fault_at_start}};
+  return {.recipe =
+              std::make_shared<Recipe>(Recipe{.commands = {command}, .family = "fake", .edition = fault_at_start})};
+}
+
+inline Crew::Options options(std::size_t workers, Demand demand = fake_demand()) {
+  return {.demand = std::move(demand), .schedule = {.workers = workers}};
+}
+
+inline std::vector<std::string> payloads(std::size_t workers, const std::string& payload = "") {
+  return {workers, payload};
+}
+
+inline std::string fill(std::size_t size, int value) {
+  return "fill " + std::to_string(size) + " " + std::to_string(value % 256) + " ";
+}
+
+struct Batch {
+  std::size_t worker;
+  Outcome outcome;
+  std::string text;
+  std::vector<Array> leaves;
+
+  bool is_filled_with(int value) const {
+    return !leaves.empty() && std::ranges::all_of(leaves, [&](const Array& leaf) {
+      const std::span bytes(leaf.data.get(), leaf.format.bytes());
+      return std::ranges::count(bytes, static_cast<std::byte>(value)) == std::ssize(bytes);
+    });
+  }
+};
+
+inline Batch open(Delivery delivery) {
+  Unpacked unpacked = unpack(delivery.payload, std::move(delivery.blocks));
+  return {delivery.worker, delivery.outcome, std::string(unpacked.structure), std::move(unpacked.leaves)};
+}
+
+/// Throws if the next event is of another kind.
+template <class Expected>
+Expected expect(Crew& crew) {
+  for (;;) {
+    Event event = crew.next();
+    if (const auto* death = std::get_if<Death>(&event); death != nullptr && !std::is_same_v<Expected, Death>) {
+      throw std::runtime_error("a worker died: " + death->activity.exit.value_or(Exit()).meaning);
+    }
+    if (!std::holds_alternative<Nothing>(event)) return std::get<Expected>(std::move(event));
+  }
+}
+
+inline Batch next_batch(Crew& crew) { return open(expect<Delivery>(crew)); }
+
+inline Batch round_trip(Crew& crew, const std::string& task) {
+  crew.submit(task);
+  return next_batch(crew);
+}
+
+inline void finish(Crew& crew) {
+  crew.dismiss();
+  expect<Finished>(crew);
+}
+
+/// The test's own deadline ends a wait that is in vain.
+void eventually(const auto& condition) {
+  while (!condition()) std::this_thread::sleep_for(1ms);
+}
+
+inline std::size_t count(const HostPool& pool, HostState state) {
+  const auto hosts = pool.view().hosts;
+  return static_cast<std::size_t>(std::ranges::count(hosts, state, &HostPool::HostView::state));
+}
+
+inline std::int64_t pid_of(Crew& crew, std::size_t worker) { return crew.activity(worker, shm::never).pid; }
+
+}  // namespace spawnloader::testing

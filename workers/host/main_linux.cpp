@@ -1,0 +1,19 @@
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "usage.hpp"
+
+int main(int argc, char** argv) {
+  using namespace spawnloader;
+  if (argc < host::fewest_arguments || std::string_view(argv[1]) != "python") return host::usage();
+  workers::become_host(std::strtoll(argv[argc - 2], nullptr, 10), std::strtoll(argv[argc - 1], nullptr, 10));
+
+  // Global, because extension modules expect to find Python's symbols in the process.
+  void* library = ::dlopen(argv[host::library_argument], RTLD_NOW | RTLD_GLOBAL);
+  void* entry = library != nullptr ? ::dlsym(library, "Py_BytesMain") : nullptr;
+  if (entry == nullptr) return workers::exit_cannot_serve;
+  return reinterpret_cast<int (*)(int, char**)>(entry)(argc - host::executable_argument,
+                                                       argv + host::executable_argument);
+}

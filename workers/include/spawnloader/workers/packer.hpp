@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "spawnloader/workers/layout.hpp"
+#include "spawnloader/workers/workspace.hpp"
+
+namespace spawnloader::workers {
+
+/// A contiguous array for a batch: in a leased block, unless it is small enough to travel inline. Throws Refused.
+Array allocate_leaf(Workspace& workspace, Format format);
+
+/// Turns leaves into an answer. Leaves that overlap still do when they arrive, and strides are kept.
+///
+/// A leaf in a block of this task is not copied, provided that nothing but these leaves refers to the block.
+/// Throws Refused.
+Answer pack(Workspace& workspace, Outcome outcome, std::string_view structure, std::vector<Array> leaves);
+
+/// Copies the items of an array to contiguous memory.
+void gather(const std::byte* source, const Format& format, std::byte* target);
+
+}  // namespace spawnloader::workers

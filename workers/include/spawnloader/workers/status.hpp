@@ -1,0 +1,35 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace spawnloader::workers {
+
+enum class Stage : std::uint8_t {
+  starting,
+  loading,
+  initialising,
+  waiting,
+  sample,
+  collating,
+  sending,
+  leasing,
+  finishing,
+  count
+};
+
+/// Shared words that say what a host is doing. They can still be read once it is stuck or dead.
+struct Status {
+  std::atomic<std::uint64_t> stage;
+  std::atomic<std::uint64_t> position;  ///< Of the sample in hand, within its batch.
+  std::atomic<std::uint64_t> progress;  ///< Rises while a slow start is getting somewhere.
+  std::atomic<std::uint64_t> ending;    ///< Set by the trainer: stop after the sample in hand.
+
+  void enter(Stage next) noexcept { stage.store(static_cast<std::uint64_t>(next), std::memory_order_relaxed); }
+  Stage current() const noexcept {
+    const std::uint64_t value = stage.load(std::memory_order_relaxed);
+    return value < static_cast<std::uint64_t>(Stage::count) ? static_cast<Stage>(value) : Stage::starting;
+  }
+};
+
+}  // namespace spawnloader::workers

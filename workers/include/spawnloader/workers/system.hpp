@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+// Questions about this process and this machine.
+namespace spawnloader::workers {
+
+/// The system's memory and its limit, in words, for a message about running out.
+std::string describe_system_memory();
+/// How much more may be mapped copy-on-write. Only Windows charges for that before it is written.
+std::uint64_t commit_headroom();
+std::uint64_t private_memory();
+/// Rises when this process has a child or, on Windows, any new process in its job.
+std::uint64_t descendant_mark();
+
+}  // namespace spawnloader::workers

@@ -1,0 +1,62 @@
+#include "spawnloader/workers/crew.hpp"
+
+#include "team.hpp"
+
+namespace spawnloader::workers {
+
+Crew::Crew(HostPool& pool, Options options, std::vector<std::string> payloads) : roster_(pool.roster_) {
+  const std::scoped_lock lock(roster_->mutex);
+  team_ = std::make_unique<Team>(*roster_, std::move(options), std::move(payloads));
+}
+
+Crew::~Crew() {
+  const std::scoped_lock lock(roster_->mutex);
+  team_.reset();
+}
+
+std::optional<TaskNumber> Crew::submit(std::string payload) {
+  const std::scoped_lock lock(roster_->mutex);
+  return team_->submit(std::move(payload));
+}
+
+Event Crew::next(shm::Clock::time_point deadline) {
+  std::unique_lock lock(roster_->mutex);
+  for (bool awake = true;;) {
+    Event event = team_->poll();
+    if (!awake || !std::holds_alternative<Nothing>(event) || deadline <= shm::Clock::now()) return event;
+    if (team_->prepare_to_sleep()) {
+      lock.unlock();
+      awake = team_->doorbell().wait(deadline);
+      lock.lock();
+    }
+    team_->wake_up();
+  }
+}
+
+void Crew::restart(const std::string& payload) {
+  const std::scoped_lock lock(roster_->mutex);
+  team_->restart(payload);
+}
+
+void Crew::dismiss() {
+  const std::scoped_lock lock(roster_->mutex);
+  team_->dismiss();
+}
+
+bool Crew::await_dismissal(shm::Clock::time_point deadline) {
+  std::unique_lock lock(roster_->mutex);
+  return roster_->wait_until(lock, deadline, [&] { return team_->dismissed(); });
+}
+
+Activity Crew::activity(std::size_t worker, shm::Clock::time_point deadline) {
+  std::unique_lock lock(roster_->mutex);
+  roster_->wait_until(lock, deadline, [&] { return team_->settled(worker); });
+  return team_->activity(worker);
+}
+
+void Crew::kill(std::size_t worker) {
+  const std::scoped_lock lock(roster_->mutex);
+  team_->kill(worker);
+}
+
+}  // namespace spawnloader::workers

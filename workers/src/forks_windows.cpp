@@ -1,0 +1,7 @@
+#include "spawnloader/workers/forks.hpp"
+
+namespace spawnloader::workers {
+
+Forks forks() noexcept { return {}; }
+
+}  // namespace spawnloader::workers

@@ -1,0 +1,34 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <thread>
+
+#include "spawnloader/workers/lifeline.hpp"
+
+namespace spawnloader::workers {
+
+void become_host(std::int64_t trainer, std::int64_t crash_pipe) {
+  const auto pipe = static_cast<int>(crash_pipe);
+  ::fcntl(pipe, F_SETFD, FD_CLOEXEC);
+  // Not PR_SET_PDEATHSIG, which fires when the thread that started us exits, and spares our own children.
+  const auto process = static_cast<int>(::syscall(SYS_pidfd_open, trainer, 0));
+  const bool orphan = ::getppid() != trainer && ::kill(static_cast<pid_t>(trainer), 0) != 0;
+  const pid_t group = ::getpgrp();
+  std::thread([=] {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    // The pipe loses its reader when the trainer dies or calls exec, and also serves kernels that have no pidfd.
+    std::array<pollfd, 2> signs{{{.fd = process, .events = POLLIN}, {.fd = pipe}}};
+    while (!orphan && ::poll(signs.data(), signs.size(), -1) < 0) {
+    }
+    ::kill(-group, SIGKILL);
+    ::_exit(1);
+  }).detach();
+}
+
+}  // namespace spawnloader::workers

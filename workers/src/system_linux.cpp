@@ -1,0 +1,43 @@
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <limits>
+#include <map>
+
+#include "spawnloader/workers/system.hpp"
+
+namespace spawnloader::workers {
+
+std::string describe_system_memory() {
+  std::map<std::string, std::uint64_t> megabytes;
+  std::ifstream file("/proc/meminfo");
+  std::string key;
+  std::string rest;
+  for (std::uint64_t kilobytes = 0; file >> key >> kilobytes && std::getline(file, rest);) {
+    megabytes[key] = kilobytes >> 10;
+  }
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  return "the commit charge is " + std::to_string(megabytes["Committed_AS:"]) + " MB and the commit limit " +
+         std::to_string(megabytes["CommitLimit:"]) + " MB; " + std::to_string(megabytes["MemAvailable:"]) +
+         " MB are available; ulimit -n is " + std::to_string(files.rlim_cur);
+}
+
+std::uint64_t commit_headroom() { return std::numeric_limits<std::uint64_t>::max(); }
+
+std::uint64_t private_memory() {
+  std::uint64_t total = 0;
+  std::uint64_t resident = 0;
+  std::uint64_t shared = 0;
+  std::ifstream("/proc/self/statm") >> total >> resident >> shared;
+  return (resident - shared) * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+}
+
+std::uint64_t descendant_mark() {
+  siginfo_t info{};
+  return ::waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0 ? 1 : 0;
+}
+
+}  // namespace spawnloader::workers
