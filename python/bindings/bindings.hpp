@@ -1,0 +1,62 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <chrono>
+#include <thread>
+
+#include "spawnloader/workers/layout.hpp"
+
+namespace spawnloader::python {
+
+namespace py = pybind11;
+
+void bind_memory(py::module_& module);
+void bind_trainer(py::module_& module);
+void bind_worker(py::module_& module);
+
+/// Tensors cross by DLPack, through the two torch functions that this is given.
+void use_dlpack(py::handle to_dlpack, py::handle from_dlpack);
+py::object to_tensor(workers::Array array);
+/// The array keeps the tensor's memory alive. Drop it only with the GIL.
+workers::Array from_tensor(py::handle tensor);
+/// A memoryview of an opaque leaf.
+py::object to_buffer(workers::Array array);
+/// Contiguous bytes as an opaque leaf. Drop it only with the GIL.
+workers::Array from_buffer(py::handle object);
+
+/// Indices as a task's payload: 'I' and one int64, or 'L' and any number of them. None for anything else.
+py::object encode_indices(py::handle indices);
+/// Returns any other payload as bytes.
+py::object decode_indices(std::string_view payload);
+
+inline py::object checked(PyObject* result) {
+  if (result == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
+/// Releases the GIL for a scope.
+class WithoutGil {
+ public:
+  WithoutGil() noexcept : state_(PyEval_SaveThread()) {}
+  WithoutGil(WithoutGil&&) = delete;
+  // Python ends a daemon thread that asks for the GIL during exit by unwinding it, which would abort the process.
+  // Such a thread stops here instead.
+  ~WithoutGil() noexcept(false) {
+    Park park;
+    PyEval_RestoreThread(state_);
+    park.armed = false;
+  }
+
+ private:
+  struct Park {
+    bool armed = true;
+    ~Park() {
+      while (armed) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  };
+
+  PyThreadState* state_;
+};
+
+}  // namespace spawnloader::python

@@ -1,0 +1,31 @@
+#include <system_error>
+
+#include "bindings.hpp"
+#include "spawnloader/shm/segment.hpp"
+
+namespace {
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11's signature
+void translate(std::exception_ptr thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::system_error& error) {
+    // Windows words its errors in the system's code page.
+    const std::string_view text = error.what();
+    const auto message = spawnloader::python::checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+    PyErr_SetObject(spawnloader::shm::is_exhaustion(error) ? PyExc_MemoryError : PyExc_OSError, message.ptr());
+  }
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  using namespace spawnloader::python;
+  py::register_local_exception_translator(translate);
+  module.def("use_dlpack", use_dlpack);
+  module.def("encode_indices", encode_indices);
+  module.def("decode_indices", decode_indices);
+  bind_memory(module);
+  bind_trainer(module);
+  bind_worker(module);
+}

@@ -1,0 +1,163 @@
+#include <pybind11/stl.h>
+
+#include <array>
+
+#include "bindings.hpp"
+#include "spawnloader/workers/crew.hpp"
+#include "spawnloader/workers/forks.hpp"
+
+namespace spawnloader::python {
+namespace {
+
+using namespace workers;
+using shm::Clock;
+
+/// A forked child has none of the threads that these objects need, and their mutex may be held for good.
+template <class T>
+class Owned {
+ public:
+  explicit Owned(std::unique_ptr<T> object) : object_(std::move(object)) {}
+  Owned(Owned&&) noexcept = default;
+  ~Owned() {
+    if (inherited()) [[maybe_unused]]
+      const T* left_alone = object_.release();
+  }
+
+  bool inherited() const noexcept { return forks().depth != depth_; }
+  T& operator*() const {
+    if (inherited()) throw std::runtime_error("this iterator belongs to the process that was forked: make a new one");
+    return *object_;
+  }
+  T* operator->() const { return &**this; }
+
+ private:
+  std::unique_ptr<T> object_;
+  std::uint64_t depth_ = forks().depth;
+};
+
+struct PyCrew {
+  Owned<Crew> crew;
+  std::uint64_t delivered = 0;
+};
+
+Clock::time_point after(double seconds) {
+  return Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+}
+
+py::object text(const std::string& bytes) {
+  return checked(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+}
+
+py::tuple convert(const Activity& activity) {
+  constexpr std::array stages{"starting",  "loading", "initialising", "waiting",  "sample",
+                              "collating", "sending", "leasing",      "finishing"};
+  static_assert(stages.size() == static_cast<std::size_t>(Stage::count));
+  py::object task = py::none();
+  if (activity.task) task = py::bytes(*activity.task);
+  py::object exit = py::none();
+  if (const auto& status = activity.exit) {
+    exit = py::make_tuple(status->code, status->crashed, text(status->meaning), text(status->last_words));
+  }
+  return py::make_tuple(activity.worker, activity.pid, stages.at(static_cast<std::size_t>(activity.stage)),
+                        activity.position, activity.progress, task, exit);
+}
+
+py::object convert(Delivery delivery) {
+  if (delivery.outcome == Outcome::exhausted) return py::make_tuple(delivery.worker, py::none(), py::none());
+  Unpacked unpacked = unpack(delivery.payload, std::move(delivery.blocks));
+  const py::list leaves;
+  for (Array& leaf : unpacked.leaves) {
+    const auto object = leaf.format.kind == Kind::opaque ? to_buffer(std::move(leaf)) : to_tensor(std::move(leaf));
+    if (PyList_Append(leaves.ptr(), object.ptr()) != 0) throw py::error_already_set();
+  }
+  return py::make_tuple(delivery.worker, py::bytes(unpacked.structure), leaves);
+}
+
+// The kinds are those of _runtime.py: the outcomes first.
+enum class EventKind : std::uint8_t { note = static_cast<std::uint8_t>(Outcome::count), death, finished, nothing };
+
+py::tuple next(PyCrew& self, double seconds) {
+  Crew& crew = *self.crew;
+  // A ready batch is taken with the GIL: getting it back from a busy thread takes milliseconds.
+  Event event = crew.next({});
+  if (std::holds_alternative<Nothing>(event) && seconds > 0) {
+    const WithoutGil released;
+    event = crew.next(after(seconds));
+  }
+  const auto tagged = [&](auto kind, const py::object& body) {
+    return py::make_tuple(static_cast<int>(kind), body, self.delivered);
+  };
+  if (auto* delivery = std::get_if<Delivery>(&event)) {
+    ++self.delivered;
+    const Outcome outcome = delivery->outcome;
+    return tagged(outcome, convert(std::move(*delivery)));
+  }
+  if (const auto* note = std::get_if<Note>(&event)) return tagged(EventKind::note, py::bytes(note->payload));
+  if (const auto* death = std::get_if<Death>(&event)) return tagged(EventKind::death, convert(death->activity));
+  return tagged(std::holds_alternative<Finished>(event) ? EventKind::finished : EventKind::nothing, py::none());
+}
+
+using Words = std::vector<std::string>;
+
+Demand make_demand(const std::vector<Words>& commands, const Words& environment, std::string family,
+                   std::string edition, std::string tag, bool reuse) {
+  Recipe recipe{.family = std::move(family), .edition = std::move(edition)};
+  for (const Words& words : commands)
+    recipe.commands.push_back({words.at(0), {words.begin() + 1, words.end()}, environment});
+  return {std::make_shared<Recipe>(std::move(recipe)), std::move(tag), reuse};
+}
+
+py::tuple view(const Owned<HostPool>& pool) {
+  constexpr std::array states{"starting", "idle", "serving", "draining", "leaving"};
+  const HostPool::View seen = pool->view();
+  py::list hosts;
+  for (const auto& host : seen.hosts) {
+    hosts.append(py::make_tuple(host.pid, states.at(static_cast<std::size_t>(host.state)), text(host.program)));
+  }
+  return py::make_tuple(hosts, seen.capacity, seen.used);
+}
+
+}  // namespace
+
+void bind_trainer(py::module_& module) {
+  using Released = py::call_guard<WithoutGil>;
+  py::class_<Demand>(module, "Demand").def(py::init(&make_demand));
+
+  py::class_<Owned<HostPool>>(module, "HostPool")
+      .def(py::init([] { return Owned(std::make_unique<HostPool>()); }))
+      .def("reserve",
+           [](Owned<HostPool>& self, const Demand& demand, std::size_t count) { self->reserve(demand, count); })
+      .def(
+          "shed", [](Owned<HostPool>& self, double seconds) { return self->shed(after(seconds)); }, Released())
+      .def(
+          "close", [](Owned<HostPool>& self, double seconds) { self->close(after(seconds)); }, Released())
+      .def("view", view);
+
+  py::class_<PyCrew>(module, "Crew")
+      .def(py::init([](Owned<HostPool>& pool, const Demand& demand, Words payloads, std::size_t prefetch, bool in_order,
+                       std::optional<std::size_t> max_shared_bytes) {
+        Crew::Options options{.demand = demand, .schedule = {payloads.size(), prefetch, in_order}};
+        if (max_shared_bytes) options.max_shared_bytes = *max_shared_bytes;
+        return PyCrew{Owned(std::make_unique<Crew>(*pool, std::move(options), std::move(payloads)))};
+      }))
+      .def_property_readonly("inherited", [](const PyCrew& self) { return self.crew.inherited(); })
+      .def_readonly("delivered", &PyCrew::delivered)
+      .def("submit", [](PyCrew& self, std::string payload) { return self.crew->submit(std::move(payload)); })
+      .def("next", next)
+      .def("restart", [](PyCrew& self, const std::string& payload) { self.crew->restart(payload); })
+      .def("dismiss", [](PyCrew& self) { self.crew->dismiss(); })
+      .def(
+          "await_dismissal", [](PyCrew& self, double seconds) { return self.crew->await_dismissal(after(seconds)); },
+          Released())
+      .def("kill", [](PyCrew& self, std::size_t worker) { self.crew->kill(worker); })
+      .def("activity", [](PyCrew& self, std::size_t worker, double seconds) {
+        Activity activity;
+        {
+          const WithoutGil released;
+          activity = self.crew->activity(worker, after(seconds));
+        }
+        return convert(activity);
+      });
+}
+
+}  // namespace spawnloader::python

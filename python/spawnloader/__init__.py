@@ -1,0 +1,40 @@
+"""A fast, spawn-safe runtime under PyTorch's DataLoader."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from spawnloader import _early
+from spawnloader._errors import WorkerDied
+
+if TYPE_CHECKING:
+    from spawnloader._install import install, uninstall
+    from spawnloader._loader import DataLoader
+    from spawnloader._runtime import shutdown
+    from spawnloader._shared_list import SharedList
+
+__all__ = ["DataLoader", "SharedList", "WorkerDied", "install", "shutdown", "uninstall"]
+
+# Loaded on first use, so that importing the package does not import torch.
+_HOMES = {
+    "DataLoader": "_loader",
+    "SharedList": "_shared_list",
+    "install": "_install",
+    "shutdown": "_runtime",
+    "uninstall": "_install",
+}
+
+_early.start_watching()
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'spawnloader' has no attribute {name!r}")
+        if name == "DataLoader":
+            importlib.import_module("torch")  # First, because a pending install() then needs all of our modules.
+        value = globals()[name] = getattr(importlib.import_module(f"spawnloader.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

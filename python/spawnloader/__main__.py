@@ -1,0 +1,29 @@
+"""The command line."""
+
+import argparse
+import importlib
+import sys
+
+_COMMANDS = {
+    "run": "SCRIPT | -m MODULE | -c CODE [ARGS...]: run a program with every DataLoader on spawnloader",
+    "demo": "train a small net with stock spawn and with spawnloader",
+    "bench": "compare spawnloader with the stock loader on this machine",
+}
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="python -m spawnloader", description="A faster runtime for DataLoader.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    # Only the first word, because the rest may be meant for the user's script.
+    command, rest = parser.parse_args(arguments[:1]).command, arguments[1:]
+    if command == "run" and rest[:1] in ([], ["-h"], ["--help"]):
+        print(f"usage: {parser.prog} run {_COMMANDS['run']}", file=sys.stdout if rest else sys.stderr)
+        return 0 if rest else 2
+    code: int = importlib.import_module(f"spawnloader._{command}").run(rest)
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

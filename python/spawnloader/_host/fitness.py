@@ -1,0 +1,43 @@
+"""Decides whether a host is as good as a new one. When in doubt, it is not."""
+
+import sys
+import threading
+
+from spawnloader import _native
+
+# These change all the time, and no library keeps anything that it read from them.
+_VOLATILE = frozenset(["COLUMNS", "LINES", "OLDPWD", "PWD", "PYTEST_CURRENT_TEST", "TORCHINDUCTOR_CACHE_DIR", "_"])
+# Libraries start these once, and they hold nothing of a dataset.
+_HARMLESS_THREADS = ("TMonitor", "fsspecIO")
+_GROWTH_ALLOWANCE = 1 << 30
+
+
+class Fitness:
+    def __init__(self) -> None:
+        self._environment: dict[str, str] | None = None
+        self._threads: set[threading.Thread] = set()
+        self._descendants = _native.descendant_mark()
+        self._memory: int | None = None
+
+    def accepts(self, environment: dict[str, str]) -> bool:
+        """Libraries read the environment once, when they are imported."""
+        before = self._environment
+        self._environment = {name: value for name, value in environment.items() if name not in _VOLATILE}
+        return before is None or before == self._environment
+
+    def note_threads(self) -> None:
+        """Those that imports started would be in a new host too."""
+        self._threads = set(threading.enumerate())
+
+    def is_fit(self) -> bool:
+        for thread in set(threading.enumerate()) - self._threads:
+            harmless = thread.name in _HARMLESS_THREADS or type(thread).__name__ in (*_HARMLESS_THREADS, "_DummyThread")
+            if not harmless:
+                thread.join(0.05)  # It may be on its way out.
+                if thread.is_alive():
+                    return False
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+            return False
+        memory = _native.private_memory()
+        self._memory = self._memory or memory
+        return _native.descendant_mark() <= self._descendants and memory < self._memory + _GROWTH_ALLOWANCE

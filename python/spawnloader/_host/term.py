@@ -1,0 +1,195 @@
+"""One term of service after another: what the worker loop calls."""
+
+import gc
+import multiprocessing
+import multiprocessing.util
+import os
+import pickle
+import sys
+import traceback
+from typing import Any
+
+from spawnloader import _children, _exceptions, _known, _native, _runtime
+from spawnloader._carry import live, rebuild, undo
+from spawnloader._carry.parcel import READ_ONLY_HINT
+from spawnloader._host import fetch, relay, rerun
+from spawnloader._host.fitness import Fitness
+from spawnloader._host.unpack import unpack
+from spawnloader._host.user_modules import UserModules
+from spawnloader._imports import when_imported
+from spawnloader._job import Assignment, Job
+from spawnloader._results import ResultPickler
+from spawnloader._runtime import BATCH, ERROR, EXHAUSTED, SKIPPED
+
+
+class _Progress:
+    """Tells the trainer of each import, so that `timeout` does not count a slow start."""
+
+    def __init__(self, session: _native.Session) -> None:
+        self._advance = session.advance
+
+    def find_spec(self, *_: Any) -> None:
+        self._advance()
+
+
+class Handler:
+    def __init__(self, session: _native.Session) -> None:
+        self._session = session
+        self._home = os.path.abspath(os.sep)
+        self._modules = UserModules()
+        self._fitness = Fitness()
+        self._pickler = ResultPickler(session)
+        self._assignment: Assignment
+        self._job: Job | None = None
+        self._fetcher: fetch.MapFetcher | fetch.IterableFetcher | None = None
+        self._failure: BaseException | None = None
+        self._read_only = False
+        sys.meta_path.insert(0, _Progress(session))
+        # A pool inside a dataset must not run the script either.
+        _children.script_is_elsewhere = True
+        _children.pass_on(int)
+        os.chdir(self._home)
+
+    def settle(self) -> None:
+        """Call after the first imports."""
+        if "torch" in sys.modules:
+            from spawnloader._carry import tensors, torch_modes  # noqa: F401
+            from spawnloader._host import collate  # noqa: F401
+        self._fitness.note_threads()
+        gc.freeze()
+
+    def accepts(self, payload: bytes) -> bool:
+        self._assignment = assignment = pickle.loads(payload)
+        return self._modules.agree_with(assignment.parcel.editions) and self._fitness.accepts(assignment.environment)
+
+    def begin(self, _payload: bytes) -> None:
+        assignment = self._assignment
+        relay.begin()
+        process: Any = multiprocessing.current_process()
+        process.name, process._identity = f"Process-{assignment.worker_id + 1}", (assignment.worker_id + 1,)
+        try:
+            self._job, label = unpack(assignment, self._modules)
+        except Exception as error:
+            self._failure = _with_note(error, "A worker failed to load the dataset.", *_skipped_statements())
+            return
+        self._read_only = label.manifest.read_only
+        self._fitness.note_threads()
+        self._session.enter(_native.INITIALISING)
+        fetch.seed_worker(assignment.plan, assignment.worker_id)
+        undo.later(when_imported("torch", self._join_torch))
+        try:
+            self._seed_datapipe(assignment.plan.datapipe_seed)
+            if self._job.worker_init_fn is not None:
+                self._job.worker_init_fn(assignment.worker_id)
+        except Exception as error:
+            self._failure = error
+        else:
+            self._new_fetcher()
+
+    def _join_torch(self) -> None:
+        from spawnloader import _torch
+        from spawnloader._host import collate
+
+        assert self._job
+        worker_id, plan = self._assignment.worker_id, self._assignment.plan
+        _torch.set_worker_info(worker_id, plan.num_workers, plan.base_seed + worker_id, self._job.dataset)
+        undo.later(_torch.clear_worker_info)
+        collate.install(self._session)
+
+    def _seed_datapipe(self, seed: int | None) -> None:
+        if seed is not None and self._job:
+            from spawnloader import _torch
+
+            _torch.seed_datapipe(self._job.dataset, seed)
+
+    def _new_fetcher(self) -> None:
+        assert self._job
+        plan = self._assignment.plan
+        self._fetcher = self._failure = None
+        try:
+            self._fetcher = (fetch.IterableFetcher if plan.iterable else fetch.MapFetcher)(
+                self._session, self._job, plan
+            )
+        except Exception as error:
+            self._failure = error
+
+    def restart(self, payload: bytes) -> None:
+        if self._failure is None:
+            self._session.enter(_native.INITIALISING)
+            self._seed_datapipe(pickle.loads(payload))
+            self._new_fetcher()
+
+    def run(self, index: Any) -> None:
+        session = self._session
+        try:
+            if self._fetcher is None:
+                assert self._failure
+                self._answer_error(self._failure)
+                return
+            batch = self._fetcher.fetch(pickle.loads(index[1:]) if type(index) is bytes else index)
+            session.enter(_native.SENDING)
+            try:
+                structure = self._pickler.dumps(batch)
+            except RecursionError:
+                raise RecursionError("a batch is nested too deeply to be sent to the trainer") from None
+            # A block that nothing here refers to any more is handed over without a copy.
+            del batch
+            relay.send_pending()
+            session.answer(BATCH, structure)
+        except fetch.Exhausted:
+            relay.send_pending()
+            session.answer(EXHAUSTED, b"")
+        except _native.Dismissed:
+            session.answer(SKIPPED, b"")
+        except Exception as error:
+            if self._read_only and isinstance(error, ValueError) and "read-only" in str(error):
+                _with_note(error, READ_ONLY_HINT)
+            elif isinstance(error, NameError):
+                _with_note(error, *_skipped_statements())
+            self._answer_error(error)
+
+    def _answer_error(self, error: BaseException) -> None:
+        relay.send_pending()
+        worker_id = self._assignment.worker_id
+        try:
+            self._session.answer(ERROR, _exceptions.pack(error, worker_id, self._pickler.dumps))
+        except _native.Refused:  # It holds tensors, and there is no memory for them.
+            plain = RuntimeError("".join(traceback.format_exception(error)))
+            self._session.answer(ERROR, _exceptions.pack(plain, worker_id, self._pickler.dumps))
+
+    def drop(self) -> None:
+        self._job = self._fetcher = self._failure = None
+        self._session.discard_leaves()
+        self._pickler = ResultPickler(self._session)
+        # What a child of multiprocessing does at its exit: flush its queues and end its pools.
+        multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]
+        for child in multiprocessing.active_children():
+            if child.daemon:
+                child.terminate()
+            child.join()
+        multiprocessing.util._run_finalizers()  # type: ignore[attr-defined]
+        _runtime.close()
+        if (torch := sys.modules.get("spawnloader._torch")) is not None:
+            torch.clear_worker_info()
+        gc.collect()  # Before the namespaces go, since a __del__ may use them.
+        undo.everything()
+        self._modules.restore()
+        rebuild.forget()
+        _known.forget_copies()
+        gc.collect()
+        live.forget()
+        os.chdir(self._home)
+        relay.end()
+
+    def reset(self) -> bool:
+        return self._fitness.is_fit()
+
+
+def _skipped_statements() -> list[str]:
+    return [f"This statement failed in the worker, and was skipped: {text}" for text in rerun.skipped[-5:]]
+
+
+def _with_note(error: BaseException, *notes: str) -> BaseException:
+    if notes:
+        vars(error)["__notes__"] = [*vars(error).get("__notes__", ()), *notes]
+    return error

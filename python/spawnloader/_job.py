@@ -1,0 +1,39 @@
+"""What a worker is told."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Job(NamedTuple):
+    """The user's objects. They are pickled together, so that what they share stays shared."""
+
+    dataset: Any
+    collate_fn: Callable[[Any], Any]
+    worker_init_fn: Callable[[int], None] | None
+
+
+class Plan(NamedTuple):
+    num_workers: int
+    base_seed: int
+    iterable: bool
+    batched: bool
+    drop_last: bool
+    datapipe_seed: int | None
+
+
+class Address(NamedTuple):
+    """Where a parcel lies."""
+
+    name: str
+    size: int
+    label_offset: int
+    # The version of each of the user's modules: a host that has loaded another cannot serve.
+    editions: dict[str, int]
+
+
+class Assignment(NamedTuple):
+    worker_id: int
+    plan: Plan
+    environment: dict[str, str]
+    parcel: Address
+    side_table: list[bytes]

@@ -1,0 +1,41 @@
+"""Numbers for classes and functions that travel by value, so that they can come back as themselves."""
+
+import secrets
+import weakref
+from typing import Any
+
+_numbers: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()
+_originals: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+_copies: dict[int, Any] = {}
+# From the id of a copy to the number of its original.
+copy_numbers: dict[int, int] = {}
+
+
+def number(definition: Any) -> int:
+    if id(definition) in copy_numbers:
+        return copy_numbers[id(definition)]
+    # Random, because a worker that runs a loader of its own numbers things too.
+    found = _numbers.setdefault(definition, secrets.randbits(63))
+    _originals[found] = definition
+    return found
+
+
+def adopt(original: int, copy: Any) -> None:
+    _copies[original] = copy
+    copy_numbers[id(copy)] = original
+
+
+def find(original: int) -> Any:
+    found = _copies.get(original)
+    return _originals.get(original) if found is None else found
+
+
+def require(original: int) -> Any:
+    if (found := find(original)) is None:
+        raise LookupError("a class or function that was defined in the script has not reached this process")
+    return found
+
+
+def forget_copies() -> None:
+    _copies.clear()
+    copy_numbers.clear()

@@ -1,0 +1,81 @@
+"""How a Python host is started."""
+
+import functools
+import os
+import secrets
+import subprocess
+import sys
+from pathlib import Path
+
+from spawnloader import _early, _native
+
+HOST_PROGRAM = Path(_native.__file__).with_name("spawnloader-host" + (".exe" if sys.platform == "win32" else ""))
+# Imported while a host waits for its first iterator.
+PRELOAD: tuple[str, ...] = ("numpy", "torch")
+
+# Each of these libraries would otherwise start a thread for every core, in every worker.
+_THREAD_CAPS = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
+_BOOT = (
+    "import os, sys; sys.path[:] = os.environ.pop('SPAWNLOADER_PATH').split(os.pathsep); "
+    "from spawnloader._host.main import main; main()"
+)
+_HASH_SEED = _early.hash_seed if _early.hash_seed.isdigit() else str(1 + secrets.randbelow(2**32 - 1))
+
+
+def worker_environment() -> dict[str, str]:
+    return {**dict.fromkeys(_THREAD_CAPS, "1"), **os.environ}
+
+
+def demand(tag: str, reuse: bool) -> _native.Demand:
+    environment = worker_environment()
+    if sys.flags.ignore_environment:
+        # The flag itself cannot be passed on, because the host must read the hash seed.
+        environment = {name: value for name, value in environment.items() if not name.startswith("PYTHON")}
+    for name in ("PYTHONINSPECT", "PYTHONWARNINGS"):
+        environment.pop(name, None)
+    environment["PYTHONHASHSEED"] = _HASH_SEED
+    folders = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
+    environment["SPAWNLOADER_PATH"] = os.pathsep.join([*folders, str(Path(__file__).parent.parent)])
+
+    interpreter = sys.executable
+    if sys.platform == "win32" and (base := getattr(sys, "_base_executable", interpreter)) != interpreter:
+        # A venv's python.exe only starts the real one, whose process is the one to watch.
+        environment["__PYVENV_LAUNCHER__"] = interpreter
+        interpreter = base
+    boot = [*_interpreter_flags(), "-c", _BOOT, ",".join(PRELOAD)]
+    commands = [[interpreter, *boot, "interpreter"]]
+    if library := _python_library():
+        commands.insert(0, [str(HOST_PROGRAM), "python", library, interpreter, *boot, "executable"])
+    return _native.Demand(
+        [[os.fsencode(word) for word in command] for command in commands],
+        [os.fsencode(f"{name}={value}") for name, value in environment.items()],
+        "python",
+        ascii(commands),
+        tag,
+        reuse,
+    )
+
+
+def _interpreter_flags() -> list[str]:
+    flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    # Warning filters travel with each iterator.
+    return ["-s" if flag == "-I" else flag for flag in flags if flag != "-E" and not flag.startswith("-W")]
+
+
+@functools.cache
+def _python_library() -> str | None:
+    """The file of this interpreter's shared library, unless it is linked statically."""
+    if sys.platform == "win32":
+        import _winapi
+
+        return _winapi.GetModuleFileName(sys.dllhandle)
+    with open("/proc/self/maps", "rb") as maps:
+        paths = (line.split(maxsplit=5)[-1].rstrip(b"\n") for line in maps)
+        name = b"libpython%d.%d" % sys.version_info[:2]
+        return next((os.fsdecode(path) for path in paths if os.path.basename(path).startswith(name)), None)

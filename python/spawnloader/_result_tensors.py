@@ -1,0 +1,68 @@
+"""Reduces every kind of tensor in a worker's result to plain leaves, so that none goes by torch's shared memory."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from spawnloader import _torch
+
+if TYPE_CHECKING:
+    from spawnloader._results import ResultPickler
+
+# DLPack carries these in every version of torch. The others cross as integers of their size.
+PORTABLE = frozenset(
+    getattr(torch, name)
+    for name in "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128".split()  # noqa: SIM905
+)
+_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_SPARSE = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc)
+
+
+def reducer_for(kind: type) -> Callable[["ResultPickler", Any], Any] | None:
+    if kind is torch.Tensor:
+        return _reduce_tensor
+    if kind is torch.nn.Parameter:
+        return _reduce_parameter
+    if issubclass(kind, torch.Tensor):
+        return _reduce_subclass
+    if kind is torch.UntypedStorage:
+        return _reduce_storage
+    if issubclass(kind, torch.TypedStorage):
+        return lambda _, storage: (_torch.typed, (_torch.untyped(storage), storage.dtype))
+    return None
+
+
+def _reduce_tensor(pickler: "ResultPickler", tensor: torch.Tensor) -> Any:
+    if tensor.requires_grad:
+        if not tensor.is_leaf:
+            raise RuntimeError(
+                "a batch holds a non-leaf tensor that requires_grad, and autograd does not cross processes: "
+                "call detach() on it, or make it under torch.no_grad()"
+            )
+        return torch.Tensor.requires_grad_, (tensor.detach(),)
+    if not _torch.is_plain(tensor):
+        if not (tensor.is_cpu or tensor.is_meta):
+            return torch.Tensor.to, (tensor.cpu(), tensor.device)
+        return _torch.reduce_sparse(tensor) if tensor.layout in _SPARSE else tensor.__reduce_ex__(4)
+    if tensor.is_conj() or tensor.is_neg():  # DLPack would drop the bit.
+        tensor = tensor.resolve_conj().resolve_neg()
+    if tensor.dtype in PORTABLE:
+        return pickler.tensor_leaf(tensor)
+    return reinterpret, (tensor.view(_INTEGERS[tensor.element_size()]), tensor.dtype)
+
+
+def reinterpret(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return _torch.tensor_over(tensor.untyped_storage(), dtype, 0, tuple(tensor.shape), tensor.stride())
+
+
+def _reduce_parameter(_pickler: "ResultPickler", parameter: torch.nn.Parameter) -> Any:
+    return torch.nn.Parameter, (parameter.detach(), parameter.requires_grad)
+
+
+def _reduce_subclass(pickler: "ResultPickler", tensor: torch.Tensor) -> Any:
+    return NotImplemented if type(tensor) in pickler.dispatch_table else _torch.reduce_subclass(tensor)
+
+
+def _reduce_storage(_pickler: "ResultPickler", storage: torch.UntypedStorage) -> Any:
+    return torch.Tensor.untyped_storage, (_torch.storage_bytes(storage.cpu()),)  # type: ignore[no-untyped-call]

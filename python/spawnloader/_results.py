@@ -1,0 +1,91 @@
+"""Pickles what a worker returns. Tensors and large arrays are leaves: their bytes stay out of the pickle."""
+
+import copyreg
+import io
+import pickle
+import sys
+from collections import ChainMap
+from multiprocessing.reduction import ForkingPickler
+from types import FunctionType
+from typing import Any
+
+from spawnloader import _known, _native
+
+# Stands in the pickle for each leaf. Unpickling hands over the next item of `buffers` in its place, whatever its type.
+_LEAF = pickle.PickleBuffer(bytearray(1))
+
+
+def same(value: Any) -> Any:
+    return value
+
+
+def load(structure: bytes, leaves: list[Any]) -> Any:
+    return pickle.loads(structure, buffers=leaves)
+
+
+class ResultPickler(pickle.Pickler):
+    # As under stock, whatever multiprocessing can send may be in a batch.
+    dispatch_table = ChainMap(ForkingPickler._extra_reducers, copyreg.dispatch_table)  # type: ignore[attr-defined]
+
+    def __init__(self, session: _native.Session) -> None:
+        self._file = io.BytesIO()
+        super().__init__(self._file, 5, buffer_callback=lambda buffer: buffer is not _LEAF)
+        self._session = session
+        self._reducers: dict[type, Any] = {}
+
+    def dumps(self, value: Any) -> bytes:
+        """Adds the value's leaves to the session, and keeps no reference to it."""
+        self._session.discard_leaves()
+        try:
+            self.dump(value)
+            return self._file.getvalue()
+        finally:
+            self.memo = {}  # clear_memo() would keep a table as large as the largest batch ever needed.
+            self._file.seek(0)
+            self._file.truncate()
+
+    def tensor_leaf(self, tensor: Any) -> Any:
+        self._session.add_tensor(tensor)
+        return same, (_LEAF,)
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        reducer = self._reducers.get(kind)
+        if reducer is None:
+            reducer = self._reducers[kind] = self._choose(kind)
+        return reducer(self, value)
+
+    @staticmethod
+    def _choose(kind: type) -> Any:
+        if kind is FunctionType or issubclass(kind, type):
+            return _reduce_definition
+        if (numpy := sys.modules.get("numpy")) and kind is numpy.ndarray:
+            return ResultPickler._reduce_array
+        if "torch" in sys.modules:
+            from spawnloader import _result_tensors
+
+            if reducer := _result_tensors.reducer_for(kind):
+                return reducer
+        return lambda _pickler, _value: NotImplemented
+
+    def _reduce_array(self, array: Any) -> Any:
+        if array.nbytes <= _native.LARGEST_INLINE_LEAF or array.dtype.hasobject:
+            return array.__reduce__()  # Protocol 5 would keep a read-only flag that stock drops.
+        order = "F" if array.flags.fnc else "C"
+        self._session.add_buffer(array.ravel(order).view("u1"))
+        return type(array), (array.shape, array.dtype, _LEAF, 0, None, order)
+
+
+def _reduce_definition(_pickler: ResultPickler, value: Any) -> Any:
+    if number := _known.copy_numbers.get(id(value)):
+        return _known.require, (number,)
+    if value.__module__ == "__mp_main__" and "<" not in value.__qualname__:
+        return _from_script, (value.__qualname__,)
+    return NotImplemented
+
+
+def _from_script(name: str) -> Any:
+    found: Any = sys.modules["__main__"]
+    for part in name.split("."):
+        found = getattr(found, part)
+    return found

@@ -1,0 +1,132 @@
+"""Every private name of torch that spawnloader uses."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, cast
+
+import torch
+import torch.distributed as dist
+from torch.multiprocessing import reductions
+from torch.utils import dlpack
+from torch.utils.data import IterDataPipe, MapDataPipe, dataloader, graph_settings
+from torch.utils.data._utils import collate, pin_memory, worker
+
+from spawnloader import _native
+
+_native.use_dlpack(dlpack.to_dlpack, torch._C._from_dlpack)
+
+BaseIterator: Any = dataloader._BaseDataLoaderIter
+StockIterator: Any = dataloader._MultiProcessingDataLoaderIter
+
+collators = cast(dict[Any, Callable[..., Any]], collate.default_collate_fn_map)
+stock_collate_tensors = collate.collate_tensor_fn
+stock_collate_arrays = collate.collate_numpy_array_fn
+stock_collate_ints = collate.collate_int_fn
+stock_collate_floats = collate.collate_float_fn
+pin: Callable[[Any, Any], Any] = pin_memory.pin_memory
+is_profiling: Callable[[], bool] = torch._C._autograd._profiler_enabled
+reduce_sparse: Callable[[torch.Tensor], Any] = reductions.reduce_sparse_tensor
+
+
+class Iterator(StockIterator):  # type: ignore[misc]
+    """Stock's iterator without its processes. Frameworks test for its type and use its private members."""
+
+    def __init__(self, loader: Any) -> None:
+        BaseIterator.__init__(self, loader)
+        self.iterable = self._dataset_kind == dataloader._DatasetKind.Iterable
+
+    def restart_sampler(self, loader: Any, first_iter: bool) -> None:
+        BaseIterator._reset(self, loader, first_iter)
+
+    def sharding(self, init: Callable[[int], None] | None) -> Callable[[int], None] | None:
+        if not isinstance(self._dataset, IterDataPipe | MapDataPipe):
+            return init
+        return functools.partial(dataloader._sharding_worker_init_fn, init, self._world_size, self._rank)
+
+
+def new_iterator_next_time(loader: Any) -> None:
+    loader._iterator = None
+
+
+def set_worker_info(worker_id: int, num_workers: int, seed: int, dataset: Any) -> None:
+    worker._worker_info = worker.WorkerInfo(id=worker_id, num_workers=num_workers, seed=seed, dataset=dataset)
+
+
+def clear_worker_info() -> None:
+    worker._worker_info = None
+
+
+def seed_datapipe(dataset: Any, seed: int) -> None:
+    graph_settings.apply_random_seed(dataset, torch.Generator().manual_seed(seed))
+
+
+def like(sample: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
+    """`out` with the type that stock's collation gives the batch of a tensor subclass."""
+    return cast(torch.Tensor, sample.new(out._typed_storage()).resize_(out.shape))  # type: ignore[no-untyped-call]
+
+
+def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether the tensor is only its dtype, shape, strides and bytes in this process's memory."""
+    return tensor.is_cpu and tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
+
+
+def reduce_subclass(tensor: torch.Tensor) -> Any:
+    """Its own reduction, but around a plain tensor instead of around its whole storage."""
+    reduced: Any = tensor.__reduce_ex__(4)
+    plain = (torch._utils._rebuild_tensor_v2, getattr(torch._utils, "_rebuild_tensor_v3", None))
+    if reduced[0] is not torch._tensor._rebuild_from_type_v2 or reduced[1][0] not in plain:
+        return reduced
+    with torch._C.DisableTorchFunctionSubclass():
+        data = tensor.detach().requires_grad_(tensor.requires_grad)
+    return _rebuild_subclass, (reduced[1][1], data, reduced[1][3])
+
+
+def _rebuild_subclass(kind: type, data: torch.Tensor, state: Any) -> Any:
+    # Not as_subclass, which would make the result a view.
+    made = torch.Tensor._make_subclass(kind, data.detach(), data.requires_grad)
+    return torch._tensor._rebuild_from_type_v2(lambda: made, kind, (), state)  # type: ignore[no-untyped-call]
+
+
+def storage_identity(storage: torch.UntypedStorage) -> int:
+    return storage._cdata
+
+
+def untyped(storage: Any) -> torch.UntypedStorage:
+    return cast(torch.UntypedStorage, storage._untyped_storage)
+
+
+def typed(storage: torch.UntypedStorage, dtype: torch.dtype) -> Any:
+    return torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)  # type: ignore[no-untyped-call]
+
+
+def storage_bytes(storage: torch.UntypedStorage) -> torch.Tensor:
+    return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
+
+
+def tensor_over(
+    storage: torch.UntypedStorage, dtype: torch.dtype, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> torch.Tensor:
+    return torch.empty(0, dtype=dtype, device="cpu").set_(storage, offset, shape, strides)
+
+
+def pretend_distributed(rank: int, world_size: int, backend: str) -> Callable[[], None]:
+    """Makes a default group that has no backend: queries answer, and collectives raise. Returns a way to undo it."""
+    world: Any = dist.distributed_c10d._world
+    store = dist.HashStore() if hasattr(dist, "HashStore") else None
+    group = cast(Any, dist.ProcessGroup)(rank, world_size)
+    entries = {
+        "pg_map": (backend, store),
+        "pg_names": "0",
+        "pg_group_ranks": {each: each for each in range(world_size)},
+        "pg_backend_config": backend,
+    }
+    world.default_pg = group
+    for table, entry in entries.items():
+        getattr(world, table)[group] = entry
+
+    def undo() -> None:
+        world.default_pg = None
+        for table in entries:
+            getattr(world, table).pop(group, None)
+
+    return undo
