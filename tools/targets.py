@@ -11,6 +11,7 @@ from tools import debian, toolbox, wine
 from tools.shell import DEV, ROOT, WINDOWS, Command, files, fingerprint, once, quietly, with_path
 
 _REQUIREMENTS = ROOT / "tools" / "requirements.txt"
+_FRAMEWORKS = ROOT / "tools" / "framework-requirements.txt"
 _NATIVE_SOURCES = ("CMakeLists.txt", "CMakePresets.json", "cmake", "shm", "workers", "python/CMakeLists.txt")
 
 
@@ -39,6 +40,10 @@ class Target(ABC):
         """Runs a program built for this target and returns its exit code."""
 
     @abstractmethod
+    def add(self, *requirements: Path) -> None:
+        """Installs the packages that these files list."""
+
+    @abstractmethod
     def _prepare_environment(self) -> None: ...
 
     @abstractmethod
@@ -52,6 +57,11 @@ class Target(ABC):
         native = fingerprint(files(*_NATIVE_SOURCES, "python/bindings"))
         once(f"the {self.name} build", native, lambda: self.build("spawnloader_package"))
         once(f"the {self.name} package", native + fingerprint(files("python/spawnloader")), self._install)
+
+    def add_frameworks(self) -> None:
+        """Call after prepare()."""
+        text = _REQUIREMENTS.read_text() + _FRAMEWORKS.read_text()
+        once(f"the frameworks for {self.name}", text, lambda: self.add(_REQUIREMENTS, _FRAMEWORKS))
 
     def build(self, *targets: str, **definitions: str | Path) -> None:
         cmake(self.preset, {"pybind11_DIR": toolbox.pybind11_dir(), **self._definitions(), **definitions}, *targets)
@@ -90,8 +100,8 @@ class Native(Target):
             self.site_packages = next(self._folder.glob("lib/python*/site-packages"))
         once("torch and the test tools", _REQUIREMENTS.read_text(), lambda: self.add(_REQUIREMENTS))
 
-    def add(self, requirements: Path) -> None:
-        toolbox.uv_install("--python", self.python, "--compile-bytecode", "-r", requirements)
+    def add(self, *requirements: Path) -> None:
+        toolbox.uv_install("--python", self.python, "--compile-bytecode", *(f"-r{path}" for path in requirements))
 
     def _definitions(self) -> dict[str, str | Path]:
         return {"Python_EXECUTABLE": self.python}
@@ -116,10 +126,10 @@ class Wine(Target):
         wine.prepare()
         once("torch and the test tools for Windows", _REQUIREMENTS.read_text(), lambda: self.add(_REQUIREMENTS))
 
-    def add(self, requirements: Path) -> None:
+    def add(self, *requirements: Path) -> None:
         platform = ("--python-platform", "x86_64-pc-windows-msvc", "--python-version", self._version)
         place = ("--python", toolbox.FOLDER, "--target", self.site_packages)
-        toolbox.uv_install(*place, *platform, "--only-binary", ":all:", "-r", requirements)
+        toolbox.uv_install(*place, *platform, "--only-binary", ":all:", *(f"-r{path}" for path in requirements))
         self._compile(wine.PYTHON / "Lib")
 
     def _compile(self, folder: Path) -> None:

@@ -55,6 +55,7 @@ TEST(Faults, AMissingProgramIsNamed) {
   const Demand demand{.recipe =
                           std::make_shared<Recipe>(Recipe{.commands = {{.program = fake_host_program() + "-gone"}}})};
   Crew crew(pool, options(2, demand), payloads(2));
+  crew.submit("");
   const Exit exit = expect<Death>(crew).activity.exit.value();
   EXPECT_EQ(exit.code, exit_cannot_serve);
   EXPECT_NE(exit.meaning.find("-gone"), std::string::npos);

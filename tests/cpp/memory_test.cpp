@@ -116,8 +116,8 @@ TEST(Memory, UnderPressureIdleHostsGoAndThenPrefetchingDoes) {
   HostPool pool;
   Crew crew(pool, options(3), payloads(3));
   pool.reserve(fake_demand(), 2);
-  // Room for one batch. The first task is slow, so that another would take that room.
-  shm::inject_memory_failures(1, 1'000'000);
+  // Room for the batch in hand and one more. The first task is slow, so that others would take all that room.
+  shm::inject_memory_failures(2, 1'000'000);
   stream(
       crew, 6, 12, [](int number) { return (number == 0 ? "sleep 100 " : "") + fill(megabyte, number); },
       [&](int number, const Batch& batch) { EXPECT_TRUE(batch.is_filled_with(number)) << batch.text; });

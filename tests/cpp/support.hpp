@@ -28,7 +28,8 @@ inline Crew::Options options(std::size_t workers, Demand demand = fake_demand())
 }
 
 inline std::vector<std::string> payloads(std::size_t workers, const std::string& payload = "") {
-  return {workers, payload};
+  std::vector<std::string> all(workers, payload);
+  return all;
 }
 
 inline std::string fill(std::size_t size, int value) {

@@ -34,14 +34,11 @@ std::vector<Piece> remainder(std::vector<Piece> leases, std::vector<Piece> claim
 }  // namespace
 
 Lease Ledger::lend(TaskNumber task, std::size_t size) {
-  Lease lease{.piece = memory_->allocate(size)};
-  leases_[task].push_back(lease.piece);
-  if (known_.insert(lease.piece.segment).second) {
-    const auto& segment = memory_->pool().segment(lease.piece.segment);
-    lease.segment_name = segment->name();
-    lease.segment_size = segment->size();
-  }
-  return lease;
+  const Piece piece = memory_->allocate(size);
+  leases_[task].push_back(piece);
+  known_.insert(piece.segment);
+  const auto& segment = memory_->pool().segment(piece.segment);
+  return {piece, segment->name(), segment->size()};
 }
 
 std::vector<Block> Ledger::settle(const Result& result) {

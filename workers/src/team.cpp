@@ -72,6 +72,7 @@ void Team::send_orders(Worker& worker) {
     worker.host->queue(order);
   }
   worker.host->flush();
+  notify();  // A thread that is asleep has not asked this host to wake it.
 }
 
 std::optional<TaskNumber> Team::submit(std::string payload) {
@@ -117,7 +118,7 @@ void Team::on_report(std::size_t number, Report report) {
     worker.host->asking = true;
     answer_requests();
   } else if (std::holds_alternative<Accepted>(report)) {
-    worker.pid = worker.host->watch.id();
+    worker.pid = worker.host->watch.known_id();
     send_orders(worker);
   } else {
     worker.host = nullptr;
@@ -280,7 +281,9 @@ void Team::kill(std::size_t number) {
   if (worker.pid != 0) {
     worker.host->retire();
   } else {
-    die({.worker = number, .exit = Exit{.code = -15, .meaning = "was terminated while it started"}});
+    Activity activity = describe(number, nullptr);
+    activity.exit = Exit{.code = -15, .meaning = "terminated"};
+    die(std::move(activity));
   }
 }
 

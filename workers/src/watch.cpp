@@ -26,6 +26,7 @@ void Watch::run(const Command& command) {
   try {
     auto process = std::make_unique<Process>(command);
     id_ = process->id();
+    id_.notify_all();
     {
       const std::scoped_lock lock(mutex_);
       process_ = std::move(process);

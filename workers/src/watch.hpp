@@ -21,6 +21,11 @@ class Watch {
 
   /// Zero until the process exists.
   std::int64_t id() const noexcept { return id_; }
+  /// For a process that has been heard from, which may be before its id has been noted.
+  std::int64_t known_id() const noexcept {
+    id_.wait(0);
+    return id_;
+  }
   void kill();
   /// Null while it runs. A failure to start is an exit too.
   const Exit* exit() const noexcept { return exited_ ? &exit_ : nullptr; }

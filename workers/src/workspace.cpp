@@ -9,10 +9,9 @@
 namespace spawnloader::workers {
 
 void Workspace::accept(const Lease& lease) {
-  if (!lease.segment_name.empty()) segments_[lease.piece.segment] = {lease.segment_name, lease.segment_size, nullptr};
-  const auto known = segments_.find(lease.piece.segment);
-  if (known == segments_.end() || lease.piece.offset > known->second.size ||
-      lease.piece.size > known->second.size - lease.piece.offset) {
+  Known& known = segments_[lease.piece.segment];
+  if (known.size == 0) known = {lease.segment_name, lease.segment_size, nullptr};
+  if (lease.piece.offset > known.size || lease.piece.size > known.size - lease.piece.offset) {
     throw shm::Corruption("a lease lies outside its segment");
   }
   spare_.emplace(lease.piece.size, lease.piece);

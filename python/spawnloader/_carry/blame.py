@@ -89,7 +89,13 @@ class Walker:
         yield from _attributes(state, value)
         yield from ((f"[{n}]", item) for n, item in enumerate(items or ()) if type(item) not in _ATOMS)
         yield from _items(pairs or iter(()))
-        yield from (("", part) for part in (function, *arguments))
+        yield from (("", part) for part in _flattened((function, arguments)))
+
+
+def _flattened(parts: tuple[Any, ...]) -> Iterator[Any]:
+    """A reduction's own tuples are no part of a path that the user would know."""
+    for part in parts:
+        yield from _flattened(part) if type(part) is tuple else [part]
 
 
 def _items(pairs: Iterator[tuple[Any, Any]]) -> Iterator[tuple[str, Any]]:

@@ -3,6 +3,7 @@
 cloudpickle takes classes apart. Functions are done here, because they must share the receiver's own namespaces.
 """
 
+import copyreg
 import functools
 import linecache
 import marshal
@@ -18,7 +19,7 @@ from spawnloader._carry import facts, rebuild, script, sources
 from spawnloader._carry.sources import Kind
 
 CACHED_FUNCTION: type = type(functools.cache(len))
-_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, type(Ellipsis))
 _FUNCTION_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")
 _MODULE_IDENTITY = ("__file__", "__package__", "__path__")
@@ -38,6 +39,11 @@ class Call:
 
 def is_constant(value: Any) -> bool:
     return type(value) in _ATOMS or (type(value) in (tuple, frozenset) and all(map(is_constant, value)))
+
+
+def is_a(value: Any, kind: Any) -> bool:
+    """Unlike isinstance, it does not ask the value for its `__class__`, which may import, warn or lie."""
+    return issubclass(type(value), kind)
 
 
 def is_dunder(name: str) -> bool:
@@ -75,14 +81,14 @@ class Definitions:
         return namespace[name]
 
     def reduce(self, value: Any) -> Any:
-        if isinstance(value, type | FunctionType | CACHED_FUNCTION):
+        if is_a(value, type | FunctionType | CACHED_FUNCTION):
             if self.goes_by_name(value):
                 self.reach(value.__module__)
                 return NotImplemented
-            if isinstance(value, type):
+            if is_a(value, type):
                 return self._reduce_class(value)
-            return self._reduce_function(value) if isinstance(value, FunctionType) else _reduce_cached(value)
-        if isinstance(value, ModuleType):
+            return self._reduce_function(value) if is_a(value, FunctionType) else _reduce_cached(value)
+        if is_a(value, ModuleType):
             return self._reduce_module(value)
         # cloudpickle knows how to send the other things that definitions are made of.
         reducer = cloudpickle.Pickler._dispatch_table.get(type(value))
@@ -94,10 +100,11 @@ class Definitions:
         kind = self.catalogue.kind(definition.__module__)
         if kind is Kind.SCRIPT:
             return False
-        if isinstance(definition, type):
+        if is_a(definition, type):
             return True
         if kind is Kind.USER and not self._only_scripts:
-            return self.is_pristine(definition)
+            made_by_library = self.is_decorated_by_library(definition, definition.__module__, definition.__qualname__)
+            return made_by_library or self.is_pristine(definition)
         # functools.wraps gives a user's patch the name of the function that it replaces.
         return kind is Kind.USER or not (type(definition) is FunctionType and self.catalogue.is_users(definition))
 
@@ -115,6 +122,16 @@ class Definitions:
             and all(map(is_constant, defaults))
             and code in self.catalogue.captured(module).definitions
         )
+
+    def is_decorated_by_library(self, value: Any, module: str, qualified_name: str) -> bool:
+        """The host's own run makes the same thing, and a copy might not work."""
+        if qualified_name not in self.catalogue.captured(module).decorated or type(value) is CACHED_FUNCTION:
+            return False
+        if type(value) is FunctionType:
+            # The decorator may also have returned the function itself, and only marked it.
+            code = value.__code__
+            return not self.catalogue.is_users(value) or code in self.catalogue.captured(module).definitions and code.co_name == value.__name__ and not code.co_freevars and all(map(is_constant, value.__defaults__ or ()))
+        return not (self.catalogue.is_users(type(value)) or is_constant(value))
 
     def _once(self, key: Any, keep: Any, make: Callable[[], Call]) -> Call:
         if key not in self._stand_ins:
@@ -184,6 +201,8 @@ class Definitions:
     def _reduce_class(self, cls: type) -> Any:
         if not cls.__flags__ & _HEAP_TYPE:
             return cloudpickle._class_reduce(cls)  # It has ways to name the interpreter's own types.
+        if cls.__flags__ & _IMMUTABLE_TYPE or type(cls) in copyreg.dispatch_table:
+            return NotImplemented  # Made in C, or with a way of its own.
         make, arguments, state, _, _, fill = cloudpickle._dynamic_class_reduce(cls)
         # Without cloudpickle's own tracking, which would revive a class from an earlier term.
         tracking = cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS.get(cls)
@@ -226,7 +245,7 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
 
 def reduce_builtin(function: BuiltinFunctionType, homes: list[str]) -> Any:
     owner = function.__self__
-    if function.__module__ is None or not (owner is None or isinstance(owner, ModuleType)):
+    if function.__module__ is None or not (owner is None or is_a(owner, ModuleType)):
         return NotImplemented
     if getattr(sys.modules.get(function.__module__), function.__name__, function) is function:
         return NotImplemented

@@ -1,5 +1,6 @@
-"""Reduces open files and databases to a way of opening them again, so that each worker has its own position."""
+"""Reduces open files to a way of opening them again, so that each worker has its own position."""
 
+import gc
 import io
 import mmap
 import os
@@ -8,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from spawnloader._carry import paths
+from spawnloader._carry import databases, paths
 from spawnloader._errors import CannotTravel
 
 _DECOMPRESSORS = {"gzip": "fileobj", "bz2": "_fp", "lzma": "_fp"}
@@ -17,6 +18,11 @@ _DECOMPRESSORS = {"gzip": "fileobj", "bz2": "_fp", "lzma": "_fp"}
 def reducer_for(kind: type) -> Callable[[Any], Any] | None:
     if kind in _FILES:
         return _FILES[kind]
+    if lmdb := sys.modules.get("lmdb"):
+        if kind is lmdb.Environment:
+            return databases.reduce_lmdb
+        if kind is lmdb.Transaction:
+            return databases.reduce_lmdb_transaction
     for base in kind.__mro__:
         if reducer := _BY_NAME.get((str(base.__module__).partition(".")[0], base.__name__)):
             # A subclass that knows how to pickle itself keeps its way.
@@ -85,8 +91,6 @@ def _reduce_text(file: io.TextIOWrapper) -> Any:
 
 def _newline_of(file: io.TextIOWrapper) -> str | None:
     """No attribute gives the `newline` argument, but the object holds it, and holds a translator or not."""
-    import gc
-
     parts = gc.get_referents(file)
     if explicit := [part for part in parts if type(part) is str and part in ("\n", "\r", "\r\n")]:
         return explicit[0]
@@ -141,103 +145,6 @@ def _map(path: str, length: int, access: int, offset: int) -> mmap.mmap:
         return mmap.mmap(file.fileno(), length, access=access, offset=offset)
 
 
-def _reduce_sqlite(connection: Any) -> Any:
-    sqlite3 = sys.modules["sqlite3"]
-    cursor = sqlite3.Cursor(connection)
-    cursor.row_factory = None
-    databases = {os.fsdecode(name): os.fsdecode(path) for _, name, path in cursor.execute("pragma database_list")}
-    databases.pop("temp", None)
-    image = None
-    if not databases["main"] or connection.in_transaction:
-        if not hasattr(connection, "serialize"):
-            raise CannotTravel("it is in memory or in a transaction: commit to a file, or use Python 3.11")
-        has_pages = cursor.execute("pragma page_count").fetchone()[0]
-        image, databases["main"] = connection.serialize() if has_pages else None, ":memory:"
-    settings = {name: getattr(connection, name) for name in ("row_factory", "text_factory", "isolation_level")}
-    converters = dict(sqlite3.converters)
-    return _connect, (type(connection), databases, image, _detected_types(sqlite3, cursor), converters, settings)
-
-
-def _detected_types(sqlite3: Any, cursor: Any) -> int:
-    """No attribute gives `detect_types`, so see which converters a query calls."""
-    saved = dict(sqlite3.converters)
-    try:
-        sqlite3.converters.update(INT=lambda _: Ellipsis, PROBE=lambda _: Ellipsis)
-        by_name = cursor.execute('select 1 as "x [probe]"').fetchall() == [(Ellipsis,)]
-        declared = cursor.execute("select rootpage from sqlite_master limit 1").fetchall() == [(Ellipsis,)]
-    finally:
-        sqlite3.converters.clear()
-        sqlite3.converters.update(saved)
-    return int(by_name * sqlite3.PARSE_COLNAMES | declared * sqlite3.PARSE_DECLTYPES)
-
-
-def _connect(
-    kind: type, databases: dict[str, str], image: bytes | None, types: int, converters: Any, settings: dict[str, Any]
-) -> Any:
-    import sqlite3
-
-    sqlite3.converters.update(converters)
-    connection: Any = sqlite3.Connection.__new__(kind)
-    sqlite3.Connection.__init__(connection, databases.pop("main"), detect_types=types, check_same_thread=False)
-    if image is not None:
-        connection.deserialize(image)
-    for name, path in databases.items():
-        connection.execute("attach database ? as ?", (path, name))
-    for name, value in settings.items():
-        setattr(connection, name, value)
-    return connection
-
-
-def _reduce_cursor(cursor: Any) -> Any:
-    return (
-        type(cursor),
-        (cursor.connection,),
-        (None, {"row_factory": cursor.row_factory, "arraysize": cursor.arraysize}),
-    )
-
-
-def _reduce_hdf5(node: Any) -> Any:
-    if not node.id.valid:
-        return _closed_file, ()
-    file = node.file
-    if file.driver not in ("sec2", "windows", "stdio", "core") or not os.path.isfile(path := _hdf5_path(file)):
-        raise CannotTravel("its HDF5 file is not an ordinary file on disk")
-    writable = file.mode != "r"
-    if writable:
-        file.flush()
-    name = None if isinstance(node, sys.modules["h5py"].File) else node.name
-    return _open_hdf5, (path, name, writable, bool(file.swmr_mode))
-
-
-def _hdf5_path(file: Any) -> str:
-    # On Windows the descriptor may belong to another C runtime.
-    if sys.platform != "win32" and file.driver == "sec2":
-        return paths.of_descriptor(file.id.get_vfd_handle()) or ""
-    return str(os.path.abspath(file.filename))
-
-
-def _open_hdf5(path: str, name: str | None, locked_by_trainer: bool, swmr: bool) -> Any:
-    file = __import__("h5py").File(path, "r", swmr=swmr, **({"locking": False} if locked_by_trainer else {}))
-    return file if name is None else file[name]
-
-
-def _reduce_lmdb(environment: Any) -> Any:
-    flags = environment.flags()
-    options = {name: flags[name] for name in ("subdir", "readonly", "lock", "readahead", "meminit")}
-    options |= {"max_readers": environment.max_readers(), "map_size": environment.info()["map_size"], "max_dbs": 128}
-    if not os.path.exists(path := os.path.abspath(environment.path())):
-        raise CannotTravel(f"{environment.path()} is not there any more: open it by an absolute path")
-    return _open_lmdb, (path, options)
-
-
-def _open_lmdb(path: str, options: dict[str, Any]) -> Any:
-    return __import__("lmdb").open(path, create=False, **options)
-
-
-def _reduce_lmdb_transaction(transaction: Any) -> Any:
-    raise CannotTravel("TODO")
-
-
 _FILES: dict[type, Callable[[Any], Any]] = {
     io.FileIO: _reduce_raw,
     io.BufferedReader: _reduce_buffered,
@@ -251,7 +158,7 @@ _BY_NAME: dict[tuple[str, str], Callable[[Any], Any]] = {
     ("gzip", "GzipFile"): _reduce_decompressor,
     ("bz2", "BZ2File"): _reduce_decompressor,
     ("lzma", "LZMAFile"): _reduce_decompressor,
-    ("sqlite3", "Connection"): _reduce_sqlite,
-    ("sqlite3", "Cursor"): _reduce_cursor,
-    ("h5py", "HLObject"): _reduce_hdf5,
+    ("sqlite3", "Connection"): databases.reduce_sqlite,
+    ("sqlite3", "Cursor"): databases.reduce_cursor,
+    ("h5py", "HLObject"): databases.reduce_hdf5,
 }

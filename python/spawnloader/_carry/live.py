@@ -20,6 +20,7 @@ from spawnloader._errors import CannotTravel
 
 # In a host: this worker's side table.
 side_table: list[bytes] = []
+_loaded: dict[int, Any] = {}
 # multiprocessing registers these types only to send them by value, which pickle does as well.
 _NOT_LIVE = ("builtins", "functools", "array", "collections")
 
@@ -109,11 +110,14 @@ _semaphore_mappings: list[tuple[Any, mmap.mmap]] = []
 
 def forget() -> None:
     side_table.clear()
+    _loaded.clear()
     _semaphore_mappings[:] = [entry for entry in _semaphore_mappings if sys.getrefcount(entry[0]) > 2]
 
 
 def _from_side_table(position: int) -> Any:
-    return pickle.loads(side_table[position])
+    if position not in _loaded:  # A parcel may be read twice, and these must not be.
+        _loaded[position] = pickle.loads(side_table[position])
+    return _loaded[position]
 
 
 class Live:
@@ -163,6 +167,6 @@ class Live:
         if name == "Connection" and stat.S_ISSOCK(os.fstat(value.fileno()).st_mode):
             return self._by_side_table
         if hasattr(value, "_make_methods") and hasattr(value, "_semlock"):
-            unnamed = value in _early.semaphore_files or value._semlock.name is None
+            unnamed = value in _early.semaphore_files or value._semlock.name is None or getattr(value, "_is_fork_ctx", False)
             return _reduce_unnamed_lock if unnamed else None
         return registered

@@ -55,7 +55,11 @@ def _reentrant_lock() -> Any:
 
 
 def _reduce_thread_local(local: threading.local) -> Any:
-    return _thread_local, (type(local),), dict(vars(local)) or None, None, None, fill_attributes
+    return _thread_local, (type(local),), dict(vars(local)) or None, None, None, _fill_thread_local
+
+
+def _fill_thread_local(local: threading.local, attributes: dict[str, Any]) -> None:
+    vars(local).update(attributes)
 
 
 def _thread_local(kind: type[threading.local]) -> threading.local:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from spawnloader._carry.definitions import Definitions, found_by_name, is_constant, is_dunder
+from spawnloader._carry.definitions import Definitions, found_by_name, is_constant, is_dunder, is_a
 
 _MADE_WITH_THE_CLASS = ("_abc_impl", "_fields", "_field_defaults", "_is_protocol", "_is_runtime_protocol")
 
@@ -19,15 +19,15 @@ def owners(module: ModuleType, code: Definitions) -> Iterator[tuple[Any, str, li
     facts = code.catalogue.captured(name).facts
     names = []
     for key, value in namespace.items():
-        if is_dunder(key) or not key.isidentifier():
+        if is_dunder(key) or not key.isidentifier() or code.is_decorated_by_library(value, name, key):
             continue
-        if isinstance(value, ModuleType) and (key in facts.aliases or value.__name__ == f"{name}.{key}"):
+        if is_a(value, ModuleType) and (key in facts.aliases or value.__name__ == f"{name}.{key}"):
             if value.__name__.rpartition(".")[2] == key:
                 continue
-        elif isinstance(value, type | FunctionType) and value.__name__ == key and code.goes_by_name(value):
+        elif is_a(value, type | FunctionType) and value.__name__ == key and code.goes_by_name(value):
             # The host has it if this module defines it. An import of it still says which module it came from.
             if value.__module__ == name or not code.catalogue.is_users(value):
-                if isinstance(value, type) and value.__module__ == name:
+                if is_a(value, type) and value.__module__ == name:
                     yield from _classes(value, code)
                 continue
         names.append(key)
@@ -41,11 +41,13 @@ def _classes(cls: type, code: Definitions) -> Iterator[tuple[Any, str, list[str]
     ordinary = type(cls) in (type, abc.ABCMeta) or code.catalogue.is_users(type(cls))
     names = []
     for key, value in list(vars(cls).items()):
-        if isinstance(value, type) and value.__qualname__ == f"{cls.__qualname__}.{key}" and found_by_name(value):
+        if is_a(value, type) and value.__qualname__ == f"{cls.__qualname__}.{key}" and found_by_name(value):
             yield from _classes(value, code)
         elif functions := _functions_in(value):
             if any(_is_changed(function, cls, key, code) for function in functions):
                 names.append(key)
+        elif code.is_decorated_by_library(value, cls.__module__, f"{cls.__qualname__}.{key}"):
+            continue
         elif not (is_dunder(key) or key in _MADE_WITH_THE_CLASS or _is_field(value)) and (ordinary or _is_data(value)):
             names.append(key)
     yield cls, f"{cls.__module__}.{cls.__qualname__}", names
@@ -61,6 +63,8 @@ def _functions_in(value: Any) -> list[FunctionType]:
 
 
 def _is_changed(function: FunctionType, cls: type, key: str, code: Definitions) -> bool:
+    if code.is_decorated_by_library(function, cls.__module__, f"{cls.__qualname__}.{key}"):
+        return False
     if code.is_pristine(function):
         return function.__qualname__ != f"{cls.__qualname__}.{function.__name__}" or not key.endswith(function.__name__)
     # dataclass and namedtuple write methods, and will write the same ones in the host.
@@ -74,7 +78,7 @@ def _is_changed(function: FunctionType, cls: type, key: str, code: Definitions) 
 
 
 def _is_field(value: Any) -> bool:
-    return isinstance(value, MemberDescriptorType | GetSetDescriptorType) or type(value).__name__ == "_tuplegetter"
+    return is_a(value, MemberDescriptorType | GetSetDescriptorType) or type(value).__name__ == "_tuplegetter"
 
 
 def _is_data(value: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from spawnloader._carry import facts, module_state, patches, rebuild, script, setting, sources, undo
 from spawnloader._carry.blame import Fault, Walker
-from spawnloader._carry.definitions import Call, Definitions, is_constant
+from spawnloader._carry.definitions import Call, Definitions, is_constant, is_a
 from spawnloader._carry.missing import Missing
 from spawnloader._carry.reducer import Reducer
 from spawnloader._carry.sources import Kind
@@ -58,7 +58,7 @@ class Packing(Definitions):
         self._reach_imports(self.script.facts(), main, replay=True)
         if not self.script.text:
             for value in list(main.values()):
-                if isinstance(value, ModuleType) and (name := self.catalogue.name_of(vars(value))):
+                if is_a(value, ModuleType) and (name := self.catalogue.name_of(vars(value))):
                     self._import(name)
         for part in self._job:
             self.reach(str(getattr(part, "__module__", "builtins")))
@@ -126,8 +126,8 @@ class Packing(Definitions):
         for chain in facts.of(code).chains:
             value = namespace.get(chain.root) if isinstance(chain.root, str) else None
             for name in chain.attributes:
-                value = vars(value).get(name) if isinstance(value, ModuleType) else None
-                if isinstance(value, ModuleType) and (module := self.catalogue.name_of(vars(value))):
+                value = vars(value).get(name) if is_a(value, ModuleType) else None
+                if is_a(value, ModuleType) and (module := self.catalogue.name_of(vars(value))):
                     self._import(module)
 
     def value_of(self, namespace: dict[str, Any], name: str) -> Any:
@@ -169,8 +169,8 @@ class Packing(Definitions):
 
     def _excuse(self, value: Any, fault: Fault) -> bool:
         """A host that runs a module's top level makes its own native objects. Data must not be replaced that way."""
-        is_definition = isinstance(value, type | FunctionType)
-        is_data = isinstance(value, dict | list | set | tuple) or (hasattr(type(value), "__getitem__") and fault.path)
+        is_definition = is_a(value, type | FunctionType)
+        is_data = is_a(value, dict | list | set | tuple) or (hasattr(type(value), "__getitem__") and fault.path)
         if not is_definition and (is_data or self.catalogue.is_users(type(value))):
             return False
         for module, namespace, names in self._homes():
@@ -204,8 +204,10 @@ class Packing(Definitions):
                     values = {key: self.value_of(namespace, key) for key in names}
                 else:
                     values = {key: self._checked(id(owner), key, namespace[key], f"{label}.{key}") for key in names}
-                if values:
-                    self._pickler.dump(Call(rebuild.bind, owner, values))
+                # One record for each value that may fail to load, so that the host can then keep its own.
+                plain = {key: values.pop(key) for key in names if is_constant(values[key])}
+                for part in filter(None, (plain, *({key: value} for key, value in values.items()))):
+                    self._pickler.dump(Call(rebuild.bind, owner, part))
 
     def _write_patches(self) -> None:
         finder = patches.Finder(self)

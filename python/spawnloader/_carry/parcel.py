@@ -71,7 +71,7 @@ class Parcel:
             [packing.catalogue.captured(name).source for name in packing.modules],
             list(packing.imports),
             {name: main[name] for name in ("__file__", "__package__") if name in main},
-            Source("__main__", script.path, script.text, None, 0) if packing.reruns_script else None,
+            Source("__main__", script.path, script.text, None, script.edition) if packing.reruns_script else None,
             packing.wanted,
             manifest,
         )

@@ -11,8 +11,9 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from spawnloader._carry import facts, rebuild, sources, undo
-from spawnloader._carry.definitions import Definitions, found_by_name, is_constant, is_dunder
+from spawnloader._carry.definitions import Definitions, found_by_name, is_constant, is_dunder, is_a
 from spawnloader._carry.sources import Kind
+from spawnloader._imports import when_imported
 
 # Their state describes one process. Only a function that the user put there travels.
 _PROCESS_BOUND = tuple(
@@ -69,12 +70,12 @@ class Patch(NamedTuple):
 
 def lookup(owner: Any, name: str) -> Any:
     """Without running any code, which might import something."""
-    places = owner.__mro__ if isinstance(owner, type) else (owner, *type(owner).__mro__)
+    places = owner.__mro__ if is_a(owner, type) else (owner, *type(owner).__mro__)
     for place in places:
         try:
             namespace = (
                 object.__getattribute__(place, "__dict__")
-                if place is owner and not isinstance(place, type)
+                if place is owner and not is_a(place, type)
                 else vars(place)
             )
         except AttributeError:
@@ -86,7 +87,7 @@ def lookup(owner: Any, name: str) -> Any:
 
 def _attributes(owner: Any) -> dict[str, Any]:
     with contextlib.suppress(AttributeError, TypeError):
-        return dict(vars(owner) if isinstance(owner, type) else object.__getattribute__(owner, "__dict__"))
+        return dict(vars(owner) if is_a(owner, type) else object.__getattribute__(owner, "__dict__"))
     return {}
 
 
@@ -125,7 +126,7 @@ class Finder:
     def add_modules_without_code(self, namespace: dict[str, Any]) -> None:
         """At a plain prompt, what was typed is gone. Settings are then known by their capitals."""
         for value in list(namespace.values()):
-            if isinstance(value, ModuleType) and (path := self._path_of(value)) and self._own(path, value):
+            if is_a(value, ModuleType) and (path := self._path_of(value)) and self._own(path, value):
                 names = (name for name, each in _attributes(value).items() if name.isupper() and is_constant(each))
                 self._loose_names.update(names)
 
@@ -133,16 +134,16 @@ class Finder:
         for path, owner in list(self._owners.values()):
             for name, value in _attributes(owner).items():
                 function = getattr(value, "__func__", None) if type(value) in (staticmethod, classmethod) else value
-                if (isinstance(function, type | FunctionType) and self._code.catalogue.is_users(function)) or (
+                if (is_a(function, type | FunctionType) and self._code.catalogue.is_users(function)) or (
                     name in self._loose_names and is_constant(value) and not is_dunder(name)
                 ):
                     self._add(path, owner, name)
 
     def _path_of(self, value: Any) -> Path | None:
-        if isinstance(value, ModuleType):
+        if is_a(value, ModuleType):
             name = _attributes(value).get("__name__")
             return (name,) if isinstance(name, str) and sys.modules.get(name) is value else None
-        if isinstance(value, type | FunctionType) and found_by_name(value):
+        if is_a(value, type | FunctionType) and found_by_name(value):
             return (value.__module__, *value.__qualname__.split("."))
         return None
 
@@ -161,7 +162,7 @@ class Finder:
         path, owner = self._path_of(value), None
         for position, name in enumerate(attributes):
             installed = path is not None and self._own(path, value)
-            if (not installed and not isinstance(value, ModuleType)) or path == ("sys",):
+            if (not installed and not is_a(value, ModuleType)) or path == ("sys",):
                 return
             if stored and position == len(attributes) - 1:
                 if installed and path:
@@ -171,17 +172,17 @@ class Finder:
             owner, value = value, lookup(value, name)
             if value is undo.ABSENT or is_dunder(name):
                 return
-            if installed and path and isinstance(value, dict | list | set):
+            if installed and path and is_a(value, dict | list | set):
                 self._add(path, owner, name, merge=True)
                 return
-            own_path = self._path_of(value) if isinstance(value, ModuleType | type) else None
+            own_path = self._path_of(value) if is_a(value, ModuleType | type) else None
             path = own_path or (path and (*path, name))
-        if path and not isinstance(value, FunctionType | BuiltinFunctionType):
+        if path and not is_a(value, FunctionType | BuiltinFunctionType):
             self._own(path, value)
         self._called(value, owner, is_rerun)
 
     def _called(self, value: Any, owner: Any, is_rerun: bool) -> None:
-        if isinstance(value, BuiltinFunctionType) and not is_rerun:
+        if is_a(value, BuiltinFunctionType) and not is_rerun:
             if name := _NATIVE_SETTERS.get(f"{value.__module__}.{value.__name__}"):
                 self.native_setters[name] = None
         function = value.__func__ if type(value) in (staticmethod, classmethod) else value
@@ -196,19 +197,19 @@ class Finder:
         for name in (found.stored_globals - found.loaded_globals) | found.set_globals:
             self._add((module,), home, name, only_settings=True)
         holders = [((module,), home, found.globals)]
-        if not isinstance(owner, ModuleType) and id(owner) in self._owners:
+        if not is_a(owner, ModuleType) and id(owner) in self._owners:
             holders.append((*self._owners[id(owner)], found.attributes))
         for path, holder, names in holders if found.mutates else ():
             for name in names:
-                if isinstance(lookup(holder, name), dict | list | set) and "cache" not in name.lower():
+                if is_a(lookup(holder, name), dict | list | set) and "cache" not in name.lower():
                     self._add(path, holder, name, merge=True)
 
     def _add(self, path: Path, owner: Any, name: str, merge: bool = False, only_settings: bool = False) -> None:
         value = lookup(owner, name)
-        function = isinstance(value, type | FunctionType) and self._code.catalogue.is_users(value)
+        function = is_a(value, type | FunctionType) and self._code.catalogue.is_users(value)
         if _is_process_bound((*path, name)) and not function:
             return
-        if only_settings and not (is_constant(value) or callable(value) or isinstance(value, dict | list)):
+        if only_settings and not (is_constant(value) or callable(value) or is_a(value, dict | list)):
             return
         if not (merge and is_dunder(name)):
             self.found[Patch(path, name, merge)] = owner
@@ -223,6 +224,10 @@ def _resolve(path: Path) -> Any:
 
 def apply(patch: Patch, values: list[Any]) -> None:
     """In the host. With no value, it only makes sure that a worker's change to the attribute is taken back."""
+    undo.later(when_imported(patch.path[0], lambda: _apply_now(patch, values)))
+
+
+def _apply_now(patch: Patch, values: list[Any]) -> None:
     try:
         owner = _resolve(patch.path)
         container = getattr(owner, patch.name) if patch.merge else vars(owner)

@@ -27,6 +27,13 @@ def forget() -> None:
     _unfinished.clear()
 
 
+def start_again() -> None:
+    """After a pickle has failed half-way."""
+    _known.forget_copies()
+    _bound.clear()
+    _unfinished.clear()
+
+
 def module_named(name: str) -> ModuleType:
     if name not in sys.modules and "." in name:
         import_module(name.partition(".")[0])  # It may make its submodules itself.
@@ -137,7 +144,7 @@ def _without_subclass_hooks(bases: tuple[type, ...]) -> Iterator[None]:
     hooks = {
         base: vars(base)["__init_subclass__"]
         for direct in bases
-        for base in direct.__mro__
+        for base in getattr(direct, "__origin__", direct).__mro__
         if isinstance(vars(base).get("__init_subclass__"), classmethod) and base.__module__ not in ("typing", "enum")
     }
     try:

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
@@ -47,6 +48,7 @@ def bound_names(statements: Iterable[ast.AST]) -> Iterator[str]:
 class Script:
     def __init__(self, path: str | None) -> None:
         self.path = path or ""
+        self.edition = next(_editions)
         try:
             self.text = sources.read(path) if path else ""
             self._tree: ast.Module = sources.compile_quietly(self.text, self.path, ast.PyCF_ONLY_AST)
@@ -110,9 +112,16 @@ def _compile_cell(cell: str) -> CodeType | None:
     return code
 
 
-_read_once = functools.cache(Script)
+_editions = itertools.count(1)
+_read: dict[str | None, tuple[CodeType | None, Script]] = {}
 
 
 def current() -> Script:
-    path = vars(sys.modules["__main__"]).get("__file__")
-    return _read_once(path if isinstance(path, str) else None)
+    """Read once for each run of it: IPython's %run may start an edited script in the same process."""
+    main = vars(sys.modules["__main__"])
+    path = main["__file__"] if isinstance(main.get("__file__"), str) else None
+    codes = (frame.f_code for frame in sources.frames() if frame.f_globals is main)
+    running = next((code for code in codes if code.co_name == "<module>" and code.co_filename == path), None)
+    if path not in _read or (running is not None and _read[path][0] is not running):
+        _read[path] = running, Script(path)
+    return _read[path][1]

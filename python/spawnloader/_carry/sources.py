@@ -1,5 +1,6 @@
 """Sorts modules into three kinds, and captures the source of the user's own."""
 
+import ast
 import enum
 import functools
 import importlib.util
@@ -12,7 +13,7 @@ import warnings
 import weakref
 from collections.abc import Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
-from types import CodeType, FrameType, ModuleType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from spawnloader._carry import facts
@@ -53,6 +54,19 @@ class Captured:
     @functools.cached_property
     def definitions(self) -> frozenset[CodeType]:
         return frozenset(facts.nested(self.code))
+
+    @functools.cached_property
+    def decorated(self) -> frozenset[str]:
+        """The qualified names of the functions and methods that have a decorator."""
+        return frozenset(_decorated(compile_quietly(self.source.text or "", self.source.path, ast.PyCF_ONLY_AST), ""))
+
+
+def _decorated(node: ast.AST, prefix: str) -> Iterator[str]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield from [prefix + child.name] if child.decorator_list else []
+        elif isinstance(child, ast.stmt | ast.ExceptHandler):
+            yield from _decorated(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix)
 
 
 _editions = itertools.count(1)
@@ -120,9 +134,12 @@ class Catalogue:
 
     def is_users(self, definition: Any) -> bool:
         """Whether the user wrote this class or function."""
-        if isinstance(code := getattr(definition, "__code__", None), CodeType):
-            installed = self.kind_of_namespace(definition.__globals__) is Kind.INSTALLED
-            return not (installed or (os.path.isabs(code.co_filename) and is_installed_file(code.co_filename)))
+        if type(definition) is FunctionType:
+            path = definition.__code__.co_filename
+            if name := self.name_of(definition.__globals__):
+                return self.kind(name) is not Kind.INSTALLED
+            if path.startswith("<frozen") or os.path.isabs(path):
+                return not is_installed_file(path)
         module = getattr(definition, "__module__", None)
         return isinstance(module, str) and self.kind(module) is not Kind.INSTALLED
 

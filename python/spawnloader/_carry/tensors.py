@@ -1,6 +1,5 @@
 """Reduces a dataset's tensors to views of snapshots. Those that the user has shared stay shared."""
 
-import io
 import pickle
 import warnings
 from collections.abc import Callable
@@ -34,8 +33,6 @@ class Tensors:
             return lambda storage: (_same, (self._stand_in(storage),))
         if issubclass(kind, torch.TypedStorage):
             return lambda storage: (_torch.typed, (self._stand_in(_torch.untyped(storage)), storage.dtype))
-        if issubclass(kind, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-            return _reduce_torchscript
         if issubclass(kind, _torch.BaseIterator) or issubclass(kind, torch.distributed.ProcessGroup):
             # A forked worker has these too and cannot use them. Frameworks keep them within a dataset's reach.
             return lambda _: (_same, (None,))
@@ -98,9 +95,3 @@ def _tensor(view: tuple[Any, ...], requires_grad: bool) -> torch.Tensor:
 
 def _fill(tensor: torch.Tensor, attributes: dict[str, Any]) -> None:
     vars(tensor).update(attributes)
-
-
-def _reduce_torchscript(program: Any) -> Any:
-    file = io.BytesIO()
-    torch.jit.save(program, file)  # type: ignore[no-untyped-call]
-    return torch.jit.load, (Call(io.BytesIO, file.getvalue()),)

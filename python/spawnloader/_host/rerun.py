@@ -23,7 +23,7 @@ _EFFECTS = _DESTRUCTIVE | {
 }
 
 # Why statements were skipped, to add to an error that follows from it.
-skipped: list[str] = []
+skipped: list[tuple[str, str]] = []  # With the module or file.
 _state = threading.local()
 _hooked = False
 
@@ -101,7 +101,7 @@ def run(source: sources.Source, namespace: dict[str, Any], wanted: Container[tup
                 # Loading a model or compiling a function writes caches, and the trainer cannot send the result.
                 error = _attempt(code, namespace, lenient=True)
             if error is not None and not isinstance(error, _Blocked):
-                skipped.append(f"{source.path}, line {statement.lineno}: {type(error).__name__}: {error}")
+                skipped.append((source.path, f"{source.path}, line {statement.lineno}: {error!r}"))
 
 
 def _is_needed(statement: ast.stmt, module: str, wanted: Container[tuple[str, str]]) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 from spawnloader import _children, _exceptions, _known, _native, _runtime
 from spawnloader._carry import live, rebuild, undo
 from spawnloader._carry.parcel import READ_ONLY_HINT
-from spawnloader._host import fetch, relay, rerun
+from spawnloader._host import fetch, relay
 from spawnloader._host.fitness import Fitness
 from spawnloader._host.unpack import unpack
 from spawnloader._host.user_modules import UserModules
@@ -70,7 +70,7 @@ class Handler:
         try:
             self._job, label = unpack(assignment, self._modules)
         except Exception as error:
-            self._failure = _with_note(error, "A worker failed to load the dataset.", *_skipped_statements())
+            self._failure = _with_note(error, "A worker failed to load the dataset.", *self._modules.skipped_statements())
             return
         self._read_only = label.manifest.read_only
         self._fitness.note_threads()
@@ -142,10 +142,12 @@ class Handler:
         except _native.Dismissed:
             session.answer(SKIPPED, b"")
         except Exception as error:
-            if self._read_only and isinstance(error, ValueError) and "read-only" in str(error):
+            if isinstance(error, RecursionError) and "collate.py" in "".join(traceback.format_tb(error.__traceback__, -3)):
+                _with_note(error, "A sample contains itself, or is nested too deeply to be collated.")
+            elif self._read_only and isinstance(error, ValueError) and "read-only" in str(error):
                 _with_note(error, READ_ONLY_HINT)
             elif isinstance(error, NameError):
-                _with_note(error, *_skipped_statements())
+                _with_note(error, *self._modules.skipped_statements())
             self._answer_error(error)
 
     def _answer_error(self, error: BaseException) -> None:
@@ -183,10 +185,6 @@ class Handler:
 
     def reset(self) -> bool:
         return self._fitness.is_fit()
-
-
-def _skipped_statements() -> list[str]:
-    return [f"This statement failed in the worker, and was skipped: {text}" for text in rerun.skipped[-5:]]
 
 
 def _with_note(error: BaseException, *notes: str) -> BaseException:

@@ -7,9 +7,10 @@ import pickle
 from typing import Any
 
 from spawnloader import _native
-from spawnloader._carry import live, setting
+from spawnloader._carry import live, rebuild, setting
 from spawnloader._carry.parcel import Label
 from spawnloader._host import relay
+from spawnloader._host.lenient import LenientUnpickler
 from spawnloader._host.user_modules import UserModules
 from spawnloader._job import Assignment, Job
 
@@ -37,6 +38,14 @@ def set_environment(wanted: dict[str, str]) -> None:
     os.environ.update({name: value for name, value in wanted.items() if current.get(name) != value})
 
 
+def _read(unpickler: Any) -> dict[type, Any]:
+    """Most records do their work as they are unpickled. Two are kept: the job, and the warning filters."""
+    records = {}
+    while (record := unpickler.load()) is not Ellipsis:
+        records[type(record)] = record
+    return records
+
+
 def unpack(assignment: Assignment, modules: UserModules) -> tuple[Job, Label]:
     address = assignment.parcel
     view = memoryview(_native.Segment.open(address.name, address.size, False))  # type: ignore[arg-type]
@@ -52,12 +61,15 @@ def unpack(assignment: Assignment, modules: UserModules) -> tuple[Job, Label]:
         gc.freeze()  # What imports made is here for good, and collections need not look at it.
 
         live.side_table[:] = assignment.side_table
-        unpickler = pickle.Unpickler(io.BufferedReader(_Reader(view)), buffers=label.manifest.open())
-        records: dict[type, Any] = {}
+        buffers = label.manifest.open()
         with relay.muted():
-            # Most records do their work as they are unpickled. Two are kept: the job, and the warning filters.
-            while (record := unpickler.load()) is not Ellipsis:
-                records[type(record)] = record
+            try:
+                records = _read(pickle.Unpickler(io.BufferedReader(_Reader(view)), buffers=buffers))
+            except MemoryError:
+                raise
+            except Exception:
+                rebuild.start_again()
+                records = _read(LenientUnpickler(io.BufferedReader(_Reader(view)), buffers=buffers))
     finally:
         gc.enable()
     modules.loaded()

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from spawnloader._carry import facts, rebuild, sources, undo
-from spawnloader._carry.definitions import CACHED_FUNCTION, is_dunder
+from spawnloader._carry.definitions import CACHED_FUNCTION, is_dunder, is_a
 from spawnloader._carry.parcel import Label
 from spawnloader._carry.sources import Source
 from spawnloader._host import relay, rerun
@@ -28,7 +28,7 @@ class _Baseline:
         self._owners: list[tuple[Any, dict[str, Any]]] = [(module, dict(vars(module)))]
         for owner, bindings in self._owners:
             for value in bindings.values():
-                own = isinstance(value, type) and value.__module__ == vars(module)["__name__"]
+                own = is_a(value, type) and value.__module__ == vars(module)["__name__"]
                 if own and not any(value is each for each, _ in self._owners):
                     self._owners.append((value, dict(vars(value))))
 
@@ -44,7 +44,7 @@ class _Baseline:
             now = vars(owner)
             for name in now.keys() - bindings.keys():
                 # Importing a submodule binds it in its package, once.
-                if not (isinstance(now[name], ModuleType) and sys.modules.get(f"{owner.__name__}.{name}") is now[name]):
+                if not (is_a(now[name], ModuleType) and sys.modules.get(f"{owner.__name__}.{name}") is now[name]):
                     undo.put(owner, name, undo.ABSENT)
             for name, value in bindings.items():
                 if now.get(name, undo.ABSENT) is not value:
@@ -66,11 +66,12 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._wanted: set[tuple[str, str]] = set()
         self._editions: dict[str, int] = {}
         self._baselines: list[_Baseline] = []
+        self._in_use: set[str] = set()
         self._known_names: set[str] = set()
-        self._ran_script = False
         self._main = sys.modules["__main__"] = sys.modules["__mp_main__"] = ModuleType("__main__")
         vars(self._main)["__builtins__"] = builtins
-        self._main_baseline = _Baseline(self._main)
+        self._empty_main = self._main_baseline = _Baseline(self._main)
+        self._scripts: dict[int, _Baseline] = {}
         sys.meta_path.insert(0, self)
 
     def agree_with(self, editions: dict[str, int]) -> bool:
@@ -102,11 +103,15 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def load(self, label: Label) -> None:
         self._sources = {source.name: source for source in label.sources}
         self._wanted = label.wanted
+        self._in_use = {*label.imports, *(source.path for source in (*label.sources, label.script_to_run) if source)}
         importlib.invalidate_caches()
         vars(self._main).update(label.script_identity)
         with relay.muted():
-            if label.script_to_run and not self._ran_script:
-                self._run_script(label.script_to_run)
+            if script := label.script_to_run:
+                if script.edition not in self._scripts:
+                    self._scripts[script.edition] = self._run_script(script)
+                self._main_baseline = self._scripts[script.edition]
+                self._main_baseline.restore()
             for name in (*label.imports, *self._sources):
                 if name not in sys.modules:
                     self._import(name)
@@ -123,10 +128,9 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         try:
             rebuild.module_named(name)
         except Exception as error:  # If the dataset needs it, loading the dataset will say so.
-            rerun.skipped.append(f"import {name}: {type(error).__name__}: {error}")
+            rerun.skipped.append((name, f"import {name}: {error!r}"))
 
-    def _run_script(self, script: Source) -> None:
-        self._ran_script = True
+    def _run_script(self, script: Source) -> _Baseline:
         namespace = vars(self._main)
         namespace["__name__"] = "__mp_main__"  # As under spawn, so that the guard is false.
         rerun.run(script, namespace, self._wanted)
@@ -136,8 +140,11 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         for name in [name for name in namespace if name not in inner.globals and not is_dunder(name)]:
             if ("__main__", name) not in self._wanted and _holds_data(namespace[name]):
                 del namespace[name]
-        self._main_baseline = _Baseline(self._main)
-        namespace["__name__"] = "__main__"
+        return _Baseline(self._main)
+
+    def skipped_statements(self) -> list[str]:
+        texts = dict.fromkeys(text for place, text in rerun.skipped if place in self._in_use)
+        return [f"This statement failed in the worker, and was skipped: {text}" for text in texts][:5]
 
     def loaded(self) -> None:
         """Call when the trainer's values are in place."""
@@ -148,6 +155,8 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def restore(self) -> None:
         for baseline in (self._main_baseline, *self._baselines):
             baseline.restore()
+        self._main_baseline = self._empty_main
+        self._empty_main.restore()
         # A forked worker's own imports would have gone with it. Installed packages stay, since they cannot be unloaded.
         for name in sys.modules.keys() - self._known_names:
             path = getattr(sys.modules[name], "__dict__", {}).get("__file__")
@@ -161,7 +170,7 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 def _holds_data(value: Any) -> bool:
-    return not isinstance(value, type | ModuleType) and (
+    return not is_a(value, type | ModuleType) and (
         _is_large(value) or hasattr(type(value), "__getitem__") or hasattr(type(value), "__iter__")
     )
 

@@ -37,7 +37,7 @@ struct Piece {
 /// A block that a worker may write until it answers the task.
 struct Lease {
   Piece piece;
-  std::string segment_name;  ///< Only the first time that this host meets the segment.
+  std::string segment_name;  ///< In every lease, because a Grant overtakes the Tasks that were sent before it.
   std::size_t segment_size = 0;
   static auto fields(auto& self) { return std::tie(self.piece, self.segment_name, self.segment_size); }
 };

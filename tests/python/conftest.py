@@ -1,0 +1,57 @@
+import gc
+import sys
+import types
+
+import hypothesis
+import pytest
+import torch
+from support import eventually, host_states
+
+import spawnloader
+from spawnloader import _launch, _notes, _runtime
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_collections():
+    torch.set_num_threads(1)
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _leaves_nothing():
+    """Fails a test that leaves a worker at work or a block in use."""
+    yield
+    spawnloader.uninstall()
+    _notes._said.clear()
+    sys.last_value = sys.last_traceback = sys.last_exc = None
+    gc.collect()
+    eventually(lambda: not {"serving", "draining"} & set(host_states()) and _runtime.pool().view()[2] == 0)
+
+
+@pytest.fixture
+def light_hosts(monkeypatch):
+    """A pool of its own, whose hosts import neither torch nor pytest unless the dataset does. They start quickly."""
+    monkeypatch.setattr(_launch, "PRELOAD", ())
+    monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__main__"))
+    shared, _runtime._pool = _runtime._pool, None
+    yield
+    gc.collect()
+    _runtime.close()
+    _runtime._pool = shared
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working directory, whose modules are forgotten afterwards."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
