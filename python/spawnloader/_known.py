@@ -1,6 +1,8 @@
 """Numbers for classes and functions that travel by value, so that they can come back as themselves."""
 
+import functools
 import secrets
+import sys
 import weakref
 from typing import Any
 
@@ -39,3 +41,14 @@ def require(original: int) -> Any:
 def forget_copies() -> None:
     _copies.clear()
     copy_numbers.clear()
+
+
+def reduce_by_name(definition: Any) -> Any:
+    """pickle imports a module's top package, which a module that was loaded from a path may not have."""
+    if definition.__module__.partition(".")[0] in sys.modules:
+        return NotImplemented
+    return named, (definition.__module__, definition.__qualname__)
+
+
+def named(module: str, qualified_name: str) -> Any:
+    return functools.reduce(getattr, qualified_name.split("."), sys.modules[module])

@@ -79,13 +79,8 @@ class ResultPickler(pickle.Pickler):
 def _reduce_definition(_pickler: ResultPickler, value: Any) -> Any:
     if number := _known.copy_numbers.get(id(value)):
         return _known.require, (number,)
-    if value.__module__ == "__mp_main__" and "<" not in value.__qualname__:
-        return _from_script, (value.__qualname__,)
-    return NotImplemented
-
-
-def _from_script(name: str) -> Any:
-    found: Any = sys.modules["__main__"]
-    for part in name.split("."):
-        found = getattr(found, part)
-    return found
+    if "<" in value.__qualname__ or value.__module__ not in sys.modules:
+        return NotImplemented
+    if value.__module__ == "__mp_main__":
+        return _known.named, ("__main__", value.__qualname__)
+    return _known.reduce_by_name(value)

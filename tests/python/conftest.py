@@ -5,10 +5,10 @@ import types
 import hypothesis
 import pytest
 import torch
-from support import eventually, host_states
 
 import spawnloader
 from spawnloader import _launch, _notes, _runtime
+from support import eventually, host_states
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)

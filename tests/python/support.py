@@ -11,9 +11,8 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from calls import Calls, same
-
 import spawnloader
+from calls import Calls, same
 from spawnloader import _runtime
 
 HAS_FORK = "fork" in multiprocessing.get_all_start_methods()
@@ -48,7 +47,9 @@ def assert_same(ours, stock, path="batch"):
         if stock.layout is torch.strided and stock.numel():
             strides = lambda t: [stride for stride, size in zip(t.stride(), t.shape) if size > 1]
             assert strides(ours) == strides(stock), path
-        bits = lambda t: t.detach().to_dense().resolve_conj().resolve_neg().clone().reshape(-1).contiguous().view(torch.uint8)
+        bits = lambda t: (
+            t.detach().to_dense().resolve_conj().resolve_neg().clone().reshape(-1).contiguous().view(torch.uint8)
+        )
         assert torch.equal(bits(ours), bits(stock)), path
     elif isinstance(stock, np.ndarray):
         describe = lambda a: (a.dtype, a.shape, a.flags.writeable, a.flags.f_contiguous)

@@ -8,13 +8,13 @@ import time
 import numpy as np
 import pytest
 import torch
-from calls import Calls
-from samples import Told
-from support import assert_same, eventually, in_worker, loader_of
 from torch.utils.data import default_collate
 
 import spawnloader
+from calls import Calls
+from samples import Told
 from spawnloader import _native, _runtime
+from support import assert_same, eventually, in_worker, loader_of
 
 
 def image(index):
@@ -51,7 +51,9 @@ def test_a_steady_state_batch_makes_no_kernel_object_or_mapping():
     assert {worker for _, worker in made[150::2]} == {made[-2][1]}
 
 
-@pytest.mark.parametrize("sample", [image, lambda i: image(i).numpy(), int, float], ids=["tensor", "array", "int", "float"])
+@pytest.mark.parametrize(
+    "sample", [image, lambda i: image(i).numpy(), int, float], ids=["tensor", "array", "int", "float"]
+)
 def test_default_collate_writes_straight_into_shared_memory(sample):
     def collate(samples):
         if isinstance(samples[0], bytes):
@@ -63,7 +65,9 @@ def test_default_collate_writes_straight_into_shared_memory(sample):
     dataset = Calls(lambda index: sample(index) if index < size else ctypes.string_at(index, 8))
     told = Told()
     told.batches = [range(size)]
-    with spawnloader.DataLoader(dataset, batch_sampler=told, num_workers=1, collate_fn=collate, persistent_workers=True) as loader:
+    with spawnloader.DataLoader(
+        dataset, batch_sampler=told, num_workers=1, collate_fn=collate, persistent_workers=True
+    ) as loader:
         [(batch, address)] = loader
         assert_same(batch, default_collate([sample(index) for index in range(size)]))
         # What we write here, the worker reads where it had collated.
@@ -82,7 +86,9 @@ def test_a_batch_that_the_worker_keeps_is_not_changed_by_it():
             self.last = default_collate(samples)
             return self.last
 
-    assert levels(list(spawnloader.DataLoader(Calls(image, 12), 2, num_workers=1, collate_fn=MixesWithTheLast()))) == list(range(12))
+    assert levels(
+        list(spawnloader.DataLoader(Calls(image, 12), 2, num_workers=1, collate_fn=MixesWithTheLast()))
+    ) == list(range(12))
 
 
 def test_leaves_are_ordinary_base_tensors():
@@ -152,7 +158,10 @@ def test_unusual_tensors_are_collated(name):
 
 def test_the_negative_bit_and_quantization_survive():
     negative, quantized = in_worker(
-        lambda: (torch.tensor([1 + 2j]).conj().imag, torch.quantize_per_tensor(torch.tensor([1.5]), 0.5, 3, torch.quint8))
+        lambda: (
+            torch.tensor([1 + 2j]).conj().imag,
+            torch.quantize_per_tensor(torch.tensor([1.5]), 0.5, 3, torch.quint8),
+        )
     )
     assert (negative.item(), quantized.dequantize().item()) == (-2, 1.5)
 
@@ -177,7 +186,9 @@ def test_a_column_does_not_bring_its_matrix():
 
 def test_max_shared_bytes_limits_what_is_in_flight():
     dataset = Calls(lambda i: torch.full((250_000,), float(i)), 40)
-    for index, batch in enumerate(spawnloader.DataLoader(dataset, 1, num_workers=2, prefetch_factor=8, max_shared_bytes=2e6)):
+    for index, batch in enumerate(
+        spawnloader.DataLoader(dataset, 1, num_workers=2, prefetch_factor=8, max_shared_bytes=2e6)
+    ):
         time.sleep(0.005)
         assert levels([batch]) == [index]
         assert _runtime.pool().view()[2] <= 4_100_000  # Besides the limit: our batch, and the oldest task's.

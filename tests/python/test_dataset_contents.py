@@ -22,13 +22,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from calls import Calls
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_same, in_worker, loader_of
 
 import spawnloader
+from calls import Calls
 from spawnloader import SharedList, WorkerDied, _native
+from support import assert_same, in_worker, loader_of
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -47,7 +47,13 @@ def test_things_of_one_process_are_made_anew():
     def use():
         with held, things[0], things[1]:
             things[3].put(1)
-        return local.value, executor.submit(abs, -2).result(), reference().name, proxy.name, marker is dataclasses.MISSING
+        return (
+            local.value,
+            executor.submit(abs, -2).result(),
+            reference().name,
+            proxy.name,
+            marker is dataclasses.MISSING,
+        )
 
     assert in_worker(use) == (3, 2, "target", "target", True)
 
@@ -189,7 +195,15 @@ def test_arrays_keep_aliasing_and_strides_and_a_workers_writes_are_its_own(rows)
     def sample(_index):
         before = tensor[0, 1].item(), array[-1, 0]
         tensor[0, 1] = array[-1, 0] = -1
-        return before, views[0][0, 0].item(), views[1][0, 0], views[0].stride(), views[1].strides, views[2].strides, frozen.flags.writeable
+        return (
+            before,
+            views[0][0, 0].item(),
+            views[1][0, 0],
+            views[0].stride(),
+            views[1].strides,
+            views[2].strides,
+            frozen.flags.writeable,
+        )
 
     loader = loader_of(sample, 2)
     for change in (0, 0, 5):
@@ -249,7 +263,13 @@ def test_memory_maps_are_opened_again(mode):
 
 def test_models_and_odd_tensors():
     model = torch.nn.Linear(2, 1)
-    held = [model.weight * 2, torch.eye(2).to_sparse(), torch.ones(0), torch.ones(3).bfloat16(), torch.tensor([1j]).conj()]
+    held = [
+        model.weight * 2,
+        torch.eye(2).to_sparse(),
+        torch.ones(0),
+        torch.ones(3).bfloat16(),
+        torch.tensor([1j]).conj(),
+    ]
     inputs = torch.ones(2)
     with torch.no_grad():
         outputs, copies = in_worker(lambda: (model(inputs), [each.detach() for each in held]))

@@ -6,11 +6,11 @@ import traceback
 
 import pytest
 import torch
-from calls import Calls
-from support import eventually, in_worker, loader_of
 
 import spawnloader
+from calls import Calls
 from spawnloader import _patience
+from support import eventually, in_worker, loader_of
 
 
 def raised(error_maker):

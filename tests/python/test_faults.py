@@ -12,12 +12,12 @@ import time
 
 import psutil
 import pytest
-from calls import Calls, pid
-from faults import Faulty
-from support import eventually, host_pids, host_states, loader_of
 
 import spawnloader
+from calls import Calls, pid
+from faults import Faulty
 from spawnloader import WorkerDied, _launch, _native, _patience, _runtime
+from support import eventually, host_pids, host_states, loader_of
 
 pytestmark = pytest.mark.usefixtures("light_hosts")
 WINDOWS = sys.platform == "win32"
@@ -57,7 +57,9 @@ def handles():
     import ctypes
 
     flags = ctypes.c_ulong()
-    return sum(ctypes.windll.kernel32.GetHandleInformation(value, ctypes.byref(flags)) != 0 for value in range(4, 2048, 4))
+    return sum(
+        ctypes.windll.kernel32.GetHandleInformation(value, ctypes.byref(flags)) != 0 for value in range(4, 2048, 4)
+    )
 
 
 def kill_when_asleep(folder):
@@ -258,7 +260,9 @@ def test_with_no_memory_the_error_gives_sizes_and_what_to_change(skip):
     table = numpy.arange(1_000_000)
     _native.inject_memory_failures(skip, 10**6)
     try:
-        with pytest.raises((MemoryError, WorkerDied), match=r"(?s)\d+ bytes.*commit charge.*commit limit.*(Lower|Keep)"):
+        with pytest.raises(
+            (MemoryError, WorkerDied), match=r"(?s)\d+ bytes.*commit charge.*commit limit.*(Lower|Keep)"
+        ):
             list(loader_of(lambda index: big(table[index]), 4, 1))
     finally:
         _native.inject_memory_failures(0, 0)

@@ -9,13 +9,13 @@ import threading
 
 import pytest
 import torch
-from calls import Calls, pid, same
-from support import HAS_FORK, eventually, host_pids, host_states, in_worker, loader_of
 from torch.utils import data
 from torch.utils.data import dataloader
 
 import spawnloader
+from calls import Calls, pid, same
 from spawnloader import _launch, _runtime
+from support import HAS_FORK, eventually, host_pids, host_states, in_worker, loader_of
 
 
 def served_by_hosts(loader):
@@ -28,7 +28,12 @@ def test_no_workers_means_this_process():
 
 @pytest.mark.parametrize(
     ("options", "error"),
-    [({"max_shared_bytes": 0}, ValueError), ({"max_shared_bytes": "1G"}, TypeError), ({"reuse_workers": "no"}, TypeError), ({"colour": 1}, TypeError)],
+    [
+        ({"max_shared_bytes": 0}, ValueError),
+        ({"max_shared_bytes": "1G"}, TypeError),
+        ({"reuse_workers": "no"}, TypeError),
+        ({"colour": 1}, TypeError),
+    ],
     ids=str,
 )
 def test_our_own_arguments_are_checked_by_name(options, error):
@@ -118,7 +123,9 @@ def test_hosts_start_with_the_loader_and_stay_warm_across_epochs_and_loaders(lig
     loader = loader_of(pid)
     eventually(lambda: host_states() == ["idle", "idle"])
     assert set(loader) == set(loader) == set(loader_of(pid)) == host_pids()
-    assert {program for _, _, program in _runtime.pool().view()[0]} == {str(_launch.HOST_PROGRAM)} or not _launch._python_library()
+    assert {program for _, _, program in _runtime.pool().view()[0]} == {
+        str(_launch.HOST_PROGRAM)
+    } or not _launch._python_library()
 
 
 def test_without_reuse_every_iterator_gets_new_hosts(light_hosts):

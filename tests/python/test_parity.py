@@ -3,14 +3,14 @@
 import inspect
 
 import pytest
-import samples
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import HAS_FORK, STOCK_METHOD, assert_same
 from torch.utils import data
 
+import samples
 import spawnloader
+from support import HAS_FORK, STOCK_METHOD, assert_same
 
 
 def stock(dataset, **options):
@@ -41,7 +41,10 @@ def test_three_epochs_equal_stocks_bit_for_bit(persistent):
 
 def test_uneven_streams_equal_stocks_even_after_a_break():
     options = {"batch_size": 2, "num_workers": 2, "persistent_workers": True}
-    loaders = [make(samples.Shards(), generator=torch.Generator().manual_seed(1), **options) for make in (spawnloader.DataLoader, stock)]
+    loaders = [
+        make(samples.Shards(), generator=torch.Generator().manual_seed(1), **options)
+        for make in (spawnloader.DataLoader, stock)
+    ]
     assert_same(*([next(iter(loader)), list(loader), list(loader)] for loader in loaders))
 
 
@@ -77,7 +80,11 @@ def test_any_options_give_stocks_batches(case):
 def test_any_options_and_memory_limit_give_the_batches_of_no_workers(options, limit):
     dataset = data.TensorDataset(torch.arange(22 * 3000).view(22, 3000))
     options.pop("sampler", None)
-    alone = {name: value for name, value in options.items() if name not in ("num_workers", "prefetch_factor", "persistent_workers")}
+    alone = {
+        name: value
+        for name, value in options.items()
+        if name not in ("num_workers", "prefetch_factor", "persistent_workers")
+    }
     ours = epochs(spawnloader.DataLoader, dataset, 1, max_shared_bytes=limit, **options)
     assert_same(ours, epochs(data.DataLoader, dataset, 1, **alone))
 
@@ -92,11 +99,15 @@ LEAVES = st.one_of(
         st.sampled_from(["plain", "permuted", "expanded"]),
     ),
     st.tuples(st.just("array"), st.sampled_from(NUMPY_DTYPES), SHAPES, st.sampled_from(["plain", "permuted"])),
-    st.tuples(st.just("scalar"), st.sampled_from("int huge float bool str bytes np.float32 np.int16 none mixed".split())),  # noqa: SIM905
+    st.tuples(
+        st.just("scalar"), st.sampled_from("int huge float bool str bytes np.float32 np.int16 none mixed".split())
+    ),  # noqa: SIM905
 )
 SPECS = st.recursive(
     LEAVES,
-    lambda parts: st.tuples(st.sampled_from(["list", "tuple", "dict", "ordered", "pair"]), st.lists(parts, min_size=1, max_size=3)),
+    lambda parts: st.tuples(
+        st.sampled_from(["list", "tuple", "dict", "ordered", "pair"]), st.lists(parts, min_size=1, max_size=3)
+    ),
     max_leaves=6,
 )
 
@@ -110,7 +121,12 @@ def outcome(loader):
 
 def test_any_nested_sample_arrives_as_stock_delivers_it():
     told = samples.Told()
-    options = {"batch_sampler": told, "collate_fn": samples.collate_as_told, "num_workers": 1, "persistent_workers": True}
+    options = {
+        "batch_sampler": told,
+        "collate_fn": samples.collate_as_told,
+        "num_workers": 1,
+        "persistent_workers": True,
+    }
     loaders = spawnloader.DataLoader(samples.Built(), **options), stock(samples.Built(), **options)
     delivered = []
 
@@ -165,7 +181,9 @@ def test_bad_arguments_get_stocks_errors(dataset, options):
 
 
 def test_the_signature_starts_as_stocks_does():
-    describe = lambda cls: [(each.name, each.kind, each.default) for each in inspect.signature(cls.__init__).parameters.values()]
+    describe = lambda cls: [
+        (each.name, each.kind, each.default) for each in inspect.signature(cls.__init__).parameters.values()
+    ]
     theirs = describe(data.DataLoader)
     assert describe(spawnloader.DataLoader)[: len(theirs)] == theirs
 

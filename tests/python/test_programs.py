@@ -6,9 +6,9 @@ import sys
 
 import psutil
 import pytest
-from support import ROOT, eventually, run_python, start_python, write
 
 from spawnloader._demo import images
+from support import ROOT, eventually, run_python, start_python, write
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -116,7 +116,9 @@ def test_run_serves_an_unguarded_script_and_its_other_children(folder):
         sys.exit(7)
         """,
     )
-    output, errors = run_python("-m", "spawnloader", "run", script, "--help", "a b", code=7, env={"PYTHONPATH": str(folder)})
+    output, errors = run_python(
+        "-m", "spawnloader", "run", script, "--help", "a b", code=7, env={"PYTHONPATH": str(folder)}
+    )
     assert (output.strip(), errors) == ("['--help', 'a b'] with space", "")
     assert (folder / "starts").read_text() == "x"
 
@@ -136,7 +138,10 @@ print("got", first, load())
 def test_run_takes_modules_commands_and_a_prompt(way):
     write("program.py", PROGRAM)
     prompt = "import spawnloader; spawnloader.install()\n" + PROGRAM
-    arguments = {"-m": ["-m", "spawnloader", "run", "-m", "program"], "-c": ["-I", "-m", "spawnloader", "run", "-c", PROGRAM]}
+    arguments = {
+        "-m": ["-m", "spawnloader", "run", "-m", "program"],
+        "-c": ["-I", "-m", "spawnloader", "run", "-c", PROGRAM],
+    }
     output, _ = run_python(*arguments.get(way, ["-i"]), given=prompt if way == "prompt" else None)
     assert "got [(0, True), (10, True)] [(0, True), (20, True)]" in output
 
@@ -184,7 +189,14 @@ def idx(*shape, extra=0):
 
 @pytest.mark.parametrize(
     ("pictures", "complaint"),
-    [(idx(2, 28, 28), None), (idx(2, 28, 28, extra=-1), "not a whole"), (b"", "not a whole"), (b"\x1f\x8bxx", "damaged"), (idx(3, 28, 28), "one label"), (None, "has no")],
+    [
+        (idx(2, 28, 28), None),
+        (idx(2, 28, 28, extra=-1), "not a whole"),
+        (b"", "not a whole"),
+        (b"\x1f\x8bxx", "damaged"),
+        (idx(3, 28, 28), "one label"),
+        (None, "has no"),
+    ],
     ids=["good", "short", "empty", "gzip", "count", "missing"],
 )
 def test_the_demo_reads_a_folder_or_says_what_is_wrong(pictures, complaint, folder):

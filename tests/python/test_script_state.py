@@ -12,9 +12,9 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from support import in_worker, loader_of, run_as_main, write
 
 from spawnloader import _torch
+from support import in_worker, loader_of, run_as_main, write
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -209,7 +209,13 @@ def test_nothing_that_a_worker_did_reaches_the_next_loader(reuse, light_hosts):
         import late
 
         seen = (settings.describe(), hasattr(settings, "extra"), late.count, os.environ.get("MEDDLED"), os.getcwd())
-        seen += (hasattr(textwrap, "meddled"), len(sys.path), logging.root.level, len(warnings.filters), csv.field_size_limit())
+        seen += (
+            hasattr(textwrap, "meddled"),
+            len(sys.path),
+            logging.root.level,
+            len(warnings.filters),
+            csv.field_size_limit(),
+        )
         settings.extra, settings.ROOT, settings.Audio.rate, textwrap.meddled = 1, "meddled", 1, True
         settings.OPTIONS["gain"] += 1
         late.count += 1
@@ -265,7 +271,10 @@ def test_a_module_loaded_from_a_path(registered):
 def test_a_package_with_relative_imports_and_data():
     write("shop/__init__.py", "from .prices import price")
     write("shop/tax.txt", "3")
-    write("shop/prices.py", "from importlib import resources\nfrom . import stock\ndef price():\n    return stock.base + int((resources.files('shop') / 'tax.txt').read_text())")
+    write(
+        "shop/prices.py",
+        "from importlib import resources\nfrom . import stock\ndef price():\n    return stock.base + int((resources.files('shop') / 'tax.txt').read_text())",
+    )
     write("shop/stock.py", "base = 1")
     importlib.invalidate_caches()
     shop = importlib.import_module("shop")
@@ -274,7 +283,9 @@ def test_a_package_with_relative_imports_and_data():
 
 
 def test_a_module_that_trains_while_it_is_imported_is_not_run_again():
-    module = load("trains", "from support import in_worker\nSIZE = 3\ndef size():\n    return SIZE\nresult = in_worker(size)")
+    module = load(
+        "trains", "from support import in_worker\nSIZE = 3\ndef size():\n    return SIZE\nresult = in_worker(size)"
+    )
     assert module.result == 3
 
 
@@ -335,14 +346,26 @@ def test_directory_environment_and_paths_are_those_at_iter(folder, monkeypatch, 
 
 def modes():
     autocast = torch.is_autocast_enabled("cpu")
-    return torch.is_grad_enabled(), torch.is_inference_mode_enabled(), autocast, torch.get_default_dtype(), np.geterr()["divide"], decimal.getcontext().prec
+    return (
+        torch.is_grad_enabled(),
+        torch.is_inference_mode_enabled(),
+        autocast,
+        torch.get_default_dtype(),
+        np.geterr()["divide"],
+        decimal.getcontext().prec,
+    )
 
 
 def test_native_modes_travel():
     usual = modes()
     torch.set_default_dtype(torch.float64)
     try:
-        with torch.inference_mode(), torch.autocast("cpu"), np.errstate(divide="raise"), decimal.localcontext(decimal.Context(prec=5)):
+        with (
+            torch.inference_mode(),
+            torch.autocast("cpu"),
+            np.errstate(divide="raise"),
+            decimal.localcontext(decimal.Context(prec=5)),
+        ):
             assert in_worker(modes) == modes() == (False, True, True, torch.float64, "raise", 5)
     finally:
         torch.set_default_dtype(torch.float32)
@@ -371,7 +394,9 @@ def test_all_hosts_hash_alike():
 
 
 def test_output_comes_before_its_batch(capsys):
-    for index in loader_of(lambda index: print("out", index, end="") or print("é", file=sys.stderr) or index, 3, 1, prefetch_factor=1):
+    for index in loader_of(
+        lambda index: print("out", index, end="") or print("é", file=sys.stderr) or index, 3, 1, prefetch_factor=1
+    ):
         print(f"<{index}>", end="")
     out, err = capsys.readouterr()
     assert all(out.index(f"out {index}") < out.index(f"<{index}>") for index in range(3))
@@ -428,6 +453,7 @@ def test_a_host_is_retired_when_a_thread_or_child_survives(light_hosts):
     import time
 
     import psutil
+
     from support import eventually
 
     def start_thread():

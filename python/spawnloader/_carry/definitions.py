@@ -84,7 +84,7 @@ class Definitions:
         if is_a(value, type | FunctionType | CACHED_FUNCTION):
             if self.goes_by_name(value):
                 self.reach(value.__module__)
-                return NotImplemented
+                return _known.reduce_by_name(value)
             if is_a(value, type):
                 return self._reduce_class(value)
             return self._reduce_function(value) if is_a(value, FunctionType) else _reduce_cached(value)
@@ -130,7 +130,12 @@ class Definitions:
         if type(value) is FunctionType:
             # The decorator may also have returned the function itself, and only marked it.
             code = value.__code__
-            return not self.catalogue.is_users(value) or code in self.catalogue.captured(module).definitions and code.co_name == value.__name__ and not code.co_freevars and all(map(is_constant, value.__defaults__ or ()))
+            return not self.catalogue.is_users(value) or (
+                code in self.catalogue.captured(module).definitions
+                and code.co_name == value.__name__
+                and not code.co_freevars
+                and all(map(is_constant, value.__defaults__ or ()))
+            )
         return not (self.catalogue.is_users(type(value)) or is_constant(value))
 
     def _once(self, key: Any, keep: Any, make: Callable[[], Call]) -> Call:

@@ -167,6 +167,8 @@ class Live:
         if name == "Connection" and stat.S_ISSOCK(os.fstat(value.fileno()).st_mode):
             return self._by_side_table
         if hasattr(value, "_make_methods") and hasattr(value, "_semlock"):
-            unnamed = value in _early.semaphore_files or value._semlock.name is None or getattr(value, "_is_fork_ctx", False)
+            unnamed = (
+                value in _early.semaphore_files or value._semlock.name is None or getattr(value, "_is_fork_ctx", False)
+            )
             return _reduce_unnamed_lock if unnamed else None
         return registered

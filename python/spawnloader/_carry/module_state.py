@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from spawnloader._carry.definitions import Definitions, found_by_name, is_constant, is_dunder, is_a
+from spawnloader._carry.definitions import Definitions, found_by_name, is_a, is_constant, is_dunder
 
 _MADE_WITH_THE_CLASS = ("_abc_impl", "_fields", "_field_defaults", "_is_protocol", "_is_runtime_protocol")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from spawnloader._carry import facts, module_state, patches, rebuild, script, setting, sources, undo
 from spawnloader._carry.blame import Fault, Walker
-from spawnloader._carry.definitions import Call, Definitions, is_constant, is_a
+from spawnloader._carry.definitions import Call, Definitions, is_a, is_constant
 from spawnloader._carry.missing import Missing
 from spawnloader._carry.reducer import Reducer
 from spawnloader._carry.sources import Kind

@@ -11,7 +11,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from spawnloader._carry import facts, rebuild, sources, undo
-from spawnloader._carry.definitions import Definitions, found_by_name, is_constant, is_dunder, is_a
+from spawnloader._carry.definitions import Definitions, found_by_name, is_a, is_constant, is_dunder
 from spawnloader._carry.sources import Kind
 from spawnloader._imports import when_imported
 
@@ -74,9 +74,7 @@ def lookup(owner: Any, name: str) -> Any:
     for place in places:
         try:
             namespace = (
-                object.__getattribute__(place, "__dict__")
-                if place is owner and not is_a(place, type)
-                else vars(place)
+                object.__getattribute__(place, "__dict__") if place is owner and not is_a(place, type) else vars(place)
             )
         except AttributeError:
             continue

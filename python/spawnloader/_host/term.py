@@ -1,6 +1,8 @@
 """One term of service after another: what the worker loop calls."""
 
+import contextlib
 import gc
+import io
 import multiprocessing
 import multiprocessing.util
 import os
@@ -20,6 +22,8 @@ from spawnloader._imports import when_imported
 from spawnloader._job import Assignment, Job
 from spawnloader._results import ResultPickler
 from spawnloader._runtime import BATCH, ERROR, EXHAUSTED, SKIPPED
+
+_BUFFERED_FILES = frozenset([io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom])
 
 
 class _Progress:
@@ -70,7 +74,9 @@ class Handler:
         try:
             self._job, label = unpack(assignment, self._modules)
         except Exception as error:
-            self._failure = _with_note(error, "A worker failed to load the dataset.", *self._modules.skipped_statements())
+            self._failure = _with_note(
+                error, "A worker failed to load the dataset.", *self._modules.skipped_statements()
+            )
             return
         self._read_only = label.manifest.read_only
         self._fitness.note_threads()
@@ -142,7 +148,9 @@ class Handler:
         except _native.Dismissed:
             session.answer(SKIPPED, b"")
         except Exception as error:
-            if isinstance(error, RecursionError) and "collate.py" in "".join(traceback.format_tb(error.__traceback__, -3)):
+            if isinstance(error, RecursionError) and "collate.py" in "".join(
+                traceback.format_tb(error.__traceback__, -3)
+            ):
                 _with_note(error, "A sample contains itself, or is nested too deeply to be collated.")
             elif self._read_only and isinstance(error, ValueError) and "read-only" in str(error):
                 _with_note(error, READ_ONLY_HINT)
@@ -173,6 +181,7 @@ class Handler:
         _runtime.close()
         if (torch := sys.modules.get("spawnloader._torch")) is not None:
             torch.clear_worker_info()
+        _flush_files()
         gc.collect()  # Before the namespaces go, since a __del__ may use them.
         undo.everything()
         self._modules.restore()
@@ -185,6 +194,14 @@ class Handler:
 
     def reset(self) -> bool:
         return self._fitness.is_fit()
+
+
+def _flush_files() -> None:
+    """The collector may close a file in a cycle before the buffer in front of it, and what that held would be lost."""
+    for each in gc.get_objects():
+        if type(each) in _BUFFERED_FILES:
+            with contextlib.suppress(OSError, ValueError):
+                each.flush()
 
 
 def _with_note(error: BaseException, *notes: str) -> BaseException:

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from spawnloader._carry import facts, rebuild, sources, undo
-from spawnloader._carry.definitions import CACHED_FUNCTION, is_dunder, is_a
+from spawnloader._carry.definitions import CACHED_FUNCTION, is_a, is_dunder
 from spawnloader._carry.parcel import Label
 from spawnloader._carry.sources import Source
 from spawnloader._host import relay, rerun
