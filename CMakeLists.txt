@@ -9,8 +9,13 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Settings)
 include(Dependencies)
 
+file(GLOB SPAWNLOADER_DATASET_HEADERS workers/include/spawnloader/*.h*)
+
 add_subdirectory(shm)
 add_subdirectory(workers)
+add_subdirectory(cuda_ipc)
+add_subdirectory(loader)
+include(Install)
 if(SPAWNLOADER_PYTHON)
   add_subdirectory(python)
 endif()

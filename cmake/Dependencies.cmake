@@ -27,8 +27,13 @@ require_headers(BoostInterprocess .
   URL_HASH SHA256=1bed88e40401b2cb7a1f76d4bab499e352fa4d0c5f31c0dbae64e24d34d7513b)
 require_headers(ConcurrentQueue . GIT_REPOSITORY https://github.com/cameron314/concurrentqueue GIT_TAG v1.0.4)
 
+require_headers(DLPack include GIT_REPOSITORY https://github.com/dmlc/dlpack GIT_TAG v0.8)
+require_headers(CudaDriver nvidia/cuda_runtime/include
+  URL https://files.pythonhosted.org/packages/ea/27/1795d86fe88ef397885f2e580ac37628ed058a92ed2c39dc8eac3adf0619/nvidia_cuda_runtime_cu12-12.4.127-py3-none-manylinux2014_x86_64.whl
+  URL_HASH SHA256=64403288fa2136ee8e467cdc9c9427e0434110899d07c779f25b5c068934faa5
+  DOWNLOAD_NAME cuda_runtime.zip)
+
 if(SPAWNLOADER_PYTHON)
-  require_headers(DLPack include GIT_REPOSITORY https://github.com/dmlc/dlpack GIT_TAG v0.8)
   if(SPAWNLOADER_WINDOWS_PYTHON)
     set(PYBIND11_NOPYTHON ON) # A cross build cannot run that interpreter to ask it anything.
   else()

@@ -6,8 +6,8 @@ add_library(spawnloader_shm STATIC
   src/ring.cpp
   src/segment.cpp
   src/segment_${SPAWNLOADER_OS}.cpp)
-target_include_directories(spawnloader_shm PUBLIC include)
-target_link_libraries(spawnloader_shm PRIVATE BoostInterprocess::headers)
+target_include_directories(spawnloader_shm PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+target_link_libraries(spawnloader_shm PRIVATE $<BUILD_INTERFACE:BoostInterprocess::headers>)
 target_compile_definitions(spawnloader_shm PRIVATE BOOST_ALL_NO_LIB)
 if(WIN32)
   target_compile_definitions(spawnloader_shm PRIVATE BOOST_USE_WINDOWS_H)

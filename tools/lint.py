@@ -10,12 +10,12 @@ from tools import debian, toolbox
 from tools.shell import DEV, ROOT, Command, files
 from tools.targets import Native, Target, Wine, build_folder
 
-_CPP_FOLDERS = ("shm", "workers", "python/bindings", "tests", "bench", "tools")
+_CPP_FOLDERS = ("shm", "workers", "cuda_ipc", "loader", "python/bindings", "tests", "bench", "examples", "tools")
 _MINGW = Path("/usr/lib/gcc/x86_64-w64-mingw32")
 
 
 def _cpp_files() -> list[Path]:
-    return [path for path in files(*_CPP_FOLDERS) if path.suffix in (".c", ".cpp", ".hpp")]
+    return [path for path in files(*_CPP_FOLDERS) if path.suffix in (".c", ".h", ".cpp", ".hpp")]
 
 
 def _all_pass(*commands: Command) -> bool:

@@ -12,7 +12,7 @@ from tools.shell import DEV, ROOT, WINDOWS, Command, files, fingerprint, once, q
 
 _REQUIREMENTS = ROOT / "tools" / "requirements.txt"
 _FRAMEWORKS = ROOT / "tools" / "framework-requirements.txt"
-_NATIVE_SOURCES = ("CMakeLists.txt", "CMakePresets.json", "cmake", "shm", "workers", "python/CMakeLists.txt")
+_NATIVE_SOURCES = ("CMakeLists.txt", "CMakePresets.json", "cmake", "shm", "workers", "cuda_ipc", "python/CMakeLists.txt")
 
 
 def build_folder(preset: str) -> Path:
@@ -22,6 +22,7 @@ def build_folder(preset: str) -> Path:
 def cmake(preset: str, definitions: dict[str, str | Path], *targets: str) -> None:
     env = with_path(toolbox.BIN)
     program = toolbox.BIN / "cmake"
+    definitions = toolbox.cmake_definitions() | definitions
     quietly([program, "--preset", preset, *(f"-D{key}={value}" for key, value in definitions.items())], env=env)
     quietly([program, "--build", "--preset", preset, "--parallel", str(os.cpu_count()), "--target", *targets], env=env)
 
@@ -64,7 +65,7 @@ class Target(ABC):
         once(f"the frameworks for {self.name}", text, lambda: self.add(_REQUIREMENTS, _FRAMEWORKS))
 
     def build(self, *targets: str, **definitions: str | Path) -> None:
-        cmake(self.preset, {"pybind11_DIR": toolbox.pybind11_dir(), **self._definitions(), **definitions}, *targets)
+        cmake(self.preset, self._definitions() | definitions, *targets)
 
     def program(self, name: str) -> Path:
         return build_folder(self.preset) / "bin" / (name + self.suffix)

@@ -24,5 +24,10 @@ def uv_install(*arguments: str | Path) -> None:
     quietly([BIN / "uv", "pip", "install", *arguments])
 
 
-def pybind11_dir() -> Path:
-    return next(FOLDER.glob("[Ll]ib/**/site-packages/pybind11/share/cmake/pybind11"))
+def cmake_definitions() -> dict[str, str | Path]:
+    """Where CMake finds the dependencies that come from PyPI."""
+    packages = FOLDER / "Lib/site-packages" if WINDOWS else next(FOLDER.glob("lib/python*/site-packages"))
+    return {
+        "pybind11_DIR": packages / "pybind11/share/cmake/pybind11",
+        "CudaDriver_INCLUDE_DIR": packages / "nvidia/cuda_runtime/include",
+    }

@@ -1,6 +1,7 @@
 """Runs Windows programs under Wine, in a prefix of the project's own."""
 
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -24,8 +25,9 @@ def environment() -> dict[str, str]:
         **os.environ,
         "WINEPREFIX": str(PREFIX),
         "WINEPATH": f"{windows_path(PYTHON)};{windows_path(PYTHON / 'Library' / 'bin')}",
-        # NumPy needs Microsoft's UCRT; a crash must not wait for a debugger, nor the first boot for Mono.
-        "WINEDLLOVERRIDES": "ucrtbase=n,b;winedbg.exe=d;mscoree=d;mshtml=d",
+        # NumPy needs Microsoft's UCRT, and with Wine's C++ runtime any exception in torch corrupts the heap.
+        # A crash must not wait for a debugger, nor the first boot for Mono.
+        "WINEDLLOVERRIDES": "ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b;winedbg.exe=d;mscoree=d;mshtml=d",
     }
 
 
@@ -38,11 +40,15 @@ def prepare() -> None:
         PREFIX.mkdir(parents=True, exist_ok=True)
         _start_server()
         _detached([_WINE, "winecfg", "-v", "win10"])
-        library = PREFIX / "drive_c/windows/system32/bcryptprimitives.dll"
+        system = PREFIX / "drive_c/windows/system32"
+        # Where Windows has it. Wine's own DLLs load it from there into a host, before Python's folder is searched.
+        (system / "ucrtbase.dll").unlink()
+        shutil.copy(PYTHON / "ucrtbase.dll", system)
+        library = system / "bcryptprimitives.dll"
         if not library.exists():
             quietly(["x86_64-w64-mingw32-gcc-posix", "-shared", "-o", library, ROOT / "tools/process_prng.c"])
 
-    once("the Wine prefix", "", create)
+    once("the Wine prefix", Path(__file__).read_text(), create)
     _start_server()
 
 

@@ -9,8 +9,12 @@ add_library(spawnloader_workers STATIC
   src/host_pool.cpp
   src/layout.cpp
   src/ledger.cpp
+  src/library.cpp
+  src/library_${SPAWNLOADER_OS}.cpp
   src/lifeline_${SPAWNLOADER_OS}.cpp
   src/memory.cpp
+  src/native_dataset.cpp
+  src/native_host.cpp
   src/packer.cpp
   src/process_${SPAWNLOADER_OS}.cpp
   src/protocol.cpp
@@ -19,19 +23,24 @@ add_library(spawnloader_workers STATIC
   src/roster.cpp
   src/scheduler.cpp
   src/serve.cpp
+  src/stack.cpp
+  src/status.cpp
   src/system_${SPAWNLOADER_OS}.cpp
+  src/tally.cpp
   src/team.cpp
+  src/team_staff.cpp
   src/watch.cpp
   src/workspace.cpp)
 if(WIN32)
   target_sources(spawnloader_workers PRIVATE src/command_line_windows.cpp)
 endif()
-target_include_directories(spawnloader_workers PUBLIC include)
-target_link_libraries(spawnloader_workers PUBLIC spawnloader_shm Threads::Threads PRIVATE ConcurrentQueue::headers)
+target_include_directories(spawnloader_workers PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+target_link_libraries(spawnloader_workers PUBLIC spawnloader_shm Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE $<BUILD_INTERFACE:ConcurrentQueue::headers>)
 spawnloader_settings(spawnloader_workers)
 
-add_executable(spawnloader-host host/main_${SPAWNLOADER_OS}.cpp)
-target_link_libraries(spawnloader-host PRIVATE spawnloader_workers ${CMAKE_DL_LIBS})
+add_executable(spawnloader-host host/main_${SPAWNLOADER_OS}.cpp host/modes.cpp)
+target_link_libraries(spawnloader-host PRIVATE spawnloader_workers)
 spawnloader_settings(spawnloader-host)
 # Python's recursion limit assumes a stack as large as python.exe's.
 if(MSVC)
@@ -45,3 +54,11 @@ else()
   # A libstdc++ loaded this early would take the place of the newer one that a conda environment brings.
   target_link_options(spawnloader-host PRIVATE -static-libstdc++ -static-libgcc)
 endif()
+
+# All that a dataset's library needs.
+add_library(spawnloader_dataset INTERFACE)
+add_library(spawnloader::dataset ALIAS spawnloader_dataset)
+set_target_properties(spawnloader_dataset PROPERTIES EXPORT_NAME dataset)
+target_compile_features(spawnloader_dataset INTERFACE cxx_std_20)
+target_include_directories(spawnloader_dataset INTERFACE
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")

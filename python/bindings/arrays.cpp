@@ -1,5 +1,7 @@
 #include <dlpack/dlpack.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "bindings.hpp"
@@ -12,6 +14,50 @@ using workers::Array;
 // Never released: a static's destructor would run after Python has gone.
 py::handle torch_to_dlpack;
 py::handle torch_from_dlpack;
+py::handle torch_tensor_type;
+
+// The start of DLPack 1's table of C functions, which newer torch offers. It is ten times as quick as a capsule.
+struct Exchange {
+  std::uint32_t major;
+  std::uint32_t minor;
+  const void* older;
+  std::array<const void*, 3> others;
+  int (*view)(void* tensor, DLTensor* out);
+};
+const Exchange* torch_exchange = nullptr;
+
+bool is_dense(const DLTensor& view) {
+  std::int64_t step = 1;
+  for (int axis = view.ndim; view.strides != nullptr && axis-- > 0; step *= view.shape[axis]) {
+    if (view.shape[axis] != 1 && view.strides[axis] != step) return false;
+  }
+  return true;
+}
+
+bool add_row(Rows& rows, const DLTensor& view) {
+  const auto kind = static_cast<workers::Kind>(view.dtype.code);
+  const std::span shape(view.shape, static_cast<std::size_t>(view.ndim));
+  const bool plain = view.device.device_type == kDLCPU && view.data != nullptr && view.dtype.lanes == 1 &&
+                     kind < workers::Kind::count && kind != workers::Kind::complex && is_dense(view);
+  if (!plain) return false;
+  if (rows.data.empty()) rows.format = workers::Format::contiguous(kind, view.dtype.bits / 8U, {shape.begin(), shape.end()});
+  rows.data.push_back(static_cast<const std::byte*>(view.data) + view.byte_offset);
+  return kind == rows.format.kind && view.dtype.bits == rows.format.item_size * 8 && std::ranges::equal(shape, rows.format.shape);
+}
+
+bool add_row(Rows& rows, PyObject* tensor) {
+  static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
+  static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
+  // DLPack tells of neither.
+  if (!py::type::handle_of(tensor).is(torch_tensor_type) || checked(PyObject_GetAttr(tensor, requires_grad)).ptr() != Py_False ||
+      checked(PyObject_CallMethodNoArgs(tensor, is_neg)).ptr() != Py_False) {
+    return false;
+  }
+  if (DLTensor view{}; torch_exchange != nullptr) return torch_exchange->view(tensor, &view) == 0 && add_row(rows, view);
+  const auto capsule = py::reinterpret_steal<py::object>(PyObject_CallOneArg(torch_to_dlpack.ptr(), tensor));
+  const void* const managed = capsule ? PyCapsule_GetPointer(capsule.ptr(), "dltensor") : nullptr;
+  return managed != nullptr && add_row(rows, static_cast<const DLManagedTensor*>(managed)->dl_tensor);
+}
 
 struct Export {
   DLManagedTensor managed;
@@ -31,7 +77,27 @@ std::shared_ptr<std::byte> held_by(py::object owner, void* data) {
 
 }  // namespace
 
-void use_dlpack(py::handle to_dlpack, py::handle from_dlpack) {
+py::object text(std::string_view utf8) { return checked(PyUnicode_DecodeUTF8(utf8.data(), std::ssize(utf8), "replace")); }
+
+std::optional<Rows> tensor_rows(py::handle samples) {
+  const py::tuple all = checked(PySequence_Tuple(samples.ptr()));
+  Rows rows;
+  rows.data.reserve(all.size());
+  for (const py::handle sample : all) {
+    if (add_row(rows, sample.ptr())) continue;
+    PyErr_Clear();  // torch.stack will say what is wrong.
+    return std::nullopt;
+  }
+  return rows;
+}
+
+void use_dlpack(py::handle tensor_type, py::handle to_dlpack, py::handle from_dlpack) {
+  const py::object table = py::getattr(tensor_type, "__dlpack_c_exchange_api__", py::none());
+  if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") != 0) {
+    const auto* offered = static_cast<const Exchange*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
+    if (offered->major == 1 && offered->view != nullptr) torch_exchange = offered;
+  }
+  torch_tensor_type = tensor_type.inc_ref();
   torch_to_dlpack = to_dlpack.inc_ref();
   torch_from_dlpack = from_dlpack.inc_ref();
 }

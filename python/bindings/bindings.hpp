@@ -3,7 +3,9 @@
 #include <pybind11/pybind11.h>
 
 #include <chrono>
+#include <optional>
 #include <thread>
+#include <vector>
 
 #include "spawnloader/workers/layout.hpp"
 
@@ -11,15 +13,30 @@ namespace spawnloader::python {
 
 namespace py = pybind11;
 
+/// Python only passes it on.
+struct HeldSegment {
+  std::shared_ptr<const shm::Segment> segment;
+};
+
+void bind_cuda(py::module_& module);
 void bind_memory(py::module_& module);
+void bind_native(py::module_& module);
 void bind_trainer(py::module_& module);
 void bind_worker(py::module_& module);
 
 /// Tensors cross by DLPack, through the two torch functions that this is given.
-void use_dlpack(py::handle to_dlpack, py::handle from_dlpack);
+void use_dlpack(py::handle tensor_type, py::handle to_dlpack, py::handle from_dlpack);
 py::object to_tensor(workers::Array array);
 /// The array keeps the tensor's memory alive. Drop it only with the GIL.
 workers::Array from_tensor(py::handle tensor);
+/// Samples that can be stacked by copying their bytes. They are valid while the Python objects are left alone.
+struct Rows {
+  workers::Format format;
+  std::vector<const std::byte*> data;
+};
+/// Nothing unless all are plain, contiguous CPU tensors of one dtype and shape.
+std::optional<Rows> tensor_rows(py::handle samples);
+
 /// A memoryview of an opaque leaf.
 py::object to_buffer(workers::Array array);
 /// Contiguous bytes as an opaque leaf. Drop it only with the GIL.
@@ -29,6 +46,8 @@ workers::Array from_buffer(py::handle object);
 py::object encode_indices(py::handle indices);
 /// Returns any other payload as bytes.
 py::object decode_indices(std::string_view payload);
+
+py::object text(std::string_view utf8);
 
 inline py::object checked(PyObject* result) {
   if (result == nullptr) throw py::error_already_set();

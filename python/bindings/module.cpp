@@ -11,8 +11,7 @@ void translate(std::exception_ptr thrown) {
     std::rethrow_exception(thrown);
   } catch (const std::system_error& error) {
     // Windows words its errors in the system's code page.
-    const std::string_view text = error.what();
-    const auto message = spawnloader::python::checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+    const auto message = spawnloader::python::text(error.what());
     PyErr_SetObject(spawnloader::shm::is_exhaustion(error) ? PyExc_MemoryError : PyExc_OSError, message.ptr());
   }
 }
@@ -28,4 +27,6 @@ PYBIND11_MODULE(_native, module) {
   bind_memory(module);
   bind_trainer(module);
   bind_worker(module);
+  bind_native(module);
+  bind_cuda(module);
 }

@@ -1,6 +1,7 @@
 #include <pybind11/stl.h>
 
 #include <array>
+#include <bit>
 
 #include "bindings.hpp"
 #include "spawnloader/workers/crew.hpp"
@@ -44,10 +45,6 @@ Clock::time_point after(double seconds) {
   return Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
 }
 
-py::object text(const std::string& bytes) {
-  return checked(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
-}
-
 py::tuple convert(const Activity& activity) {
   constexpr std::array stages{"starting",  "loading", "initialising", "waiting",  "sample",
                               "collating", "sending", "leasing",      "finishing"};
@@ -63,18 +60,31 @@ py::tuple convert(const Activity& activity) {
 }
 
 py::object convert(Delivery delivery) {
-  if (delivery.outcome == Outcome::exhausted) return py::make_tuple(delivery.worker, py::none(), py::none());
+  if (delivery.outcome == Outcome::exhausted) return py::make_tuple(delivery.worker, py::none(), py::none(), delivery.task);
   Unpacked unpacked = unpack(delivery.payload, std::move(delivery.blocks));
   const py::list leaves;
   for (Array& leaf : unpacked.leaves) {
     const auto object = leaf.format.kind == Kind::opaque ? to_buffer(std::move(leaf)) : to_tensor(std::move(leaf));
     if (PyList_Append(leaves.ptr(), object.ptr()) != 0) throw py::error_already_set();
   }
-  return py::make_tuple(delivery.worker, py::bytes(unpacked.structure), leaves);
+  return py::make_tuple(delivery.worker, py::bytes(unpacked.structure), leaves, delivery.task);
+}
+
+py::tuple convert(const Tally& tally) {
+  const auto seconds = [](auto time) { return std::chrono::duration<double>(time).count(); };
+  const auto spent = [&](std::uint64_t time) { return seconds(std::chrono::nanoseconds(time)); };
+  py::list workers;
+  for (const auto& [batches, effort] : tally.workers) {
+    workers.append(py::make_tuple(batches, spent(effort.samples), spent(effort.collation), spent(effort.idle)));
+  }
+  py::list slowest;
+  for (const auto& sample : tally.slowest) slowest.append(py::make_tuple(spent(sample.nanoseconds), sample.position, py::bytes(sample.task)));
+  return py::make_tuple(tally.deliveries, seconds(tally.first - tally.began), seconds(tally.last - tally.first),
+                        seconds(tally.waited), workers, slowest);
 }
 
 // The kinds are those of _runtime.py: the outcomes first.
-enum class EventKind : std::uint8_t { note = static_cast<std::uint8_t>(Outcome::count), death, finished, nothing };
+enum class EventKind : std::uint8_t { note = static_cast<std::uint8_t>(Outcome::count), death, finished, nothing, hungry };
 
 py::tuple next(PyCrew& self, double seconds) {
   Crew& crew = *self.crew;
@@ -93,7 +103,10 @@ py::tuple next(PyCrew& self, double seconds) {
     return tagged(outcome, convert(std::move(*delivery)));
   }
   if (const auto* note = std::get_if<Note>(&event)) return tagged(EventKind::note, py::bytes(note->payload));
-  if (const auto* death = std::get_if<Death>(&event)) return tagged(EventKind::death, convert(death->activity));
+  if (const auto* death = std::get_if<Death>(&event)) {
+    return tagged(EventKind::death, py::make_tuple(convert(death->activity), death->replaceable));
+  }
+  if (std::holds_alternative<Hungry>(event)) return tagged(EventKind::hungry, py::none());
   return tagged(std::holds_alternative<Finished>(event) ? EventKind::finished : EventKind::nothing, py::none());
 }
 
@@ -121,6 +134,7 @@ py::tuple view(const Owned<HostPool>& pool) {
 
 void bind_trainer(py::module_& module) {
   using Released = py::call_guard<WithoutGil>;
+  const py::class_<HeldSegment> held(module, "HeldSegment");
   py::class_<Demand>(module, "Demand").def(py::init(&make_demand));
 
   py::class_<Owned<HostPool>>(module, "HostPool")
@@ -131,12 +145,16 @@ void bind_trainer(py::module_& module) {
           "shed", [](Owned<HostPool>& self, double seconds) { return self->shed(after(seconds)); }, Released())
       .def(
           "close", [](Owned<HostPool>& self, double seconds) { self->close(after(seconds)); }, Released())
+      .def("segment_at", [](Owned<HostPool>& self, std::uintptr_t address) {
+        return HeldSegment{self->segment_at(std::bit_cast<const std::byte*>(address))};
+      })
       .def("view", view);
 
   py::class_<PyCrew>(module, "Crew")
       .def(py::init([](Owned<HostPool>& pool, const Demand& demand, Words payloads, std::size_t prefetch, bool in_order,
-                       std::optional<std::size_t> max_shared_bytes) {
-        Crew::Options options{.demand = demand, .schedule = {payloads.size(), prefetch, in_order}};
+                       bool any_worker, std::size_t first_worker, std::optional<std::size_t> max_shared_bytes, bool survives_deaths) {
+        Crew::Options options{.demand = demand, .schedule = {payloads.size(), prefetch, in_order, any_worker, first_worker},
+                              .survives_deaths = survives_deaths};
         if (max_shared_bytes) options.max_shared_bytes = *max_shared_bytes;
         return PyCrew{Owned(std::make_unique<Crew>(*pool, std::move(options), std::move(payloads)))};
       }))
@@ -145,6 +163,9 @@ void bind_trainer(py::module_& module) {
       .def("submit", [](PyCrew& self, std::string payload) { return self.crew->submit(std::move(payload)); })
       .def("next", next)
       .def("restart", [](PyCrew& self, const std::string& payload) { self.crew->restart(payload); })
+      .def("replace", [](PyCrew& self, std::size_t worker, std::string payload) { self.crew->replace(worker, std::move(payload)); })
+      .def("tally", [](PyCrew& self) { return convert(self.crew->tally()); })
+      .def("oldest_unanswered", [](PyCrew& self) { return self.crew->oldest_unanswered(); })
       .def("dismiss", [](PyCrew& self) { self.crew->dismiss(); })
       .def(
           "await_dismissal", [](PyCrew& self, double seconds) { return self.crew->await_dismissal(after(seconds)); },

@@ -61,6 +61,15 @@ class Session final : public Handler {
     return to_tensor(allocate(from_tensor(like).format, count));
   }
 
+  /// None unless their bytes can simply be copied.
+  py::object stack_tensors(py::handle samples) {
+    const auto rows = tensor_rows(samples);
+    if (!rows || rows->data.empty()) return py::none();
+    Array out = allocate(rows->format, std::ssize(rows->data));
+    stack(rows->data, rows->format.bytes(), out.data.get());
+    return to_tensor(std::move(out));
+  }
+
   /// Stacks contiguous arrays that are all like the tensor. None if they differ.
   py::object stack_buffers(py::handle like, const py::sequence& items) {
     std::vector<py::buffer_info> views;
@@ -75,9 +84,10 @@ class Session final : public Handler {
     Array out = allocate(from_tensor(like).format, std::ssize(views));
     const auto size = static_cast<std::size_t>(views.at(0).view()->len);
     if (size * views.size() != out.format.bytes()) return py::none();
-    for (std::size_t row = 0; row < views.size() && size != 0; ++row) {
-      std::memcpy(out.data.get() + row * size, views[row].ptr, size);
-    }
+    std::vector<const std::byte*> rows;
+    rows.reserve(views.size());
+    for (const auto& view : views) rows.push_back(static_cast<const std::byte*>(view.ptr));
+    stack(rows, size, out.data.get());
     return to_tensor(std::move(out));
   }
 
@@ -110,8 +120,7 @@ class Session final : public Handler {
  private:
   void reach(std::size_t position) const {
     if (status().ending.load(std::memory_order_relaxed) != 0) throw Dismissed();
-    status().position.store(position, std::memory_order_relaxed);
-    status().enter(Stage::sample);
+    status().enter_sample(position);
   }
 
   // Another thread, or a forked child, may collate too. Only the serving thread has leases.
@@ -167,14 +176,14 @@ void bind_worker(py::module_& module) {
       .def("note", &Session::note)
       .def("enter",
            [](const Session& self, std::uint8_t stage) {
-             // No position says that the samples are being fetched in one call.
-             if (static_cast<Stage>(stage) == Stage::sample) self.status().position = ~std::uint64_t{0};
              self.status().enter(static_cast<Stage>(stage));
+             if (static_cast<Stage>(stage) == Stage::sample) self.status().position = every_position;
            })
       .def("advance", [](const Session& self) { ++self.status().progress; })
       .def("fetch", &Session::fetch)
       .def("draw", &Session::draw)
       .def("empty_stack", &Session::empty_stack)
+      .def("stack_tensors", &Session::stack_tensors)
       .def("stack_buffers", &Session::stack_buffers)
       .def("stack_numbers", &Session::stack_numbers)
       .def("add_tensor", [](Session& self, py::handle tensor) { self.add(from_tensor(tensor)); })

@@ -8,16 +8,19 @@ from spawnloader._errors import WorkerDied
 
 if TYPE_CHECKING:
     from spawnloader._install import install, uninstall
-    from spawnloader._loader import DataLoader
+    from spawnloader._loader import DataLoader, StatefulDataLoader
+    from spawnloader._native_dataset import NativeDataset
     from spawnloader._runtime import shutdown
     from spawnloader._shared_list import SharedList
 
-__all__ = ["DataLoader", "SharedList", "WorkerDied", "install", "shutdown", "uninstall"]
+__all__ = ["DataLoader", "NativeDataset", "SharedList", "StatefulDataLoader", "WorkerDied", "install", "shutdown", "uninstall"]
 
 # Loaded on first use, so that importing the package does not import torch.
 _HOMES = {
     "DataLoader": "_loader",
+    "NativeDataset": "_native_dataset",
     "SharedList": "_shared_list",
+    "StatefulDataLoader": "_loader",
     "install": "_install",
     "shutdown": "_runtime",
     "uninstall": "_install",
@@ -30,7 +33,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'spawnloader' has no attribute {name!r}")
-        if name == "DataLoader":
+        if _HOMES[name] in ("_loader", "_native_dataset"):
             importlib.import_module("torch")  # First, because a pending install() then needs all of our modules.
         value = globals()[name] = getattr(importlib.import_module(f"spawnloader.{_HOMES[name]}"), name)
         return value

@@ -55,7 +55,7 @@ def overview(activities: list[Activity], decode: Decode) -> str:
     )
 
 
-def death(activity: Activity, decode: Decode, hint: str) -> WorkerDied:
+def death(activity: Activity, decode: Decode, hint: str, restarts: int = 0) -> WorkerDied:
     assert activity.exit
     code, crashed, meaning, stack = activity.exit
     # The opening is stock's, which people search for and tests match.
@@ -63,6 +63,8 @@ def death(activity: Activity, decode: Decode, hint: str) -> WorkerDied:
         f"DataLoader worker (pid(s) {activity.pid}) exited unexpectedly: {meaning}. "
         f"It was worker {activity.worker}, and was {activity.doing(decode)}."
     )
+    if restarts:
+        text += f" Workers had been restarted {restarts} times in this epoch."
     if crashed and hint:
         text += f" {hint}"
     if stack.strip():

@@ -17,7 +17,7 @@ def install(**defaults: Any) -> None:
     """Serves every `torch.utils.data.DataLoader` of this process, including those that frameworks make.
 
     The keywords are those that `spawnloader.DataLoader` adds, and apply to all such loaders. Calling it again replaces
-    them. It does not import torch. Children that `multiprocessing` spawns inherit it.
+    them. Without `device`, it does not import torch. Children that `multiprocessing` spawns inherit it.
     """
     global _defaults
     known = [field.name for field in dataclasses.fields(Options)]
@@ -53,26 +53,37 @@ def _replace(owner: type, name: str, value: Any) -> None:
 def _patch() -> None:
     from torch.utils.data import DataLoader as StockLoader
 
-    from spawnloader import _iterator, _loader, _torch
+    from spawnloader import _hiring, _iterator, _loader, _local, _torch
 
     construct = StockLoader.__init__
     start = _torch.StockIterator.__init__
+    start_local = _torch.StockLocalIterator.__init__
 
     @functools.wraps(construct)
     def construct_and_warm_up(self: Any, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
         if _defaults is not None and not isinstance(self, _loader.DataLoader):
-            _iterator.warm_up(self, _defaults)
+            _hiring.warm_up(self, _defaults)
 
     # The iterator is the place to step in, because fastai constructs one itself.
     @functools.wraps(start)
     def start_ours(self: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        if _defaults is None or type(self) is not _torch.StockIterator or not _iterator.can_serve(loader):
+        if _defaults is None or type(self) is not _torch.StockIterator or not _hiring.can_serve(loader):
             start(self, loader, *args, **kwargs)
             return
         self.__class__ = _iterator.Iterator
         self.__init__(loader, Options.of(loader) if isinstance(loader, _loader.DataLoader) else _defaults)
 
+    @functools.wraps(start_local)
+    def start_ours_locally(self: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        matters = _defaults is not None and (_defaults.device is not None or _defaults.seeding != "worker")
+        if not matters or type(self) is not _torch.StockLocalIterator:
+            start_local(self, loader, *args, **kwargs)
+            return
+        self.__class__ = _local.LocalIterator
+        self.__init__(loader, _defaults)
+
+    _replace(_torch.StockLocalIterator, "__init__", start_ours_locally)
     _replace(StockLoader, "__init__", construct_and_warm_up)
     _replace(StockLoader, "multiprocessing_context", _loader.ANY_CONTEXT)
     _replace(_torch.StockIterator, "__init__", start_ours)

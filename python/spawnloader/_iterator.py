@@ -1,65 +1,45 @@
 """The iterator of a loader with workers."""
 
-import contextlib
-import multiprocessing.context
-import pickle
 import sys
 import warnings
-import weakref
 from typing import Any
 
-import torch
+from torch.utils.data import IterableDataset
 
-from spawnloader import _exceptions, _launch, _results, _runtime, _torch
+from spawnloader import _bookmarks, _hiring, _randomness, _runtime, _torch, _walk
+from spawnloader._ahead import Ahead, Pinning
+from spawnloader._cuda.upload import Upload
 from spawnloader._errors import WorkerDied
 from spawnloader._job import Job, Plan
+from spawnloader._native_dataset import NativeWork, needs_no_python
 from spawnloader._options import Options
+from spawnloader._order import Order
 from spawnloader._proxy import WorkerProxy
+from spawnloader._record import Record
 from spawnloader._runtime import BATCH, ERROR, FINISHED
-from spawnloader._shift import Shift, tag_of
+from spawnloader._shift import Delivery, Schedule, Shift
+from spawnloader._work import PythonWork, Work
 
 # A dropped iterator waits only this long for its workers. That is enough for most to close their files, which a script
 # may delete next.
 _BRIEF_SECONDS = 0.1
 _FOREVER = float("inf")
 
-# For each loader, its iterators, and the snapshots of its arrays that its next iterator may reuse.
-_iterators: "weakref.WeakKeyDictionary[Any, weakref.WeakSet[Iterator]]" = weakref.WeakKeyDictionary()
-_snapshots: "weakref.WeakKeyDictionary[Any, object]" = weakref.WeakKeyDictionary()
 
-
-def can_serve(loader: Any) -> bool:
-    """A custom context may start threads or anything else, and a frozen program has no interpreter to start."""
-    context = loader.multiprocessing_context
-    standard = context is None or type(context).__module__ == multiprocessing.context.__name__
-    return standard and not getattr(sys, "frozen", False)
-
-
-def warm_up(loader: Any, options: Options) -> None:
-    # In a host, loaders are constructed by scripts that run there only for their definitions.
-    if type(loader.num_workers) is int and loader.num_workers > 0 and can_serve(loader) and not _runtime.is_host:
-        with contextlib.suppress(OSError, MemoryError):  # Iterating will try again, and report it.
-            demand = _launch.demand(tag_of(loader.worker_init_fn), options.reuse_workers)
-            _runtime.pool().reserve(demand, loader.num_workers)
-
-
-def close_iterators(loader: Any) -> None:
-    for iterator in list(_iterators.pop(loader, ())):
-        iterator.close(_FOREVER)
-    _snapshots.pop(loader, None)
-    _torch.new_iterator_next_time(loader)
-
-
-class Iterator(_torch.Iterator):
+class Iterator(_torch.Members, _torch.StockIterator):  # type: ignore[misc]
     """Its members that start with an underscore are stock's."""
 
     shift: Shift | None = None
+    ahead: Ahead | None = None
     _shutdown = True
+    _is_finalizing = staticmethod(sys.is_finalizing)  # This module's globals are gone by then.
 
     def __init__(self, loader: Any, options: Options) -> None:
         sys.audit("spawnloader.iterate")
-        super().__init__(loader)
-        self.options = options
+        self.options, self.record = options, Record.of(loader)
+        self.saves = getattr(loader, "_saves_state", False)
+        self.order = self.next_order(loader)
+        self.set_up(loader, self.order.seed if self.order else None)
         self._prefetch_factor = loader.prefetch_factor
         self._in_order = getattr(loader, "in_order", True)
         if self._num_workers <= 0:
@@ -67,42 +47,82 @@ class Iterator(_torch.Iterator):
         if self._prefetch_factor <= 0:
             raise AssertionError("prefetch_factor must be greater than 0 for MultiProcessingDataLoaderIter")
         self._worker_init_fn = self.sharding(loader.worker_init_fn)
-
-        job = Job(self._dataset, self._collate_fn, self._worker_init_fn)
-        plan = Plan(
-            self._num_workers, self._base_seed, self.iterable, self._auto_collation, self._drop_last, self._shared_seed
+        self.window = self._prefetch_factor * self._num_workers
+        self.native = needs_no_python(loader)
+        demand = _hiring.reserve(loader, options)  # Hosts can start while the dataset is pickled.
+        work: Work = (
+            NativeWork(self._dataset, self._auto_collation)
+            if self.native
+            else PythonWork(Job(self._dataset, self._collate_fn, self._worker_init_fn), self._num_workers)
         )
-        self.shift = Shift(job, plan, options, self._prefetch_factor, bool(self._in_order))
-        self.failure: BaseException | None = None
+        self.ahead = self.look_ahead()
+        self.start_sampler(loader, first_iter=True)
+        marks = self.order.marks if self.order else [{} for _ in range(self._num_workers)]
+        schedule = Schedule(self._prefetch_factor, bool(self._in_order), self.order.place().next_worker if self.order else 0)
+        self.shift = Shift(work, demand, self.plan(), options, schedule, marks)
         self._shutdown = False
         self._workers = [WorkerProxy(self.shift, worker) for worker in range(self._num_workers)]
-        with contextlib.suppress(TypeError):  # fastai's stand-in for a loader need not be weakly referable.
-            _iterators.setdefault(loader, weakref.WeakSet()).add(self)
-            _snapshots[loader] = self.shift.parcel and self.shift.parcel.snapshots
-        self._reset(loader, first_iter=True)
+        self.record.iterators.add(self)
+        self.record.snapshots = work.snapshots
+        self.record.stats = self.shift.meter.read
+        self.prefetch()
+
+    def next_order(self, loader: Any) -> Order | None:
+        return self.record.next_order(loader, self.saves) if self.saves or self.options.seeding == "batch" else None
+
+    def look_ahead(self) -> Ahead | None:
+        if self.options.uploads:
+            return Ahead(Upload(self.options.device, _runtime.pool(uploads=True)))
+        return Ahead(Pinning(self._pin_memory_device, self.window)) if self._pin_memory else None
+
+    def plan(self) -> Plan:
+        iterable, seeds_batches = isinstance(self._dataset, IterableDataset), self.options.seeding == "batch"
+        restarts_need_state = self.options.max_restarts > 0 and _bookmarks.is_stateful(self._dataset)
+        return Plan(
+            *(self._num_workers, self._base_seed, iterable, self._auto_collation, self._drop_last, self._shared_seed),
+            seeds_batches=seeds_batches,
+            bookmarks=(self.saves or restarts_need_state) and not self.native,
+            marks_randomness=self.saves and not (iterable or seeds_batches),
+            reseeds=self.order is not None and self._persistent_workers and self.record.epochs > 1,
+        )
+
+    def start_sampler(self, loader: Any, first_iter: bool) -> None:
+        self.handled = -1  # Stays so if what follows is interrupted.
+        self.numbers: dict[int, int] = {}  # For each task in flight, its batch's number.
+        self.restart_sampler(loader, first_iter, self.order.seed if self.order else None)
+
+    def prefetch(self) -> None:
+        assert self.shift
+        for _ in range(self.window):
+            self._try_put_index()
+        self.failure: BaseException | None = None
+        self.handled = self.shift.crew.delivered
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         assert self.shift
-        if not (first_iter or self.shift.is_open):
+        if not self.shift.is_open:
             self.close(0)
             Iterator.__init__(self, loader, self.options)
             return
-        self.handled = -1  # Stays so if the lines below are interrupted.
-        self.restart_sampler(loader, first_iter)
-        if not first_iter:
-            self.shift.crew.restart(pickle.dumps(self._shared_seed))
-        for _ in range(self._prefetch_factor * self._num_workers):
-            self._try_put_index()
-        self.failure = None
-        self.handled = self.shift.crew.delivered
+        self.order = self.next_order(loader)
+        self.start_sampler(loader, first_iter)
+        self.shift.restart(self.plan())
+        if self.ahead is not None:
+            self.ahead.clear()
+        self.prefetch()
 
     def _try_put_index(self) -> None:
-        try:
-            index = self._next_index()
-        except StopIteration:
-            return
         assert self.shift
-        self.shift.submit(index)
+        if self.order is None:
+            try:
+                index = self._next_index()
+            except StopIteration:
+                return
+            self.shift.submit(index)
+        elif step := self.order.next():
+            task = self.shift.submit(step[1], _randomness.derive(self.order.seed, step[0]))
+            if task is not None:
+                self.numbers[task] = step[0]
 
     def __next__(self) -> Any:
         if _torch.is_profiling():
@@ -118,50 +138,71 @@ class Iterator(_torch.Iterator):
             )
         return batch
 
+    def take(self, may_wait: bool) -> Delivery | None:
+        assert self.shift
+        return self.shift.take(self._timeout if may_wait else None, self._try_put_index)
+
     def _next_data(self) -> Any:
         if self.failure is not None:
             raise _copy_of(self.failure)
         while not self._shutdown:
-            assert self.shift
             try:
-                kind, body, count = self.shift.wait(self._timeout)
+                delivery = self.take(True) if self.ahead is None else self.ahead.next(self.take)
             except WorkerDied as death:
                 self.failure = _copy_of(death)
                 self.close(0)
                 raise
+            assert delivery
+            kind, count, worker, task, value, changes = delivery
+            del delivery
             if count != self.handled + (kind != FINISHED):
                 self.failure = RuntimeError("an interruption made this iterator lose a batch: iterate the loader again")
                 raise _copy_of(self.failure)
             if kind == FINISHED:
+                if self.order is not None:
+                    self.order.finished = True
                 if not self._persistent_workers:
                     self.close(_FOREVER)
                 break
             try:
-                self._try_put_index()
-                if kind == BATCH:
-                    batch = _results.load(body[1], body[2])
-                    if self._pin_memory:
-                        batch = _torch.pin(batch, self._pin_memory_device)
+                number = self.numbers.pop(task, 0)
+                # While a slow sample held things up, more than a window of tasks may have gone out.
+                if len(self.numbers) < self.window or isinstance(self._dataset, IterableDataset):
+                    self._try_put_index()
+                if kind == ERROR:
+                    raise value
+                if kind == BATCH and self.ahead is not None:
+                    value = value()
+                if kind == BATCH and self.options.device is not None and not self.options.uploads:
+                    value = _walk.to_device(value, self.options.device)
             except Exception:
-                self.handled = count
+                value = None  # The traceback holds this frame.
+                self.account(count, number, worker, changes)
                 raise
-            self.handled = count
+            self.account(count, number, worker, changes)
             if kind == BATCH:
-                return batch
-            if kind == ERROR:
-                raise _exceptions.unpack(body[1], body[2])
+                return value
         raise StopIteration
 
-    def close(self, seconds: float) -> None:
+    def account(self, count: int, number: int, worker: int, changes: _bookmarks.Bookmark | None) -> None:
+        if self.order is not None:
+            self.order.done(number, worker, changes)
+        self.handled = count
+
+    def close(self, seconds: float = _FOREVER) -> None:
         self._shutdown = True
-        if self.shift is not None:
-            self.shift.close(seconds)
+        if (shift := self.shift) is None or shift.crew.inherited:
+            return
+        if (ahead := self.ahead) is not None:
+            self.ahead = None
+            ahead.close()
+        shift.close(seconds)
 
     def _shutdown_workers(self) -> None:
-        self.close(_FOREVER)
+        self.close()
 
     def __del__(self) -> None:
-        if not self._shutdown and not sys.is_finalizing():
+        if not self._shutdown and not self._is_finalizing():
             self.close(_BRIEF_SECONDS)
 
 
@@ -170,9 +211,3 @@ def _copy_of(error: BaseException) -> BaseException:
     copy = type(error)(*error.args)
     vars(copy).update(vars(error))
     return copy
-
-
-def context_for(context: Any) -> Any:
-    """Hosts serve every standard start method alike, so a script may ask for one that this system lacks."""
-    lacking = context in ("fork", "forkserver") and context not in torch.multiprocessing.get_all_start_methods()
-    return "spawn" if lacking else context

@@ -19,6 +19,11 @@ class Plan(NamedTuple):
     batched: bool
     drop_last: bool
     datapipe_seed: int | None
+    seeds_batches: bool
+    bookmarks: bool  # Whether each batch comes with the changes to its worker's bookmark.
+    marks_randomness: bool
+    # Whether workers are seeded again at the start of this epoch, as persistent ones are whose loader can be resumed.
+    reseeds: bool
 
 
 class Address(NamedTuple):
@@ -37,3 +42,4 @@ class Assignment(NamedTuple):
     environment: dict[str, str]
     parcel: Address
     side_table: list[bytes]
+    bookmark: bytes

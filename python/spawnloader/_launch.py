@@ -13,6 +13,7 @@ HOST_PROGRAM = Path(_native.__file__).with_name("spawnloader-host" + (".exe" if 
 # Imported while a host waits for its first iterator.
 PRELOAD: tuple[str, ...] = ("numpy", "torch")
 
+NATIVE = "-"  # In place of that list, for a host of a C++ dataset.
 # Each of these libraries would otherwise start a thread for every core, in every worker.
 _THREAD_CAPS = (
     "OMP_NUM_THREADS",
@@ -32,7 +33,7 @@ def worker_environment() -> dict[str, str]:
     return {**dict.fromkeys(_THREAD_CAPS, "1"), **os.environ}
 
 
-def demand(tag: str, reuse: bool) -> _native.Demand:
+def demand(tag: str, reuse: bool, native: bool = False) -> _native.Demand:
     environment = worker_environment()
     if sys.flags.ignore_environment:
         # The flag itself cannot be passed on, because the host must read the hash seed.
@@ -48,18 +49,29 @@ def demand(tag: str, reuse: bool) -> _native.Demand:
         # A venv's python.exe only starts the real one, whose process is the one to watch.
         environment["__PYVENV_LAUNCHER__"] = interpreter
         interpreter = base
-    boot = [*_interpreter_flags(), "-c", _BOOT, ",".join(PRELOAD)]
+    boot = [*_interpreter_flags(), "-c", _BOOT, NATIVE if native else ",".join(PRELOAD)]
     commands = [[interpreter, *boot, "interpreter"]]
-    if library := _python_library():
+    if native:
+        commands.insert(0, [str(HOST_PROGRAM), "native"])
+    elif (library := _python_library()) and not why_not_the_executable():
         commands.insert(0, [str(HOST_PROGRAM), "python", library, interpreter, *boot, "executable"])
     return _native.Demand(
         [[os.fsencode(word) for word in command] for command in commands],
         [os.fsencode(f"{name}={value}") for name, value in environment.items()],
-        "python",
-        ascii(commands),
+        "native" if native else "python",
+        ascii((commands, environment if native else None)),  # A Python host is given its environment again.
         tag,
-        reuse,
+        reuse and not native,
     )
+
+
+def why_not_the_executable() -> str:
+    """Why Python hosts are started as `sys.executable`, as far as can be told without trying."""
+    if "pydevd" in sys.modules:
+        return "a debugger is attached"
+    if _python_library() is None:
+        return "this Python has no shared library"
+    return "" if HOST_PROGRAM.is_file() else f"{HOST_PROGRAM} is missing"
 
 
 def _interpreter_flags() -> list[str]:

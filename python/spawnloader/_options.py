@@ -7,10 +7,19 @@ from typing import Any
 
 @dataclasses.dataclass(frozen=True)
 class Options:
+    device: Any = None
+    seeding: str = "worker"
+    max_restarts: int = 0
     max_shared_bytes: int | None = None
     reuse_workers: bool = True
 
     def __post_init__(self) -> None:
+        if self.device is not None:
+            object.__setattr__(self, "device", _device(self.device))
+        if self.seeding not in ("worker", "batch"):
+            raise ValueError(f'seeding must be "worker" or "batch", but got {self.seeding!r}')
+        if (restarts := _whole_number("max_restarts", self.max_restarts)) < 0:
+            raise ValueError(f"max_restarts must not be negative, but got {restarts}")
         if self.max_shared_bytes is not None:
             size = _whole_number("max_shared_bytes", self.max_shared_bytes)
             if size <= 0:
@@ -19,9 +28,26 @@ class Options:
         if not isinstance(self.reuse_workers, bool):
             raise TypeError(f"reuse_workers must be True or False, but got {self.reuse_workers!r}")
 
+    @property
+    def uploads(self) -> bool:
+        return self.device is not None and self.device.type == "cuda"
+
     @classmethod
     def of(cls, loader: Any) -> "Options":
         return cls(**{field.name: getattr(loader, field.name) for field in dataclasses.fields(cls)})
+
+
+def _device(value: Any) -> Any:
+    import torch
+
+    from spawnloader._cuda import gpu
+
+    if type(value) is int or str(value).startswith("cuda"):
+        gpu.require()
+    try:
+        return torch.device(value)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f'device must be like "cuda", "cuda:1" or "cpu", but got {value!r}') from error
 
 
 def _whole_number(name: str, value: Any) -> int:

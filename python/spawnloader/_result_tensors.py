@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from spawnloader import _torch
+from spawnloader._cuda import gpu
 
 if TYPE_CHECKING:
     from spawnloader._results import ResultPickler
@@ -42,6 +43,8 @@ def _reduce_tensor(pickler: "ResultPickler", tensor: torch.Tensor) -> Any:
             )
         return torch.Tensor.requires_grad_, (tensor.detach(),)
     if not _torch.is_plain(tensor):
+        if (ordinal := gpu.ordinal_of(tensor)) is not None:
+            return pickler.cuda_leaf(tensor, ordinal)
         if not (tensor.is_cpu or tensor.is_meta):
             return torch.Tensor.to, (tensor.cpu(), tensor.device)
         return _torch.reduce_sparse(tensor) if tensor.layout in _SPARSE else tensor.__reduce_ex__(4)

@@ -32,6 +32,8 @@ class ResultPickler(pickle.Pickler):
         super().__init__(self._file, 5, buffer_callback=lambda buffer: buffer is not _LEAF)
         self._session = session
         self._reducers: dict[type, Any] = {}
+        self.tickets: dict[int, str] = {}  # Of the device blocks that this task may write.
+        self._sender: Any = None
 
     def dumps(self, value: Any) -> bytes:
         """Adds the value's leaves to the session, and keeps no reference to it."""
@@ -47,6 +49,20 @@ class ResultPickler(pickle.Pickler):
     def tensor_leaf(self, tensor: Any) -> Any:
         self._session.add_tensor(tensor)
         return same, (_LEAF,)
+
+    def cuda_leaf(self, tensor: Any, ordinal: int) -> Any:
+        if self._sender is None:
+            from spawnloader._cuda.batches import Sender
+
+            self._sender = Sender(self._session)
+        return self._sender.reduce(tensor, ordinal, self.tickets.get(ordinal))
+
+    def end_task(self) -> None:
+        """Call before answering."""
+        if self.tickets:
+            self.tickets = {}
+        if self._sender is not None:
+            self._sender.finish()
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)

@@ -1,4 +1,4 @@
-"""This process's pool of hosts."""
+"""This process's pools of hosts."""
 
 import atexit
 import os
@@ -8,7 +8,7 @@ import threading
 from spawnloader import _native
 
 # What Crew.next returns.
-BATCH, ERROR, EXHAUSTED, SKIPPED, NOTE, DEATH, FINISHED, NOTHING = range(8)
+BATCH, ERROR, EXHAUSTED, SKIPPED, NOTE, DEATH, FINISHED, NOTHING, HUNGRY = range(9)
 # Native waits return this often, because Python runs its signal handlers only between calls. They do not poll: any
 # event ends them at once.
 SLICE_SECONDS = 0.05
@@ -17,15 +17,30 @@ _EXIT_SECONDS = 0.2
 
 is_host = False
 _lock = threading.Lock()
-_pool: _native.HostPool | None = None
+_pools: dict[bool, _native.HostPool] = {}
+_kept: dict[_native.Crew, object] = {}
 
 
-def pool() -> _native.HostPool:
-    global _pool
+def pool(uploads: bool = False) -> _native.HostPool:
+    """Loaders that upload have their own, because they register its memory with CUDA.
+
+    torch would take another loader's batch in such memory for pinned, and not keep it alive under a copy.
+    """
     with _lock:
-        if _pool is None:
-            _pool = _native.HostPool()
-        return _pool
+        if uploads not in _pools:
+            _pools[uploads] = _native.HostPool()
+        return _pools[uploads]
+
+
+def keep_until_gone(crew: _native.Crew, things: object) -> None:
+    """For what the workers of a dismissed crew may still be using."""
+    _kept[crew] = things
+
+
+def drop_what_was_kept() -> None:
+    for crew in list(_kept):
+        if not crew.inherited and crew.next(0)[0] == FINISHED:
+            _kept.pop(crew, None)
 
 
 def shutdown() -> None:
@@ -33,23 +48,26 @@ def shutdown() -> None:
 
     Iterators that are still open keep their workers, batches stay valid, and the next loader starts new hosts.
     """
-    while _pool is not None and not _pool.shed(SLICE_SECONDS):
-        pass
+    for each in list(_pools.values()):
+        while not each.shed(SLICE_SECONDS):
+            pass
+    drop_what_was_kept()
 
 
 def close() -> None:
-    global _pool
+    global _pools
     with _lock:
-        closing, _pool = _pool, None
-    if closing is not None:
-        closing.close(_EXIT_SECONDS)
+        closing, _pools = _pools, {}
+    for each in closing.values():
+        each.close(_EXIT_SECONDS)
+    drop_what_was_kept()
 
 
-def _forget_the_parents_pool() -> None:
-    global _pool, _lock
-    _pool, _lock = None, threading.Lock()
+def _forget_the_parents_pools() -> None:
+    global _pools, _lock
+    _pools, _lock = {}, threading.Lock()
 
 
 atexit.register(close)
 if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_forget_the_parents_pool)
+    os.register_at_fork(after_in_child=_forget_the_parents_pools)

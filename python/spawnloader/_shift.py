@@ -1,34 +1,63 @@
 """One crew of workers, from being sent the dataset to having dropped it."""
 
-import hashlib
-import marshal
 import pickle
 import time
-from typing import Any
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from spawnloader import _diagnosis, _launch, _native, _notes, _runtime
-from spawnloader._carry.parcel import Parcel
+from spawnloader import _bookmarks, _diagnosis, _native, _notes, _runtime, _stats, _tasks
+from spawnloader._bookmarks import Bookmark
+from spawnloader._cuda import batches
 from spawnloader._diagnosis import Activity
-from spawnloader._job import Assignment, Job, Plan
+from spawnloader._job import Plan
 from spawnloader._options import Options
 from spawnloader._patience import Patience
-from spawnloader._runtime import DEATH, FINISHED, NOTE, NOTHING, SLICE_SECONDS
+from spawnloader._runtime import BATCH, DEATH, ERROR, FINISHED, HUNGRY, NOTE, NOTHING, SLICE_SECONDS
+from spawnloader._work import Work
+
+# A sample that has killed this many workers in a row will kill the next one too.
+_MOST_VICTIMS = 5
+
+
+class Delivery(NamedTuple):
+    kind: int
+    count_so_far: int
+    worker: int = 0
+    task: int = 0
+    value: Any = None  # The batch, or the exception.
+    changes: Bookmark | None = None
+
+
+class Schedule(NamedTuple):
+    prefetch: int
+    in_order: bool
+    first_worker: int
 
 
 class Shift:
-    def __init__(self, job: Job, plan: Plan, options: Options, prefetch: int, in_order: bool) -> None:
-        demand = _launch.demand(tag_of(job.worker_init_fn), options.reuse_workers)
-        pool = _runtime.pool()
-        pool.reserve(demand, plan.num_workers)  # They can start while the dataset is pickled.
-        self.parcel: Parcel | None = Parcel(job, plan.num_workers)
-        environment = _launch.worker_environment()
-        payloads = [
-            pickle.dumps(Assignment(worker, plan, environment, self.parcel.address, self.parcel.side_table()))
-            for worker in range(plan.num_workers)
-        ]
-        self.crew = _native.Crew(pool, demand, payloads, prefetch, in_order, options.max_shared_bytes)
-        self._plan = plan
-        self._hint = self.parcel.crash_hint
+    def __init__(
+        self, work: Work, demand: _native.Demand, plan: Plan, options: Options, schedule: Schedule, marks: list[Bookmark]
+    ) -> None:
+        self._work: Work | None = work
+        self._plan, self._options = plan, options
+        self._marks = list(marks)  # As of the deliveries that have been taken, which may be ahead of the user.
+        self._pool = _runtime.pool(options.uploads)
+        self._window = schedule.prefetch * plan.num_workers
+        self.crew = _native.Crew(
+            self._pool,
+            demand,
+            [work.begin(worker, plan, mark) for worker, mark in enumerate(marks)],
+            schedule.prefetch,
+            schedule.in_order,
+            plan.seeds_batches and not plan.iterable,
+            schedule.first_worker,
+            options.max_shared_bytes,
+            options.max_restarts > 0,
+        )
+        self._receiver: batches.Receiver | None = None
+        self._deaths: list[tuple[bytes | None, int]] = []
+        self.meter = _stats.Meter(self._measure)
         self._closed = False
         self._reported_stall = False
 
@@ -36,32 +65,92 @@ class Shift:
     def is_open(self) -> bool:
         return not (self._closed or self.crew.inherited or self.crew.await_dismissal(0))
 
-    def submit(self, index: Any) -> None:
-        if self._plan.iterable:
-            index = len(index) if self._plan.batched else 0
-        payload = _native.encode_indices(index)
-        if payload is None and self.parcel:
-            payload = b"P" + self.parcel.dumps_index(index)
-        if payload is not None:
-            self.crew.submit(payload)
+    def submit(self, index: Any, seed: int | None = None) -> int | None:
+        if self._work is None:
+            return None
+        payload = self._work.task(index, self._plan, seed)
+        if self._receiver is None:
+            return self.crew.submit(payload)
+        blocks = self._receiver.take_blocks()
+        task = self.crew.submit(_tasks.offered(payload, {ordinal: block.ticket for ordinal, block in blocks.items()}))
+        self._receiver.lend(-1 if task is None else task, blocks)
+        self._receiver.release(-1)
+        return task
 
-    def wait(self, timeout: float) -> tuple[int, Any, int]:
-        """The next delivery, or the end. Raises if a worker dies or the timeout passes."""
+    def restart(self, plan: Plan) -> None:
+        self._plan = plan
+        self._marks = [_bookmarks.for_next_epoch(mark) for mark in self._marks]
+        self._deaths.clear()
+        self.crew.restart(pickle.dumps(plan))
+        if self._receiver is not None:
+            self._receiver.restart()
+
+    def take(self, timeout: float | None, feed: Callable[[], None]) -> Delivery | None:
+        """The next delivery, or the end. Raises if a worker dies or the timeout passes.
+
+        A timeout of 0 is none, and with None it does not wait. It calls `feed` when workers could use another task.
+        """
         patience = None
-        first = min(timeout, SLICE_SECONDS) if timeout > 0 else SLICE_SECONDS
+        first = 0.0 if timeout is None else min(timeout or SLICE_SECONDS, SLICE_SECONDS)
         while True:
-            event = kind, body, _ = self.crew.next(first)
+            kind, body, count = self.crew.next(first)
+            if kind < NOTE:
+                return self._open(kind, count, *body)
+            if kind == FINISHED:
+                return Delivery(kind, count)
             if kind == DEATH:
-                self._closed = True
-                raise _diagnosis.death(Activity(*body), self._indices, self._hint)
-            if kind == NOTE:
-                _notes.deliver(body)
-            elif kind != NOTHING:
-                return event
+                self._bury(Activity(*body[0]), body[1])
+            elif kind == NOTE:
+                self._hear(body)
+            elif kind == HUNGRY:
+                feed()
+            elif timeout is None:
+                return None
             # Also after a note, so that a worker that is stuck but talkative still times out.
-            if patience is None:
-                patience = Patience(timeout, self._activities, self._indices, first if kind == NOTHING else 0)
-            self._reported_stall |= patience.check(not self._reported_stall)
+            if timeout is not None:
+                patience = patience or Patience(timeout, self._activities, self._indices, first * (kind == NOTHING))
+                self._reported_stall |= patience.check(not self._reported_stall)
+
+    def _open(self, kind: int, count: int, worker: int, structure: bytes, leaves: list[Any], task: int) -> Delivery:
+        assert self._work
+        value = changes = None
+        try:
+            if kind == BATCH:
+                value = self._work.batch(structure, leaves)
+                if self._plan.bookmarks:
+                    value, changes = value
+            elif kind == ERROR:
+                value = self._work.error(structure, leaves, worker)
+            else:
+                changes = {"ended": True}
+        except Exception as error:
+            kind, value = ERROR, error
+        if changes:
+            self._marks[worker] = _bookmarks.advanced(self._marks[worker], changes)
+        if self._receiver is not None:
+            self._receiver.release(task)
+        return Delivery(kind, count, worker, task, value, changes)
+
+    def _hear(self, note: bytes) -> None:
+        if not note.startswith(batches.NOTE):
+            _notes.deliver(note)
+        elif not self._closed:
+            self._receiver = self._receiver or batches.Receiver(self.crew, self._window)
+            self._receiver.hear(note)
+
+    def _bury(self, last: Activity, replaceable: bool) -> None:
+        assert self._work
+        self._deaths.append((last.task, last.position))
+        allowed, hint = self._options.max_restarts, self._work.crash_hint
+        poisoned = bool(last.indices(self._indices)) and self._deaths.count(self._deaths[-1]) >= _MOST_VICTIMS
+        if replaceable and len(self._deaths) <= allowed and not poisoned:
+            self.crew.replace(last.worker, self._work.begin(last.worker, self._plan, self._marks[last.worker]))
+            what = _diagnosis.death(last, self._indices, hint)
+            warnings.warn(f"spawnloader: restart {len(self._deaths)} of {allowed}. {what}", RuntimeWarning, stacklevel=6)
+            return
+        self._closed = True
+        self._deaths.pop()
+        raise _diagnosis.death(last, self._indices, hint, len(self._deaths))
 
     def close(self, seconds: float) -> None:
         """Dismisses the workers, and waits that long for them to drop the dataset."""
@@ -69,15 +158,38 @@ class Shift:
         if self.crew.inherited:
             return
         self.crew.dismiss()
+        if (work := self._work) is not None:
+            self.meter.stop(self._measure())
+            self._work = None
+            # Workers may still have device blocks open. The parcel is needed only by one that is about to read it.
+            if blocks := [*work.kept, *(self._receiver.close() if self._receiver else ())]:
+                _runtime.keep_until_gone(self.crew, blocks)
+            self._receiver = None
         deadline = time.monotonic() + seconds
         while True:
             left = deadline - time.monotonic()
             kind, body, _ = self.crew.next(min(left, SLICE_SECONDS))
             if kind == NOTE:
-                _notes.deliver(body)
+                self._hear(body)
             elif kind == FINISHED or left <= 0:
                 break
-        self.parcel = None
+        _runtime.drop_what_was_kept()
+
+    def _measure(self) -> _stats.Stats:
+        *totals, workers, slowest = self.crew.tally()
+        _, capacity, used = self._pool.view()
+        parts = ("batches", "sample_seconds", "collation_seconds", "idle_seconds")
+        samples = [(seconds, position, self._indices(task)) for seconds, position, task in slowest]
+        return _stats.make(
+            *totals,
+            workers=[dict(zip(parts, each, strict=True)) for each in workers],
+            slowest=[{"indices": indices[at : at + 1] or indices, "seconds": seconds} for seconds, at, indices in samples],
+            shared_bytes=used,
+            pool_bytes=capacity,
+            restarts=len(self._deaths),
+            cuda_route=self._receiver.route if self._receiver else None,
+            seeds_batches=self._plan.seeds_batches,
+        )
 
     def activity(self, worker: int, seconds: float = 0) -> Activity:
         return Activity(*self.crew.activity(worker, seconds))
@@ -85,22 +197,11 @@ class Shift:
     def _activities(self) -> list[Activity]:
         return [self.activity(worker) for worker in range(self._plan.num_workers)]
 
-    def _indices(self, payload: bytes) -> list[Any]:
-        if self._plan.iterable:
+    def _indices(self, task: bytes) -> list[Any]:
+        if self._plan.iterable or self._work is None:
             return []
-        index = _native.decode_indices(payload)
-        if isinstance(index, bytes):
-            index = pickle.loads(index[1:])
-        return list(index) if self._plan.batched else [index]
-
-
-def tag_of(init: Any) -> str:
-    """Names a worker_init_fn by its code, since frameworks wrap the same one afresh for every loader."""
-    if init is None:
-        return ""
-    while hasattr(init, "func"):
-        init = init.func
-    code = getattr(init, "__code__", None)
-    name = getattr(init, "__qualname__", type(init).__qualname__)
-    place = (code.co_code, code.co_names, code.co_filename, code.co_firstlineno) if code else None
-    return hashlib.sha256(marshal.dumps((name, place), 2)).hexdigest()
+        try:
+            index = self._work.index_in(task)
+            return list(index) if self._plan.batched else [index]
+        except Exception:  # A sampler may yield anything, and this is only for a report.
+            return []

@@ -13,11 +13,12 @@ from torch.utils.data._utils import collate, pin_memory, worker
 
 from spawnloader import _native
 
-_native.use_dlpack(dlpack.to_dlpack, torch._C._from_dlpack)
+_native.use_dlpack(torch.Tensor, dlpack.to_dlpack, torch._C._from_dlpack)
 
 BaseIterator: Any = dataloader._BaseDataLoaderIter
 StockIterator: Any = dataloader._MultiProcessingDataLoaderIter
 
+StockLocalIterator: Any = dataloader._SingleProcessDataLoaderIter
 collators = cast(dict[Any, Callable[..., Any]], collate.default_collate_fn_map)
 stock_collate_tensors = collate.collate_tensor_fn
 stock_collate_arrays = collate.collate_numpy_array_fn
@@ -28,20 +29,57 @@ is_profiling: Callable[[], bool] = torch._C._autograd._profiler_enabled
 reduce_sparse: Callable[[torch.Tensor], Any] = reductions.reduce_sparse_tensor
 
 
-class Iterator(StockIterator):  # type: ignore[misc]
-    """Stock's iterator without its processes. Frameworks test for its type and use its private members."""
+class _WithoutSampler:
+    """A loader as stock's iterator may see it when an Order has the sampler and has drawn the seed."""
 
-    def __init__(self, loader: Any) -> None:
-        BaseIterator.__init__(self, loader)
-        self.iterable = self._dataset_kind == dataloader._DatasetKind.Iterable
+    _index_sampler = ()
 
-    def restart_sampler(self, loader: Any, first_iter: bool) -> None:
-        BaseIterator._reset(self, loader, first_iter)
+    def __init__(self, loader: Any, seed: int) -> None:
+        self._loader = loader
+        self.generator = torch.Generator().manual_seed(seed)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+
+class Members:
+    """Stock's iterators without their processes. Frameworks test for their types and use their private members."""
+
+    _dataset: Any
+    _world_size: int
+    _rank: int
+
+    def set_up(self, loader: Any, seed: int | None) -> None:
+        BaseIterator.__init__(self, loader if seed is None else _WithoutSampler(loader, seed))
+        self._index_sampler = loader._index_sampler
+
+    def restart_sampler(self, loader: Any, first_iter: bool, seed: int | None) -> None:
+        if seed is None:
+            BaseIterator._reset(self, loader, first_iter)
+            return
+        self._index_sampler = ()
+        BaseIterator._reset(self, _WithoutSampler(loader, seed), first_iter)
+        self._index_sampler, self._base_seed = loader._index_sampler, seed
+
+    def shard_in_place(self) -> None:
+        if isinstance(self._dataset, IterDataPipe | MapDataPipe):
+            graph_settings.apply_sharding(self._dataset, self._world_size, self._rank)
 
     def sharding(self, init: Callable[[int], None] | None) -> Callable[[int], None] | None:
         if not isinstance(self._dataset, IterDataPipe | MapDataPipe):
             return init
         return functools.partial(dataloader._sharding_worker_init_fn, init, self._world_size, self._rank)
+
+
+def index_sampler(loader: Any) -> Any:
+    return loader._index_sampler
+
+
+def device_setter() -> Callable[[], None]:
+    """Makes this thread's current device another thread's."""
+    if (accelerator := getattr(torch, "accelerator", None)) and accelerator.is_available():
+        return functools.partial(accelerator.set_device_index, accelerator.current_device_index())
+    return functools.partial(torch.cuda.set_device, torch.cuda.current_device() if torch.cuda.is_available() else -1)
 
 
 def new_iterator_next_time(loader: Any) -> None:

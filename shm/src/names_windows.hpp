@@ -8,7 +8,5 @@ namespace spawnloader::shm {
 
 /// An unguessable ASCII name under Local\, which needs no privilege.
 std::string random_name();
-/// Grants this user everything and nobody else anything.
-SECURITY_ATTRIBUTES* only_this_user();
 
 }  // namespace spawnloader::shm

@@ -1,6 +1,7 @@
 #include "spawnloader/shm/pool.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <limits>
 #include <stdexcept>
@@ -85,6 +86,14 @@ std::optional<Pool::TimePoint> Pool::oldest_empty() const {
 }
 
 std::vector<SegmentId> Pool::take_removed() { return std::exchange(removed_, {}); }
+
+std::shared_ptr<const Segment> Pool::segment_at(const std::byte* address) const {
+  for (const auto& [id, arena] : arenas_) {
+    const auto bytes = arena.segment->bytes();
+    if (!std::less()(address, bytes.data()) && std::less()(address, bytes.data() + bytes.size())) return arena.segment;
+  }
+  return nullptr;
+}
 
 void Pool::grow(std::size_t size) {
   trim();  // Whatever is empty has just proved too small.

@@ -1,4 +1,5 @@
 import gc
+import signal
 import sys
 import types
 
@@ -14,6 +15,9 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
 )
 hypothesis.settings.load_profile("seeded")
+
+# A shell starts its background jobs with Ctrl+C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -39,11 +43,11 @@ def light_hosts(monkeypatch):
     """A pool of its own, whose hosts import neither torch nor pytest unless the dataset does. They start quickly."""
     monkeypatch.setattr(_launch, "PRELOAD", ())
     monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__main__"))
-    shared, _runtime._pool = _runtime._pool, None
+    shared, _runtime._pools = _runtime._pools, {}
     yield
     gc.collect()
     _runtime.close()
-    _runtime._pool = shared
+    _runtime._pools = shared
 
 
 @pytest.fixture

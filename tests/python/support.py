@@ -1,5 +1,7 @@
 """Helpers for the trainer's side of tests."""
 
+import collections
+import ctypes
 import dataclasses
 import multiprocessing
 import os
@@ -33,6 +35,22 @@ def host_states():
 
 def host_pids():
     return {pid for pid, _, _ in _runtime.pool().view()[0]}
+
+
+def open_handles():
+    """How many there are of each kind."""
+    if sys.platform != "win32":
+        links = [os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd")]
+        return collections.Counter(link.rpartition("/")[2].partition(":")[0] for link in links if ":" in link)
+
+    def ask(handle, question):
+        answer = ctypes.create_string_buffer(2000)
+        failed = ctypes.windll.ntdll.NtQueryObject(handle, question, answer, len(answer), None)
+        return "" if failed else ctypes.c_wchar_p.from_buffer(answer, 8).value
+
+    # Wine does not count them, so try every value. MinGW's locks make nameless events when they first have to wait.
+    kinds = ((ask(handle, 2), handle) for handle in range(4, 4096, 4))
+    return collections.Counter(kind for kind, handle in kinds if kind and (kind not in ("Event", "Semaphore") or ask(handle, 1)))
 
 
 def assert_same(ours, stock, path="batch"):

@@ -13,7 +13,7 @@ from torch.utils.data import default_collate
 import spawnloader
 from calls import Calls
 from samples import Told
-from spawnloader import _native, _runtime
+from spawnloader import _torch, _native, _runtime
 from support import assert_same, eventually, in_worker, loader_of
 
 
@@ -243,6 +243,7 @@ def test_pin_memory_pins_when_there_is_an_accelerator(monkeypatch):
             assert isinstance(next(iter(loader))["x"], Pinnable)
         monkeypatch.setattr(torch.accelerator, "is_available", lambda: True)
         monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda: torch.device("cuda"))
+        monkeypatch.setattr(_torch, "device_setter", lambda: int)
     assert list(loader) == [{"x": "pinned"}] * 2
 
 

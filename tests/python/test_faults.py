@@ -17,7 +17,7 @@ import spawnloader
 from calls import Calls, pid
 from faults import Faulty
 from spawnloader import WorkerDied, _launch, _native, _patience, _runtime
-from support import eventually, host_pids, host_states, loader_of
+from support import eventually, host_pids, host_states, loader_of, open_handles
 
 pytestmark = pytest.mark.usefixtures("light_hosts")
 WINDOWS = sys.platform == "win32"
@@ -48,18 +48,7 @@ TABLE = [
 
 def resources():
     gc.collect()
-    process = psutil.Process()
-    return {"segments": _native.census()[1], "handles": handles() if WINDOWS else process.num_fds()}
-
-
-def handles():
-    """Wine does not count them, so try every value."""
-    import ctypes
-
-    flags = ctypes.c_ulong()
-    return sum(
-        ctypes.windll.kernel32.GetHandleInformation(value, ctypes.byref(flags)) != 0 for value in range(4, 2048, 4)
-    )
+    return {"segments": _native.census()[1], "handles": open_handles()}
 
 
 def kill_when_asleep(folder):
@@ -119,7 +108,9 @@ def test_fault_table(stage, fault, tmp_path, monkeypatch):
     assert not any(map(psutil.pid_exists, pids - {0}))
     held = array = batches = loader = error = caught = killer = None
     spawnloader.shutdown()
-    eventually(lambda: resources() == before, 10)
+    with contextlib.suppress(AssertionError):
+        eventually(lambda: resources() == before, 10)
+    assert resources() == before
 
 
 def test_a_warm_host_that_died_while_idle_is_replaced_without_a_word(capfd):

@@ -3,11 +3,14 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "usage.hpp"
+#include "modes.hpp"
+#include "spawnloader/workers/lifeline.hpp"
 
 int main(int argc, char** argv) {
   using namespace spawnloader;
-  if (argc < host::fewest_arguments || std::string_view(argv[1]) != "python") return host::usage();
+  if (argc < host::fewest_python_arguments || std::string_view(argv[1]) != "python") {
+    return host::run({argv + 1, argv + argc});
+  }
   workers::become_host(std::strtoll(argv[argc - 2], nullptr, 10), std::strtoll(argv[argc - 1], nullptr, 10));
 
   // Global, because extension modules expect to find Python's symbols in the process.

@@ -4,12 +4,18 @@
 #include <cwchar>
 #include <string>
 
-#include "usage.hpp"
+#include "modes.hpp"
+#include "spawnloader/workers/library.hpp"
+#include "spawnloader/workers/lifeline.hpp"
 
 // NOLINTNEXTLINE(misc-use-internal-linkage): the entry point
 int wmain(int argc, wchar_t** argv) {
   using namespace spawnloader;
-  if (argc < host::fewest_arguments || std::wstring_view(argv[1]) != L"python") return host::usage();
+  if (argc < host::fewest_python_arguments || std::wstring_view(argv[1]) != L"python") {
+    std::vector<std::string> words;
+    for (int word = 1; word < argc; ++word) words.push_back(workers::to_utf8(argv[word]));
+    return host::run(words);
+  }
   workers::become_host(std::wcstoll(argv[argc - 2], nullptr, 10), std::wcstoll(argv[argc - 1], nullptr, 10));
 
   // Extension modules find the DLLs beside python.exe because that is the application's folder. Here it is not, so it

@@ -24,18 +24,35 @@ Event Crew::next(shm::Clock::time_point deadline) {
   for (bool awake = true;;) {
     Event event = team_->poll();
     if (!awake || !std::holds_alternative<Nothing>(event) || deadline <= shm::Clock::now()) return event;
+    const auto since = shm::Clock::now();
     if (team_->prepare_to_sleep()) {
       lock.unlock();
       awake = team_->doorbell().wait(deadline);
       lock.lock();
     }
     team_->wake_up();
+    team_->tally().waiting += shm::Clock::now() - since;
   }
 }
 
 void Crew::restart(const std::string& payload) {
   const std::scoped_lock lock(roster_->mutex);
   team_->restart(payload);
+}
+
+void Crew::replace(std::size_t worker, std::string payload) {
+  const std::scoped_lock lock(roster_->mutex);
+  team_->replace(worker, std::move(payload));
+}
+
+Tally Crew::tally() const {
+  const std::scoped_lock lock(roster_->mutex);
+  return team_->tally();
+}
+
+TaskNumber Crew::oldest_unanswered() const {
+  const std::scoped_lock lock(roster_->mutex);
+  return team_->oldest_unanswered();
 }
 
 void Crew::dismiss() {

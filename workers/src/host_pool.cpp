@@ -59,6 +59,11 @@ void HostPool::close(shm::Clock::time_point deadline) {
   roster_->wait_until(lock, shm::never, [&] { return roster_->hosts.empty(); });
 }
 
+std::shared_ptr<const shm::Segment> HostPool::segment_at(const std::byte* address) const {
+  const std::scoped_lock lock(roster_->mutex);
+  return roster_->memory.pool().segment_at(address);
+}
+
 HostPool::View HostPool::view() const {
   const std::scoped_lock lock(roster_->mutex);
   roster_->memory.collect();

@@ -62,9 +62,7 @@ std::string encode(const Layout& layout) {
 }
 
 Layout decode_layout(std::string_view payload, const std::vector<std::size_t>& block_sizes) {
-  wire::Reader reader(payload);
-  auto layout = reader.read<Layout>();
-  reader.finish();
+  auto layout = wire::decode<Layout>(payload);
   const std::size_t blocks = block_sizes.size();
   for (const Layout::Leaf& leaf : layout.leaves) {
     if (leaf.region >= blocks + layout.inline_regions.size()) throw shm::Corruption("a leaf lies in no region");

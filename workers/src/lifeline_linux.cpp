@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -12,6 +13,11 @@
 namespace spawnloader::workers {
 
 void become_host(std::int64_t trainer, std::int64_t crash_pipe) {
+#ifdef M_MMAP_THRESHOLD
+  // glibc would give a batch's samples back to the kernel, and fault every page in again for the next.
+  ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 256 << 20);
+#endif
   const auto pipe = static_cast<int>(crash_pipe);
   ::fcntl(pipe, F_SETFD, FD_CLOEXEC);
   // Not PR_SET_PDEATHSIG, which fires when the thread that started us exits, and spares our own children.

@@ -72,6 +72,11 @@ void Purse::answered(const Result& result) {
   spent_ += account.bytes;
 }
 
+bool Purse::is_flush() const noexcept {
+  constexpr std::size_t most_bytes_ahead = std::size_t{1} << 30;
+  return spent_ < most_bytes_ahead && affords(1);
+}
+
 void Purse::forget(TaskNumber task) {
   if (const auto account = accounts_.extract(task)) spent_ -= account.mapped().bytes;
 }

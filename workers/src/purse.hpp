@@ -35,6 +35,8 @@ class Purse {
   void answered(const Result& result);
   /// The task's memory has left the loader's hands.
   void forget(TaskNumber task);
+  /// Whether there is room to work further ahead than the prefetch factor asks.
+  bool is_flush() const noexcept;
   /// Tries prefetching in full again.
   void relax() noexcept { frugal_ = false; }
 

@@ -8,18 +8,23 @@ Scheduler::Scheduler(Options options) : options_(options) {
   if (options.workers == 0 || options.prefetch == 0)
     throw std::invalid_argument("workers and prefetch must be positive");
   restart();
+  turn_ = options.first_worker % options.workers;
 }
 
 std::optional<Scheduler::Assignment> Scheduler::assign() {
+  const auto give = [&](std::size_t worker) {
+    ++load_[worker];
+    tasks_.emplace_hint(tasks_.end(), next_, Entry{worker});
+    return Assignment{next_++, worker};
+  };
+  if (options_.any_worker) return give(0);
   for (std::size_t tried = 0; tried < options_.workers; ++tried) {
     const std::size_t worker = turn_;
     turn_ = (turn_ + 1) % options_.workers;
     if (exhausted_[worker]) continue;
     // Out of order, a worker that has its share is passed over, so that a slow one gets less.
     if (!options_.in_order && load_[worker] >= options_.prefetch * options_.workers / active_) continue;
-    ++load_[worker];
-    tasks_.emplace_hint(tasks_.end(), next_, Entry{worker});
-    return Assignment{next_++, worker};
+    return give(worker);
   }
   return std::nullopt;
 }

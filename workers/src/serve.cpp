@@ -27,6 +27,7 @@ void work(Connection& connection, Workspace& workspace, Handler& handler) {
       workspace.answer(task->number, std::move(answer));
     } else if (const auto* restart = std::get_if<Restart>(&order)) {
       exhausted = false;
+      status.enter(Stage::initialising);
       if (status.ending == 0) handler.restart(restart->payload);
     } else if (std::holds_alternative<End>(order)) {
       return;

@@ -26,6 +26,26 @@ std::uint64_t private_memory() {
   return counters.PagefileUsage;
 }
 
+std::filesystem::path own_program() {
+  constexpr DWORD longest_path = 32768;
+  std::wstring path(longest_path, L'\0');
+  path.resize(::GetModuleFileNameW(nullptr, path.data(), longest_path));
+  return path;
+}
+
+std::vector<std::string> own_environment() {
+  std::vector<std::string> variables;
+  wchar_t* const block = ::GetEnvironmentStringsW();
+  for (std::wstring_view entry = block; !entry.empty(); entry = entry.data() + entry.size() + 1) {
+    std::string& variable = variables.emplace_back(entry.size() * 3, '\0');
+    const int size = ::WideCharToMultiByte(CP_UTF8, 0, entry.data(), static_cast<int>(entry.size()), variable.data(),
+                                           static_cast<int>(variable.size()), nullptr, nullptr);
+    variable.resize(static_cast<std::size_t>(size));
+  }
+  ::FreeEnvironmentStringsW(block);
+  return variables;
+}
+
 std::uint64_t descendant_mark() {
   JOBOBJECT_BASIC_ACCOUNTING_INFORMATION job{};
   ::QueryInformationJobObject(nullptr, JobObjectBasicAccountingInformation, &job, sizeof job, nullptr);

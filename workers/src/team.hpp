@@ -9,7 +9,7 @@
 
 namespace spawnloader::workers {
 
-/// A crew's state. The roster's mutex guards it.
+/// A crew's state. The roster's mutex guards it. team.cpp moves tasks and results; team_staff.cpp hires and buries.
 class Team final : public Employer {
  public:
   Team(Roster& roster, Crew::Options options, std::vector<std::string> payloads);
@@ -18,6 +18,7 @@ class Team final : public Employer {
 
   std::optional<TaskNumber> submit(std::string payload);
   void restart(const std::string& payload);
+  void replace(std::size_t worker, std::string payload);
   void dismiss();
   /// Nothing, if the caller must wait.
   Event poll();
@@ -29,6 +30,8 @@ class Team final : public Employer {
   bool settled(std::size_t worker) const;
   bool dismissed() const noexcept { return dismissed_; }
   void kill(std::size_t worker);
+  Tally& tally() noexcept { return tally_; }
+  TaskNumber oldest_unanswered() const;
   const shm::Doorbell& doorbell() const noexcept { return *doorbell_; }
 
  private:
@@ -41,6 +44,7 @@ class Team final : public Employer {
     std::size_t sent = 0;      // how many of them the host has
     std::size_t asked = 0;     // the size in a Request that waits
     std::optional<Exit> exit;
+    std::optional<Activity> fallen;  // its last moments, until it is replaced
   };
 
   void on_idle(std::size_t worker, Host& host) override;
@@ -51,8 +55,11 @@ class Team final : public Employer {
 
   void staff(std::size_t worker);
   void send_orders(Worker& worker);
+  void share_backlog();
+  bool is_hungry() const;
   void answer_requests();
   void die(Activity activity);
+  std::optional<Death> replaceable_death() const;
   Event take();
   Activity describe(std::size_t worker, const Host* host) const;
   static const Task* task_in_hand(const Worker& worker);
@@ -65,11 +72,14 @@ class Team final : public Employer {
   Scheduler scheduler_;
   Purse purse_;
   std::vector<Worker> workers_;
+  Tally tally_;
+  std::deque<Task> backlog_;  // for any worker
   std::map<TaskNumber, Delivery> ready_;
   std::deque<Note> notes_;
   std::optional<Death> death_;
   std::size_t sleepers_ = 0;
   bool dismissed_ = false;
+  bool said_hungry_ = false;
 };
 
 }  // namespace spawnloader::workers

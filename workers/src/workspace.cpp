@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "spawnloader/shm/ring.hpp"
 #include "spawnloader/workers/system.hpp"
@@ -95,6 +96,7 @@ void Workspace::answer(TaskNumber task, Answer answer) {
   loans_.clear();
   spare_.clear();
   in_task_ = false;
+  result.effort = std::exchange(connection_->status().effort, {});
   connection_->send(std::move(result));
   release_unused();
 }

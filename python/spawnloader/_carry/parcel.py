@@ -1,5 +1,6 @@
 """Everything that an iterator's workers need, in shared memory."""
 
+import contextlib
 import io
 import pickle
 import sys
@@ -84,12 +85,13 @@ class Parcel:
         self.crash_hint = READ_ONLY_HINT if manifest.read_only else ""
         self.side_table = packing.reducer.live.side_table
         self._definitions = packing.sent
-        self._kept = packing.reducer.kept
+        self.kept = packing.reducer.kept
         packing.release()
 
-    def dumps_index(self, index: Any) -> bytes:
+    def dumps_plain(self, value: Any) -> bytes:
+        """For an index or a bookmark."""
         file = io.BytesIO()
-        _IndexPickler(file, self._definitions).dump(index)
+        _IndexPickler(file, self._definitions).dump(value)
         return file.getvalue()
 
 
@@ -106,7 +108,8 @@ class _IndexPickler(pickle.Pickler):
             return _known.require, (_known.number(value),)
         if (torch := sys.modules.get("torch")) and type(value) is torch.Tensor:
             # Not with its storage, which is often the whole epoch's permutation.
-            return torch.from_numpy, (value.detach().cpu().numpy().copy(),)
+            with contextlib.suppress(TypeError):  # NumPy lacks some dtypes.
+                return torch.from_numpy, (value.detach().cpu().numpy().copy(),)
         if not callable(value) or str(getattr(value, "__module__", "")).partition(".")[0] in (
             "numpy",
             "torch",

@@ -24,6 +24,8 @@ if sys.platform == "win32":
     def _mapped_path(address: int) -> str:
         path = ctypes.create_unicode_buffer(_LONGEST)
         _kernel.K32GetMappedFileNameW(-1, address, path, _LONGEST)
+        if path.value.startswith("\\??\\"):
+            return "\\\\?" + path.value[3:]
         # That is a path in the kernel's namespace, which does not know drive letters.
         for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ" if path.value else "":
             device = ctypes.create_unicode_buffer(1024)

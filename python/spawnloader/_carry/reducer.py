@@ -76,7 +76,7 @@ class Reducer:
         elif "torch" in sys.modules:
             from spawnloader._carry.tensors import Tensors
 
-            self._tensors = self._tensors or Tensors(self.live.for_each_worker)
+            self._tensors = self._tensors or Tensors(self.live.for_each_worker, self.kept)
             reduce = self._tensors.reducer_for(kind)
         return reduce
 

@@ -9,6 +9,8 @@ import torch
 
 from spawnloader import _native, _torch
 from spawnloader._carry.definitions import Call
+from spawnloader._cuda import gpu
+from spawnloader._cuda.snapshots import Snapshots
 
 # A tensor this small gets memory of its own in the worker, so that it can be resized.
 _SMALL = 4096
@@ -19,8 +21,9 @@ _LARGE_STORAGE = 1 << 20
 class Tensors:
     """For one pickle."""
 
-    def __init__(self, for_each_worker: Callable[[Any], Any]) -> None:
+    def __init__(self, for_each_worker: Callable[[Any], Any], kept: list[Any]) -> None:
         self._for_each_worker = for_each_worker
+        self._on_devices = Snapshots(kept)
         self._storages: dict[int, tuple[torch.UntypedStorage, Call]] = {}
         self._taken: dict[int, int] = {}
 
@@ -39,6 +42,8 @@ class Tensors:
         return None
 
     def _reduce_tensor(self, tensor: torch.Tensor) -> Any:
+        if (ordinal := gpu.ordinal_of(tensor)) is not None:
+            return *self._on_devices.reduce(tensor, ordinal), vars(tensor) or None, None, None, _fill
         if not _torch.is_plain(tensor) or tensor.is_conj() or tensor.is_neg():
             if not (tensor.is_cpu or tensor.is_meta):
                 return torch.Tensor.to, (tensor.detach().cpu(), tensor.device)

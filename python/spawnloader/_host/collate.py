@@ -13,6 +13,8 @@ def install(session: _native.Session) -> None:
     """Replaces those of stock's entries that the user has not."""
 
     def collate_tensors(batch: Any, *, collate_fn_map: Any = None) -> Any:
+        if (out := session.stack_tensors(batch)) is not None:
+            return out
         first = batch[0]
         if not _torch.is_plain(first):
             refused = first.is_nested or first.layout is not torch.strided

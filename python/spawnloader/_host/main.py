@@ -9,7 +9,7 @@ import sys
 import traceback
 from typing import NoReturn
 
-from spawnloader import _native, _runtime
+from spawnloader import _launch, _native, _runtime
 
 
 def main() -> NoReturn:
@@ -21,6 +21,9 @@ def main() -> NoReturn:
         if started_by == "interpreter":
             _native.become_host(int(trainer), int(crash_pipe))
         faulthandler.enable(report)
+        if preload == _launch.NATIVE:
+            _native.serve_native(channel)
+            os._exit(0)
         _runtime.is_host = True
         session = _native.Session(channel)
 

@@ -11,15 +11,15 @@ import sys
 import traceback
 from typing import Any
 
-from spawnloader import _children, _exceptions, _known, _native, _runtime
+from spawnloader import _children, _exceptions, _fetch, _known, _native, _randomness, _runtime, _tasks
 from spawnloader._carry import live, rebuild, undo
 from spawnloader._carry.parcel import READ_ONLY_HINT
-from spawnloader._host import fetch, relay
+from spawnloader._host import relay
 from spawnloader._host.fitness import Fitness
 from spawnloader._host.unpack import unpack
 from spawnloader._host.user_modules import UserModules
 from spawnloader._imports import when_imported
-from spawnloader._job import Assignment, Job
+from spawnloader._job import Assignment, Job, Plan
 from spawnloader._results import ResultPickler
 from spawnloader._runtime import BATCH, ERROR, EXHAUSTED, SKIPPED
 
@@ -44,8 +44,9 @@ class Handler:
         self._fitness = Fitness()
         self._pickler = ResultPickler(session)
         self._assignment: Assignment
+        self._plan: Plan
         self._job: Job | None = None
-        self._fetcher: fetch.MapFetcher | fetch.IterableFetcher | None = None
+        self._fetcher: _fetch.Fetcher | None = None
         self._failure: BaseException | None = None
         self._read_only = False
         sys.meta_path.insert(0, _Progress(session))
@@ -68,6 +69,7 @@ class Handler:
 
     def begin(self, _payload: bytes) -> None:
         assignment = self._assignment
+        self._plan = assignment.plan
         relay.begin()
         process: Any = multiprocessing.current_process()
         process.name, process._identity = f"Process-{assignment.worker_id + 1}", (assignment.worker_id + 1,)
@@ -81,49 +83,59 @@ class Handler:
         self._read_only = label.manifest.read_only
         self._fitness.note_threads()
         self._session.enter(_native.INITIALISING)
-        fetch.seed_worker(assignment.plan, assignment.worker_id)
+        _randomness.seed_worker(self._plan.base_seed, assignment.worker_id)
         undo.later(when_imported("torch", self._join_torch))
         try:
-            self._seed_datapipe(assignment.plan.datapipe_seed)
+            self._seed_datapipe()
             if self._job.worker_init_fn is not None:
                 self._job.worker_init_fn(assignment.worker_id)
         except Exception as error:
             self._failure = error
         else:
-            self._new_fetcher()
+            self._start_epoch(assignment.bookmark)
 
     def _join_torch(self) -> None:
         from spawnloader import _torch
         from spawnloader._host import collate
 
-        assert self._job
-        worker_id, plan = self._assignment.worker_id, self._assignment.plan
-        _torch.set_worker_info(worker_id, plan.num_workers, plan.base_seed + worker_id, self._job.dataset)
+        self._introduce()
         undo.later(_torch.clear_worker_info)
         collate.install(self._session)
 
-    def _seed_datapipe(self, seed: int | None) -> None:
-        if seed is not None and self._job:
+    def _introduce(self) -> None:
+        if self._job and (torch := sys.modules.get("spawnloader._torch")):
+            worker_id, plan = self._assignment.worker_id, self._plan
+            torch.set_worker_info(worker_id, plan.num_workers, plan.base_seed + worker_id, self._job.dataset)
+
+    def _seed_datapipe(self) -> None:
+        if self._plan.datapipe_seed is not None and self._job:
             from spawnloader import _torch
 
-            _torch.seed_datapipe(self._job.dataset, seed)
+            _torch.seed_datapipe(self._job.dataset, self._plan.datapipe_seed)
 
-    def _new_fetcher(self) -> None:
+    def _start_epoch(self, bookmark: bytes) -> None:
         assert self._job
-        plan = self._assignment.plan
-        self._fetcher = self._failure = None
+        worker_id = self._assignment.worker_id
+        last, self._fetcher = self._fetcher, None
         try:
-            self._fetcher = (fetch.IterableFetcher if plan.iterable else fetch.MapFetcher)(
-                self._session, self._job, plan
-            )
+            if last is not None:
+                last.finish()
+            del last
+            if self._plan.reseeds:
+                _randomness.seed_worker(self._plan.base_seed, worker_id)
+                self._introduce()
+            mark = pickle.loads(bookmark) if bookmark else {}
+            self._fetcher = _fetch.start(self._session, self._job, self._plan, worker_id, mark)
+        except _native.Dismissed:
+            self._failure = RuntimeError("the iterator has been closed")
         except Exception as error:
             self._failure = error
 
     def restart(self, payload: bytes) -> None:
         if self._failure is None:
-            self._session.enter(_native.INITIALISING)
-            self._seed_datapipe(pickle.loads(payload))
-            self._new_fetcher()
+            self._plan = pickle.loads(payload)
+            self._seed_datapipe()
+            self._start_epoch(b"")
 
     def run(self, index: Any) -> None:
         session = self._session
@@ -132,21 +144,23 @@ class Handler:
                 assert self._failure
                 self._answer_error(self._failure)
                 return
-            batch = self._fetcher.fetch(pickle.loads(index[1:]) if type(index) is bytes else index)
+            if type(index) is bytes:
+                index, seed, self._pickler.tickets = _tasks.read(index)
+                if seed is not None:
+                    _randomness.seed_all(seed)
+            batch = self._fetcher.fetch(index)
             session.enter(_native.SENDING)
             try:
-                structure = self._pickler.dumps(batch)
+                structure = self._pickler.dumps((batch, self._fetcher.changes()) if self._plan.bookmarks else batch)
             except RecursionError:
                 raise RecursionError("a batch is nested too deeply to be sent to the trainer") from None
             # A block that nothing here refers to any more is handed over without a copy.
             del batch
-            relay.send_pending()
-            session.answer(BATCH, structure)
-        except fetch.Exhausted:
-            relay.send_pending()
-            session.answer(EXHAUSTED, b"")
+            self._answer(BATCH, structure)
+        except _fetch.Exhausted:
+            self._answer(EXHAUSTED, b"")
         except _native.Dismissed:
-            session.answer(SKIPPED, b"")
+            self._answer(SKIPPED, b"")
         except Exception as error:
             if isinstance(error, RecursionError) and "collate.py" in "".join(
                 traceback.format_tb(error.__traceback__, -3)
@@ -158,14 +172,18 @@ class Handler:
                 _with_note(error, *self._modules.skipped_statements())
             self._answer_error(error)
 
-    def _answer_error(self, error: BaseException) -> None:
+    def _answer(self, outcome: int, structure: bytes) -> None:
+        self._pickler.end_task()
         relay.send_pending()
+        self._session.answer(outcome, structure)
+
+    def _answer_error(self, error: BaseException) -> None:
         worker_id = self._assignment.worker_id
         try:
-            self._session.answer(ERROR, _exceptions.pack(error, worker_id, self._pickler.dumps))
+            self._answer(ERROR, _exceptions.pack(error, worker_id, self._pickler.dumps))
         except _native.Refused:  # It holds tensors, and there is no memory for them.
             plain = RuntimeError("".join(traceback.format_exception(error)))
-            self._session.answer(ERROR, _exceptions.pack(plain, worker_id, self._pickler.dumps))
+            self._answer(ERROR, _exceptions.pack(plain, worker_id, self._pickler.dumps))
 
     def drop(self) -> None:
         self._job = self._fetcher = self._failure = None

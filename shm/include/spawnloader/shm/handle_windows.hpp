@@ -13,6 +13,9 @@ namespace spawnloader::shm {
   throw std::system_error(code, std::system_category(), attempt);
 }
 
+/// For an object that no other user may open.
+SECURITY_ATTRIBUTES* only_this_user();
+
 /// Owns a kernel handle.
 class Handle {
  public:

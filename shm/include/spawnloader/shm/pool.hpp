@@ -53,6 +53,8 @@ class Pool {
   std::vector<SegmentId> take_removed();
 
   const std::shared_ptr<const Segment>& segment(SegmentId id) const { return arenas_.at(id).segment; }
+  /// Null if the address is in none.
+  std::shared_ptr<const Segment> segment_at(const std::byte* address) const;
   std::size_t capacity() const noexcept { return capacity_; }
   std::size_t used() const noexcept { return used_; }
 

@@ -11,6 +11,7 @@
 #include "spawnloader/workers/host_pool.hpp"
 #include "spawnloader/workers/scheduler.hpp"
 #include "spawnloader/workers/status.hpp"
+#include "spawnloader/workers/tally.hpp"
 
 namespace spawnloader::workers {
 
@@ -34,15 +35,21 @@ struct Delivery {
   std::string payload;
   std::vector<Block> blocks;
 };
-/// A worker has died, and the crew is dismissed.
+/// A worker has died.
 struct Death {
   Activity activity;
+  /// If so, all its batches have been delivered, and this event repeats until replace() or dismiss(). Otherwise the
+  /// crew is dismissed.
+  bool replaceable = false;
 };
+
+/// A slow task holds up the next batch, and other workers have run out. One more task would keep them busy.
+struct Hungry {};
 /// No task is left; or, after dismiss(), every worker has dropped its dataset.
 struct Finished {};
 /// The deadline passed, or a signal handler ran.
 struct Nothing {};
-using Event = std::variant<Nothing, Delivery, Note, Death, Finished>;
+using Event = std::variant<Nothing, Delivery, Note, Death, Hungry, Finished>;
 
 /// The workers of one iterator. Any thread may use it.
 ///
@@ -54,6 +61,7 @@ class Crew {
     Scheduler::Options schedule;
     /// Delays leases beyond this. Batches that have been delivered do not count, and the oldest task never waits.
     std::size_t max_shared_bytes = std::numeric_limits<std::size_t>::max();
+    bool survives_deaths = false;
   };
 
   /// Takes one Begin payload for each worker. Returns at once: workers start in the background.
@@ -67,6 +75,8 @@ class Crew {
   Event next(shm::Clock::time_point deadline = shm::never);
   /// Starts a new epoch. Tasks of the old one still run, as they do in torch, and their results are dropped.
   void restart(const std::string& payload);
+  /// After a replaceable Death: another host gets this Begin payload, and then the epoch's unanswered tasks.
+  void replace(std::size_t worker, std::string payload);
   /// Workers stop after the sample in hand.
   void dismiss();
   /// Whether the crew has been dismissed by the deadline, as it also is when a worker dies.
@@ -75,6 +85,9 @@ class Crew {
   /// Waits until the deadline for a host to accept.
   Activity activity(std::size_t worker, shm::Clock::time_point deadline = {});
   void kill(std::size_t worker);
+  Tally tally() const;
+  /// No worker will touch anything that was sent with a task before this one.
+  TaskNumber oldest_unanswered() const;
 
  private:
   std::shared_ptr<Roster> roster_;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "spawnloader/shm/doorbell.hpp"
+#include "spawnloader/shm/segment.hpp"
 #include "spawnloader/workers/process.hpp"
 
 namespace spawnloader::workers {
@@ -67,6 +68,8 @@ class HostPool {
   /// Dismisses every worker, gives them until the deadline to drop their datasets, and kills every host.
   void close(shm::Clock::time_point deadline);
   View view() const;
+  /// The segment of batch memory that holds this address, if any.
+  std::shared_ptr<const shm::Segment> segment_at(const std::byte* address) const;
 
  private:
   friend class Crew;

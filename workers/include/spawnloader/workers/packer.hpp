@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -16,6 +17,9 @@ Array allocate_leaf(Workspace& workspace, Format format);
 /// A leaf in a block of this task is not copied, provided that nothing but these leaves refers to the block.
 /// Throws Refused.
 Answer pack(Workspace& workspace, Outcome outcome, std::string_view structure, std::vector<Array> leaves);
+
+/// Copies rows of one size into a contiguous array.
+void stack(std::span<const std::byte* const> rows, std::size_t row_size, std::byte* target) noexcept;
 
 /// Copies the items of an array to contiguous memory.
 void gather(const std::byte* source, const Format& format, std::byte* target);

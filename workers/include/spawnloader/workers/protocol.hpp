@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "spawnloader/shm/pool.hpp"
+#include "spawnloader/workers/effort.hpp"
 
 // What a trainer and a host say to each other. Payloads mean something only to the layer above.
 //
@@ -100,8 +101,9 @@ struct Result {
   std::vector<Piece> delivered;
   std::vector<Piece> kept;          ///< Still referenced in the worker, until it sends Release.
   std::vector<std::size_t> needed;  ///< The sizes of the blocks that the task used.
+  Effort effort;  ///< Since the last Result.
   static auto fields(auto& self) {
-    return std::tie(self.number, self.outcome, self.payload, self.delivered, self.kept, self.needed);
+    return std::tie(self.number, self.outcome, self.payload, self.delivered, self.kept, self.needed, self.effort);
   }
 };
 struct Release {

@@ -17,10 +17,12 @@ class Scheduler {
     std::size_t workers = 1;
     std::size_t prefetch = 2;  ///< Tasks in flight for each worker.
     bool in_order = true;
+    bool any_worker = false;       ///< Tasks are tied to no worker, and any number may be in flight.
+    std::size_t first_worker = 0;  ///< Whose turn it is in the first epoch, which may be one that is resumed.
   };
   struct Assignment {
     TaskNumber task;
-    std::size_t worker;
+    std::size_t worker;  ///< Zero with any_worker.
   };
 
   explicit Scheduler(Options options);
@@ -35,6 +37,7 @@ class Scheduler {
   void restart();
 
   bool empty() const noexcept { return tasks_.empty(); }
+  std::size_t size() const noexcept { return tasks_.size(); }
   /// The earliest task that has not been taken.
   std::optional<TaskNumber> oldest() const;
 

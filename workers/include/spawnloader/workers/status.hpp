@@ -3,6 +3,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "spawnloader/workers/effort.hpp"
+
 namespace spawnloader::workers {
 
 enum class Stage : std::uint8_t {
@@ -18,6 +20,9 @@ enum class Stage : std::uint8_t {
   count
 };
 
+/// The position while a dataset fetches all the samples of a batch in one call.
+inline constexpr std::uint64_t every_position = ~std::uint64_t{0};
+
 /// Shared words that say what a host is doing. They can still be read once it is stuck or dead.
 struct Status {
   std::atomic<std::uint64_t> stage;
@@ -25,7 +30,16 @@ struct Status {
   std::atomic<std::uint64_t> progress;  ///< Rises while a slow start is getting somewhere.
   std::atomic<std::uint64_t> ending;    ///< Set by the trainer: stop after the sample in hand.
 
-  void enter(Stage next) noexcept { stage.store(static_cast<std::uint64_t>(next), std::memory_order_relaxed); }
+  // Only the host's serving thread touches these two.
+  std::int64_t entered;
+  Effort effort;
+
+  /// Charges the time since the last call to the stage that ends.
+  void enter(Stage next) noexcept;
+  void enter_sample(std::uint64_t at) noexcept {
+    enter(Stage::sample);
+    position.store(at, std::memory_order_relaxed);
+  }
   Stage current() const noexcept {
     const std::uint64_t value = stage.load(std::memory_order_relaxed);
     return value < static_cast<std::uint64_t>(Stage::count) ? static_cast<Stage>(value) : Stage::starting;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
+#include <vector>
 
 // Questions about this process and this machine.
 namespace spawnloader::workers {
@@ -11,6 +13,11 @@ std::string describe_system_memory();
 /// How much more may be mapped copy-on-write. Only Windows charges for that before it is written.
 std::uint64_t commit_headroom();
 std::uint64_t private_memory();
+
+std::filesystem::path own_program();
+
+/// As Command takes it.
+std::vector<std::string> own_environment();
 /// Rises when this process has a child or, on Windows, any new process in its job.
 std::uint64_t descendant_mark();
 

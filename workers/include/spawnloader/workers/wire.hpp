@@ -96,4 +96,19 @@ class Reader {
   std::string_view rest_;
 };
 
+template <Record T>
+std::string encode(const T& record) {
+  std::string bytes;
+  Writer(bytes).put(record);
+  return bytes;
+}
+
+template <Record T>
+T decode(std::string_view bytes) {
+  Reader reader(bytes);
+  T record = reader.read<T>();
+  reader.finish();
+  return record;
+}
+
 }  // namespace spawnloader::workers::wire

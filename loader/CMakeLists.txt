@@ -1,0 +1,12 @@
+add_library(spawnloader STATIC src/batch.cpp src/host_program.cpp src/loader.cpp src/epoch.cpp src/supply.cpp src/upload.cpp)
+add_library(spawnloader::spawnloader ALIAS spawnloader)
+target_include_directories(spawnloader PUBLIC
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")
+target_link_libraries(spawnloader PUBLIC spawnloader_dataset
+  PRIVATE spawnloader_workers spawnloader_cuda_ipc $<BUILD_INTERFACE:DLPack::headers>)
+target_compile_definitions(spawnloader INTERFACE
+  "$<BUILD_INTERFACE:SPAWNLOADER_HOST_PROGRAM=\"$<TARGET_FILE:spawnloader-host>\">")
+target_compile_definitions(spawnloader PRIVATE
+  SPAWNLOADER_PROGRAM_SUFFIX="${CMAKE_EXECUTABLE_SUFFIX}" SPAWNLOADER_LIBRARY_SUFFIX="${CMAKE_SHARED_MODULE_SUFFIX}")
+add_dependencies(spawnloader spawnloader-host)
+spawnloader_settings(spawnloader)

@@ -1,0 +1,77 @@
+#include "spawnloader/batch.hpp"
+
+#include <dlpack/dlpack.h>
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+namespace spawnloader {
+namespace {
+
+std::string name_of(DataType type) {
+  constexpr std::array kinds{"int", "uint", "float", "opaque", "bfloat", "complex", "bool"};
+  return kinds.at(type.kind) + std::to_string(type.bits);
+}
+
+}  // namespace
+
+View::View(std::shared_ptr<std::byte> data, DataType type, std::vector<std::int64_t> shape, std::optional<int> cuda_device)
+    : data_(std::move(data)), type_(type), shape_(std::move(shape)), cuda_device_(cuda_device) {}
+
+std::size_t View::size() const noexcept {
+  std::size_t count = 1;
+  for (const std::int64_t length : shape_) count *= static_cast<std::size_t>(length);
+  return count;
+}
+
+void View::require_on_host(DataType wanted) const {
+  if (cuda_device_) throw std::invalid_argument("this view is on a CUDA device: use data() or to_dlpack()");
+  if (wanted != type_) throw std::invalid_argument("this view holds " + name_of(type_) + ", not " + name_of(wanted));
+}
+
+View View::row(std::size_t position) const {
+  const auto rows = shape_.empty() ? 0 : static_cast<std::size_t>(shape_[0]);
+  if (position >= rows) throw std::out_of_range("there is no row " + std::to_string(position) + " in " + std::to_string(rows));
+  return {{data_, data_.get() + bytes() / rows * position}, type_, {shape_.begin() + 1, shape_.end()}, cuda_device_};
+}
+
+DLManagedTensor* View::to_dlpack() const {
+  struct Export {
+    DLManagedTensor managed;
+    View view;
+    std::vector<std::int64_t> strides;
+  };
+  auto owner = std::make_unique<Export>(Export{{}, *this, std::vector<std::int64_t>(shape_.size(), 1)});
+  for (std::size_t axis = shape_.size(); axis > 1; --axis) owner->strides[axis - 2] = owner->strides[axis - 1] * shape_[axis - 1];
+  DLTensor& tensor = owner->managed.dl_tensor;
+  tensor.data = data();
+  tensor.device = {.device_type = cuda_device_ ? kDLCUDA : kDLCPU, .device_id = cuda_device_.value_or(0)};
+  tensor.ndim = static_cast<int>(shape_.size());
+  tensor.dtype = {.code = static_cast<std::uint8_t>(type_.kind), .bits = static_cast<std::uint8_t>(type_.bits), .lanes = 1};
+  tensor.shape = owner->view.shape_.data();
+  tensor.strides = owner->strides.data();
+  owner->managed.manager_ctx = owner.get();
+  owner->managed.deleter = [](DLManagedTensor* self) { delete static_cast<Export*>(self->manager_ctx); };
+  return &owner.release()->managed;
+}
+
+const Batch::Field& Batch::find(std::string_view name) const {
+  if (const auto found = std::ranges::find(fields_, name, &Field::name); found != fields_.end()) return *found;
+  std::string names;
+  for (const Field& field : fields_) names += " \"" + field.name + "\"";
+  throw std::out_of_range("the batch has no field \"" + std::string(name) + "\"; it has" + names);
+}
+
+const View& Batch::operator[](std::string_view name) const {
+  const Field& field = find(name);
+  if (field.ragged) throw std::invalid_argument("the field \"" + field.name + "\" is ragged: use sample()");
+  return field.views.at(0);
+}
+
+View Batch::sample(std::string_view name, std::size_t position) const {
+  const Field& field = find(name);
+  return field.ragged ? field.views.at(position) : field.views.at(0).row(position);
+}
+
+}  // namespace spawnloader

@@ -1,0 +1,107 @@
+#include "upload.hpp"
+
+#include <bit>
+#include <map>
+#include <mutex>
+
+#include "spawnloader/shm/pool.hpp"
+
+namespace spawnloader {
+namespace {
+
+constexpr std::size_t device_alignment = 256;
+// Enough for the batches that are on their way and in use. A program that kept more gets that memory back.
+constexpr std::size_t most_spares = 4;
+
+}  // namespace
+
+/// Batches come back here from any thread, also after their loader has gone.
+struct Upload::Store {
+  struct Spare {
+    std::unique_ptr<cuda_ipc::DeviceMemory> memory;
+    std::unique_ptr<cuda_ipc::Event> read;
+  };
+
+  void take_back(std::unique_ptr<cuda_ipc::DeviceMemory> memory) noexcept try {
+    auto read = std::make_unique<cuda_ipc::Event>(device, reading_stream);
+    const std::scoped_lock lock(mutex);
+    const std::size_t size = memory->size();
+    spares.emplace(size, Spare{std::move(memory), std::move(read)});
+    if (spares.size() > most_spares) spares.erase(spares.begin());
+  } catch (const std::exception&) {
+    return;  // The memory is freed instead, which waits for the device.
+  }
+
+  cuda_ipc::SharedDevice device;
+  cuda_ipc::StreamHandle reading_stream = nullptr;
+  std::mutex mutex;
+  std::multimap<std::size_t, Spare> spares;
+};
+
+Upload::Upload(int device, void* reading_stream)
+    : device_(std::make_shared<cuda_ipc::Device>(device)),
+      stream_(device_),
+      store_(std::make_shared<Store>()),
+      uploader_(device_, stream_.handle()) {
+  store_->device = device_;
+  store_->reading_stream = static_cast<cuda_ipc::StreamHandle>(reading_stream);
+}
+
+std::shared_ptr<std::byte> Upload::allocate(std::size_t size) {
+  std::unique_ptr<cuda_ipc::DeviceMemory> memory;
+  {
+    const std::scoped_lock lock(store_->mutex);
+    if (const auto spare = store_->spares.lower_bound(size); spare != store_->spares.end()) {
+      spare->second.read->precede(stream_.handle());
+      memory = std::move(store_->spares.extract(spare).mapped().memory);
+    }
+  }
+  if (!memory) memory = std::make_unique<cuda_ipc::DeviceMemory>(device_, size);
+  auto* const data = std::bit_cast<std::byte*>(memory->address());
+  const std::shared_ptr<cuda_ipc::DeviceMemory> held(memory.release(), [store = store_](cuda_ipc::DeviceMemory* dropped) {
+    store->take_back(std::unique_ptr<cuda_ipc::DeviceMemory>(dropped));
+  });
+  return {held, data};
+}
+
+Upload::Flight Upload::start(Batch batch, const workers::HostPool& pool) {
+  std::size_t size = 0;
+  for (const Batch::Field& field : batch.fields()) {
+    for (const View& view : field.views) size += shm::round_up(view.bytes(), device_alignment);
+  }
+  const auto memory = allocate(size);
+  std::byte* place = memory.get();
+  std::vector<Batch::Field> fields = batch.fields();
+  try {
+    for (Batch::Field& field : fields) {
+      for (View& view : field.views) {
+        const std::span source(static_cast<const std::byte*>(view.data()), view.bytes());
+        uploader_.copy(std::bit_cast<cuda_ipc::Address>(place), source, pool.segment_at(source.data()));
+        view = View({memory, place}, view.type(), view.shape(), device_->ordinal());
+        place += shm::round_up(source.size(), device_alignment);
+      }
+    }
+    auto done = std::make_unique<cuda_ipc::Event>(device_, stream_.handle());
+    Batch target(batch.indices(), std::move(fields));
+    return {std::move(batch), std::move(target), std::move(done)};
+  } catch (const cuda_ipc::Error&) {
+    device_->synchronize(stream_.handle());  // The copies that were queued still use both batches.
+    throw;
+  }
+}
+
+Batch Upload::Flight::land() {
+  done_->wait();
+  done_.reset();
+  return std::move(target_);
+}
+
+Upload::Flight::~Flight() {
+  try {
+    if (done_) done_->wait();
+  } catch (const cuda_ipc::Error&) {
+    return;  // The context is lost, and copies nothing any more.
+  }
+}
+
+}  // namespace spawnloader

@@ -1,0 +1,41 @@
+"""A bookmark says where a worker is in its epoch, so that another process can take up from there.
+
+It is a dict, and each key is optional:
+
+    count      how many batches of an iterable dataset it has made
+    ended      whether that dataset has run out
+    dataset    the dataset's state_dict(). Once it has run out, the last one before that: many reset themselves then
+    iterator   the same, of the dataset's iterator
+    random     the states of those global generators that a map-style dataset has drawn from
+    before     until there is a state, the bookmark of the epoch before, whose effects a lasting dataset keeps
+
+With each batch a worker sends only the keys that have changed.
+"""
+
+from typing import Any
+
+Bookmark = dict[str, Any]
+STATES = ("dataset", "iterator")
+
+
+def is_stateful(thing: Any) -> bool:
+    return callable(getattr(type(thing), "state_dict", None)) and callable(getattr(type(thing), "load_state_dict", None))
+
+
+def has_state(mark: Bookmark) -> bool:
+    return any(key in mark for key in STATES)
+
+
+def advanced(mark: Bookmark, changes: Bookmark) -> Bookmark:
+    merged = mark | changes
+    if "random" in mark and "random" in changes:
+        merged["random"] = mark["random"] | changes["random"]
+    if has_state(changes):
+        merged.pop("before", None)
+    return merged
+
+
+def for_next_epoch(mark: Bookmark) -> Bookmark:
+    if has_state(mark):
+        return {"before": {key: value for key, value in mark.items() if key != "random"}}
+    return {"before": mark["before"]} if "before" in mark else {}

@@ -1,0 +1,1 @@
+"""CUDA tensors between processes, and batches on their way to a GPU."""

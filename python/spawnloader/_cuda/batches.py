@@ -1,0 +1,139 @@
+"""Carries the CUDA tensors of a worker's batches to the trainer, through device blocks that the trainer owns.
+
+A worker's first batches go through host memory, and it says how much room they needed. From then on each task comes
+with a block. The worker copies its tensors there and waits for its stream; the trainer copies them into torch's memory,
+and lends the block again after that copy's event.
+"""
+
+import collections
+import contextlib
+import pickle
+import weakref
+from typing import Any
+
+import torch
+
+from spawnloader import _native
+from spawnloader._cuda import gpu, routes
+
+NOTE = b"C"  # The start of the note in which a worker asks for room.
+_lent: "weakref.WeakValueDictionary[str, _native.DeviceBlock]" = weakref.WeakValueDictionary()
+
+
+class Sender:
+    """In a worker."""
+
+    def __init__(self, session: _native.Session) -> None:
+        self._session = session
+        self._blocks: dict[str, _native.DeviceBlock] = {}
+        self._used: dict[int, int] = {}
+        self._short = False
+        self._copying: dict[tuple[int, int], list[torch.Tensor]] = {}  # By device and stream.
+
+    def reduce(self, tensor: torch.Tensor, ordinal: int, ticket: str | None) -> tuple[Any, ...]:
+        tensor = gpu.dense(tensor)
+        offset = self._used.get(ordinal, 0)
+        self._used[ordinal] = offset + tensor.nbytes + -tensor.nbytes % routes.ALIGNMENT
+        if ticket is not None and ticket not in self._blocks:
+            self._blocks[ticket] = _native.DeviceBlock.open(routes.device(ordinal), ticket)
+        if ticket is None or self._used[ordinal] > self._blocks[ticket].size:
+            self._short = True
+            return _from_host, (gpu.to_host(tensor), ordinal)
+        stream = gpu.current_stream(ordinal)
+        self._copying.setdefault((ordinal, stream), []).append(tensor)
+        routes.device(ordinal).copy(self._blocks[ticket].address + offset, gpu.address_of(tensor), tensor.nbytes, stream)
+        return _from_block, (ticket, offset, tuple(gpu.Form.of(tensor)), ordinal)
+
+    def finish(self) -> None:
+        used, copying, short = self._used, self._copying, self._short
+        self._used, self._copying, self._short = {}, {}, False
+        for ordinal, stream in copying:
+            routes.device(ordinal).synchronize(stream)
+        if short:
+            self._session.note(NOTE + pickle.dumps(used))
+
+
+def _from_host(tensor: torch.Tensor, ordinal: int) -> torch.Tensor:
+    return gpu.to_device(tensor, ordinal)
+
+
+def _from_block(ticket: str, offset: int, form: tuple[Any, ...], ordinal: int) -> torch.Tensor:
+    block, tensor = _lent[ticket], gpu.empty(gpu.Form(*form), ordinal)
+    if not 0 <= offset <= block.size - tensor.nbytes:
+        raise RuntimeError("a worker sent a CUDA tensor that lies outside its block")
+    routes.device(ordinal).copy(gpu.address_of(tensor), block.address + offset, tensor.nbytes, gpu.current_stream(ordinal))
+    return tensor
+
+
+class _Pool:
+    """The blocks on one device. None is freed before its workers have gone, since they keep each one open."""
+
+    def __init__(self, ordinal: int, most_waiting: int) -> None:
+        self.route = routes.choose(ordinal)
+        self.size = 0
+        self.blocks: list[_native.DeviceBlock] = []
+        self.returned: collections.deque[tuple[_native.DeviceBlock, _native.Event]] = collections.deque()
+        self._ordinal = ordinal
+        self._most_waiting = most_waiting
+
+    def take(self) -> _native.DeviceBlock:
+        while self.returned and (len(self.returned) >= self._most_waiting or self.returned[0][1].has_passed()):
+            block, read = self.returned.popleft()
+            read.wait()
+            if block.size >= self.size:
+                return block
+        block = routes.new_block(self._ordinal, self.route, self.size)
+        self.blocks.append(block)
+        _lent[block.ticket] = block
+        return block
+
+
+class Receiver:
+    """In the trainer, for one crew."""
+
+    def __init__(self, crew: _native.Crew, window: int) -> None:
+        self._crew, self._window = crew, window
+        self._pools: dict[int, _Pool] = {}
+        self._loans: dict[int, dict[int, _native.DeviceBlock]] = {}
+        self._stale: list[int] = []
+
+    @property
+    def route(self) -> str | None:
+        return next((pool.route for pool in self._pools.values()), None)
+
+    def hear(self, note: bytes) -> None:
+        for ordinal, size in pickle.loads(note[len(NOTE) :]).items():
+            if ordinal not in self._pools:
+                self._pools[ordinal] = _Pool(ordinal, self._window)
+            pool = self._pools[ordinal]
+            if size > pool.size:  # By half again, so that batches of growing size leave few blocks behind.
+                pool.size = max(size, pool.size * 3 // 2)
+
+    def take_blocks(self) -> dict[int, _native.DeviceBlock]:
+        while self._stale and self._stale[0] < self._crew.oldest_unanswered():
+            self.release(self._stale.pop(0))
+        blocks = {}
+        for ordinal, pool in self._pools.items():
+            with contextlib.suppress(_native.CudaError, MemoryError):  # That batch then goes through host memory.
+                blocks[ordinal] = pool.take()
+        return blocks
+
+    def lend(self, task: int, blocks: dict[int, _native.DeviceBlock]) -> None:
+        self._loans[task] = blocks
+
+    def release(self, task: int) -> None:
+        """Call when the task's result has been unpickled, on the same stream."""
+        for ordinal, block in self._loans.pop(task, {}).items():
+            read = _native.Event(routes.device(ordinal), gpu.current_stream(ordinal))
+            self._pools[ordinal].returned.append((block, read))
+
+    def restart(self) -> None:
+        """Workers may still be writing for tasks whose results nobody will read."""
+        self._stale = sorted(self._loans)
+
+    def close(self) -> list[_native.DeviceBlock]:
+        """Returns the blocks, once this process has stopped reading them."""
+        for pool in self._pools.values():
+            for _, read in pool.returned:
+                read.wait()
+        return [block for pool in self._pools.values() for block in pool.blocks]

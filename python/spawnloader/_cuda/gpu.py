@@ -1,0 +1,97 @@
+"""Everything that is asked of torch about CUDA. Tests without a GPU replace these functions."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+import torch
+
+from spawnloader import _native
+
+
+class Form(NamedTuple):
+    """Of a tensor whose items fill its memory, in any order."""
+
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "Form":
+        return cls(tensor.dtype, tuple(tensor.shape), tensor.stride())
+
+
+def dense(tensor: torch.Tensor) -> torch.Tensor:
+    """The same values, in a tensor that has a Form."""
+    tensor = tensor.resolve_conj().resolve_neg()
+    order = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
+    return tensor if tensor.permute(order).is_contiguous() else tensor.contiguous()
+
+
+def require() -> None:
+    if torch.cuda.is_available():
+        return
+    if torch.version.cuda is None:
+        raise RuntimeError(f"CUDA is not available: torch {torch.__version__} is built without it")
+    try:
+        version, _ = _native.describe_driver()
+    except _native.CudaError as error:
+        raise RuntimeError(f"CUDA is not available: {error}") from None
+    raise RuntimeError(
+        f"CUDA is not available: torch is built for CUDA {torch.version.cuda}, and the NVIDIA driver is for "
+        f"{version // 1000}.{version % 1000 // 10}. Update the driver, or install a torch for its version"
+    )
+
+
+def current_ordinal() -> int:
+    return torch.cuda.current_device()
+
+
+def ordinal_of(tensor: torch.Tensor) -> int | None:
+    """None unless it is an ordinary tensor on an NVIDIA GPU."""
+    plain = tensor.is_cuda and tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
+    return tensor.device.index if plain and torch.version.cuda is not None else None
+
+
+def address_of(tensor: torch.Tensor) -> int:
+    return tensor.data_ptr()
+
+
+def current_stream(ordinal: int) -> int:
+    return int(torch.cuda.current_stream(ordinal).cuda_stream)
+
+
+def new_stream(ordinal: int) -> Any:
+    """Its handle is `cuda_stream`."""
+    return torch.cuda.Stream(ordinal)  # type: ignore[no-untyped-call]
+
+
+def empty(form: Form, ordinal: int, stream: Any = None) -> torch.Tensor:
+    """Safe to write on that stream, or on the current one."""
+    with contextlib.nullcontext() if stream is None else torch.cuda.stream(stream):
+        return torch.empty_strided(form.shape, form.strides, dtype=form.dtype, device=torch.device("cuda", ordinal))
+
+
+def adopt(tensor: torch.Tensor) -> None:
+    """For a tensor that was made on another stream: its memory is not reused while the current one may read it."""
+    tensor.record_stream(torch.cuda.current_stream(tensor.device))
+
+
+def to_host(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.cpu()
+
+
+def to_device(tensor: torch.Tensor, ordinal: int) -> torch.Tensor:
+    return tensor.to(torch.device("cuda", ordinal))
+
+
+class _Memory:
+    def __init__(self, owner: object, address: int, size: int) -> None:
+        self.owner = owner
+        self.__cuda_array_interface__ = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
+
+
+def over(owner: object, address: int, size: int, form: Form, ordinal: int) -> torch.Tensor:
+    """A tensor in memory that the owner keeps alive."""
+    device = torch.device("cuda", ordinal)
+    storage = torch.as_tensor(_Memory(owner, address, size), device=device).untyped_storage()
+    return torch.empty(0, dtype=form.dtype, device=device).set_(storage, 0, form.shape, form.strides)

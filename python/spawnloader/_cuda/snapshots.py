@@ -1,0 +1,44 @@
+"""One copy on the device of a dataset's CUDA tensors, for all its workers."""
+
+import weakref
+from typing import Any
+
+import torch
+
+from spawnloader import _native
+from spawnloader._cuda import gpu, routes
+
+_opened: "weakref.WeakValueDictionary[str, _native.DeviceBlock]" = weakref.WeakValueDictionary()
+
+
+class Snapshots:
+    """For one pickle. It adds its blocks to `kept`, which must outlive the workers."""
+
+    def __init__(self, kept: list[Any]) -> None:
+        self._kept = kept
+        self._room: dict[int, tuple[_native.DeviceBlock, int]] = {}
+
+    def reduce(self, tensor: torch.Tensor, ordinal: int) -> tuple[Any, ...]:
+        data = gpu.dense(tensor)
+        route = routes.choose(ordinal)
+        if route == "staging" or not data.nbytes:
+            return _from_host, (gpu.to_host(data).detach(), ordinal, tensor.requires_grad)
+        block, offset = self._room.get(ordinal, (None, 0))
+        if block is None or offset + data.nbytes > block.size:
+            block, offset = routes.new_block(ordinal, route, data.nbytes), 0
+            self._kept.append(block)
+        self._room[ordinal] = block, offset + data.nbytes + -data.nbytes % routes.ALIGNMENT
+        stream = gpu.current_stream(ordinal)
+        routes.device(ordinal).copy(block.address + offset, gpu.address_of(data), data.nbytes, stream)
+        routes.device(ordinal).synchronize(stream)
+        return _in_block, (block.ticket, offset, data.nbytes, gpu.Form.of(data), ordinal, tensor.requires_grad)
+
+
+def _from_host(data: torch.Tensor, ordinal: int, requires_grad: bool) -> torch.Tensor:
+    return gpu.to_device(data, ordinal).requires_grad_(requires_grad)
+
+
+def _in_block(ticket: str, offset: int, size: int, form: gpu.Form, ordinal: int, requires_grad: bool) -> torch.Tensor:
+    if (block := _opened.get(ticket)) is None:
+        block = _opened[ticket] = _native.DeviceBlock.open(routes.device(ordinal), ticket)
+    return gpu.over(block, block.address + offset, size, form, ordinal).requires_grad_(requires_grad)

@@ -1,0 +1,69 @@
+"""Uploads batches ahead of their use, on a side stream, straight from the blocks that workers wrote."""
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from spawnloader import _native, _torch, _walk
+from spawnloader._cuda import gpu, routes
+
+
+class Upload:
+    depth = 3  # One being used, one ready and one on its way. More would only take device memory.
+
+    def __init__(self, device: torch.device, pool: _native.HostPool) -> None:
+        self._ordinal = gpu.current_ordinal() if device.index is None else device.index
+        self._device = routes.device(self._ordinal)
+        self._pool = pool
+        self._stream = gpu.new_stream(self._ordinal)
+        self._uploader = _native.Uploader(self._device, self._stream.cuda_stream)
+        # A block goes back to the pool only when its copy's event has passed.
+        self._flights: collections.deque[tuple[_native.Event, list[torch.Tensor]]] = collections.deque()
+
+    def start(self, batch: Any) -> Callable[[], Any]:
+        while self._flights and (len(self._flights) > 2 * self.depth or self._flights[0][0].has_passed()):
+            self._flights[0][0].wait()
+            self._flights.popleft()
+        sources: list[torch.Tensor] = []
+        uploaded: dict[int, tuple[Any, torch.Tensor]] = {}
+
+        def begin(leaf: Any) -> Any:
+            if type(leaf) is torch.Tensor and _torch.is_plain(leaf) and not leaf.requires_grad and id(leaf) not in uploaded:
+                sources.append(gpu.dense(leaf))
+                uploaded[id(leaf)] = leaf, self._copy(sources[-1])
+            return leaf
+
+        try:
+            _walk.replace(batch, begin)
+            arrived = _native.Event(self._device, self._stream.cuda_stream)
+        except BaseException:
+            self._device.synchronize(self._stream.cuda_stream)
+            raise
+        self._flights.append((arrived, sources))
+
+        def land(leaf: Any) -> Any:
+            if id(leaf) in uploaded:
+                gpu.adopt(uploaded[id(leaf)][1])
+                return uploaded[id(leaf)][1]
+            # torch would take a registered block for pinned memory, so none may reach the user.
+            return leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf.to(torch.device("cuda", self._ordinal))
+
+        def finish() -> Any:
+            arrived.precede(gpu.current_stream(self._ordinal))
+            return _walk.replace(batch, land)
+
+        return finish
+
+    def _copy(self, source: torch.Tensor) -> torch.Tensor:
+        target = gpu.empty(gpu.Form.of(source), self._ordinal, self._stream)
+        large = source.nbytes > _native.LARGEST_INLINE_LEAF
+        segment = self._pool.segment_at(source.data_ptr() if large else 0)
+        self._uploader.copy(gpu.address_of(target), source.data_ptr(), source.nbytes, segment)
+        return target
+
+    def close(self) -> None:
+        self._device.synchronize(self._stream.cuda_stream)
+        self._flights.clear()

@@ -1,0 +1,108 @@
+"""The global generators of torch, NumPy and `random`. It imports neither library."""
+
+import array
+import base64
+import contextlib
+import json
+import random
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from spawnloader._carry import undo
+from spawnloader._imports import when_imported
+
+
+def seed_worker(base_seed: int, worker_id: int) -> None:
+    """As stock does."""
+    seed = base_seed + worker_id
+    random.seed(seed)
+
+    def seed_numpy() -> None:
+        generators = sys.modules["numpy"].random
+        entropy = [worker_id, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]
+        generators.seed(generators.SeedSequence(entropy).generate_state(4))
+
+    undo.later(when_imported("numpy", seed_numpy))
+    undo.later(when_imported("torch", lambda: sys.modules["torch"].manual_seed(seed)))
+
+
+def derive(epoch_seed: int, number: int) -> int:
+    """torch and NumPy use only 32 bits of a seed. The factor is odd, so those never repeat within an epoch."""
+    return (epoch_seed + number * 0x9E3779B97F4A7C15) % 2**63
+
+
+def seed_all(seed: int) -> None:
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed((seed ^ 0x5851F42D) & 0xFFFFFFFF)  # With the same seed it would draw torch's numbers.
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+
+
+def capture() -> dict[str, Any]:
+    states: dict[str, Any] = {"random": random.getstate()}
+    if numpy := sys.modules.get("numpy"):
+        states["numpy"] = numpy.random.get_state(legacy=False)
+    if torch := sys.modules.get("torch"):
+        states["torch"] = torch.default_generator.get_state()
+    return states
+
+
+def restore(states: dict[str, Any]) -> None:
+    if "random" in states:
+        random.setstate(states["random"])
+    if "numpy" in states:
+        sys.modules["numpy"].random.set_state(states["numpy"])
+    if "torch" in states:
+        sys.modules["torch"].default_generator.set_state(states["torch"])
+
+
+@contextlib.contextmanager
+def preserved() -> Iterator[None]:
+    states = capture()
+    try:
+        yield
+    finally:
+        restore(states)
+
+
+# A saved state holds these as text, which neither `weights_only` nor `map_location` objects to.
+
+
+def _text(data: Any) -> str:
+    return base64.b64encode(data).decode()
+
+
+def freeze_torch(state: Any) -> str:
+    return _text(state.numpy())
+
+
+def thaw_torch(text: str) -> Any:
+    torch = sys.modules["torch"]
+    return torch.frombuffer(bytearray(base64.b64decode(text)), dtype=torch.uint8)
+
+
+def freeze(states: dict[str, Any]) -> dict[str, str]:
+    version, words, spare = states["random"]
+    texts = {"random": json.dumps([version, _text(array.array("I", words)), spare])}
+    if "numpy" in states:
+        texts["numpy"] = json.dumps(states["numpy"], default=lambda key: {"dtype": key.dtype.str, "bytes": _text(key)})
+    if "torch" in states:
+        texts["torch"] = freeze_torch(states["torch"])
+    return texts
+
+
+def thaw(texts: dict[str, str]) -> dict[str, Any]:
+    def revive(part: dict[str, Any]) -> Any:
+        return sys.modules["numpy"].frombuffer(base64.b64decode(part["bytes"]), part["dtype"]) if "bytes" in part else part
+
+    states: dict[str, Any] = {}
+    if "random" in texts:
+        version, words, spare = json.loads(texts["random"])
+        states["random"] = version, tuple(array.array("I", base64.b64decode(words))), spare
+    if "numpy" in texts:
+        states["numpy"] = json.loads(texts["numpy"], object_hook=revive)
+    if "torch" in texts:
+        states["torch"] = thaw_torch(texts["torch"])
+    return states
