@@ -3,21 +3,20 @@
 #include <benchmark/benchmark.h>
 
 #include <cstring>
-#include <filesystem>
 #include <random>
 
 #include "spawnloader/shm/ring.hpp"
 #include "spawnloader/workers/crew.hpp"
+#include "spawnloader/workers/library.hpp"
 #include "spawnloader/workers/lifeline.hpp"
 #include "spawnloader/workers/packer.hpp"
 #include "spawnloader/workers/serve.hpp"
+#include "spawnloader/workers/system.hpp"
 
 namespace {
 
 using namespace spawnloader;
 using namespace spawnloader::workers;
-
-std::string own_program;
 
 void allocate_and_free(benchmark::State& state) {
   shm::Pool pool;
@@ -58,7 +57,7 @@ void ring_write_and_read(benchmark::State& state) {
 BENCHMARK(ring_write_and_read)->ArgName("bytes")->Arg(64)->Arg(8192);
 
 void round_trip(benchmark::State& state) {
-  const Recipe recipe{.commands = {{.program = own_program, .arguments = {"host"}}}};
+  const Recipe recipe{.commands = {{.program = to_utf8(own_program()), .arguments = {"host"}}}};
   HostPool pool;
   const auto in_flight = static_cast<std::size_t>(state.range(1));
   Crew crew(pool, {.demand = {std::make_shared<Recipe>(recipe)}, .schedule = {.workers = 1, .prefetch = in_flight}},
@@ -106,8 +105,6 @@ int main(int argc, char** argv) try {
     serve(connection, workspace, filler);
     return 0;
   }
-  const std::u8string path = std::filesystem::absolute(argv[0]).u8string();
-  own_program.assign(path.begin(), path.end());
   benchmark::Initialize(&argc, argv);
   benchmark::RunSpecifiedBenchmarks();
   return 0;

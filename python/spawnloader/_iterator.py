@@ -1,6 +1,8 @@
 """The iterator of a loader with workers."""
 
+import _thread
 import sys
+import threading
 import warnings
 from typing import Any
 
@@ -202,8 +204,11 @@ class Iterator(_torch.Members, _torch.StockIterator):  # type: ignore[misc]
         self.close()
 
     def __del__(self) -> None:
-        if not self._shutdown and not self._is_finalizing():
-            self.close(_BRIEF_SECONDS)
+        try:
+            if not self._shutdown and not self._is_finalizing():
+                self.close(_BRIEF_SECONDS)
+        except KeyboardInterrupt:  # Python would print it here and carry on, so it comes again in a moment.
+            threading.Timer(0.01, _thread.interrupt_main).start()
 
 
 def _copy_of(error: BaseException) -> BaseException:

@@ -16,6 +16,7 @@ SLICE_SECONDS = 0.05
 _EXIT_SECONDS = 0.2
 
 is_host = False
+is_exiting = False
 _lock = threading.Lock()
 _pools: dict[bool, _native.HostPool] = {}
 _kept: dict[_native.Crew, object] = {}
@@ -63,11 +64,17 @@ def close() -> None:
     drop_what_was_kept()
 
 
+def _at_exit() -> None:
+    global is_exiting
+    is_exiting = True
+    close()
+
+
 def _forget_the_parents_pools() -> None:
     global _pools, _lock
     _pools, _lock = {}, threading.Lock()
 
 
-atexit.register(close)
+atexit.register(_at_exit)
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_forget_the_parents_pools)

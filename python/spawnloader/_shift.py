@@ -1,6 +1,7 @@
 """One crew of workers, from being sent the dataset to having dropped it."""
 
 import pickle
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -139,6 +140,8 @@ class Shift:
             self._receiver.hear(note)
 
     def _bury(self, last: Activity, replaceable: bool) -> None:
+        if _runtime.is_exiting and threading.current_thread().daemon:
+            raise SystemExit  # It ends the thread without a word.
         assert self._work
         self._deaths.append((last.task, last.position))
         allowed, hint = self._options.max_restarts, self._work.crash_hint

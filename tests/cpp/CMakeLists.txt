@@ -5,12 +5,20 @@ spawnloader_settings(spawnloader_fake_host)
 add_executable(spawnloader_tests
   codec_test.cpp
   crew_test.cpp
+  cuda_test.cpp
   faults_test.cpp
+  loader_test.cpp
   main.cpp
   memory_test.cpp
+  recovery_test.cpp
   scheduler_test.cpp
   shm_test.cpp)
-target_link_libraries(spawnloader_tests PRIVATE spawnloader_workers GTest::gtest)
-add_dependencies(spawnloader_tests spawnloader_fake_host)
+target_link_libraries(spawnloader_tests PRIVATE spawnloader spawnloader_workers spawnloader_cuda_ipc DLPack::headers GTest::gtest)
+add_dependencies(spawnloader_tests spawnloader_fake_host spawnloader_test_libraries)
+target_compile_definitions(spawnloader_tests PRIVATE CUDA_DOUBLE="$<TARGET_FILE_NAME:cuda_double>")
 spawnloader_settings(spawnloader_tests)
+# `dev.py fuzz` builds it with libFuzzer. It is here for the linters.
+add_library(spawnloader_fuzz OBJECT EXCLUDE_FROM_ALL ../fuzz/decoders.cpp)
+target_link_libraries(spawnloader_fuzz PRIVATE spawnloader_workers)
+
 add_test(NAME spawnloader_tests COMMAND spawnloader_tests)

@@ -8,12 +8,12 @@
 #include <thread>
 
 #include "spawnloader/shm/census.hpp"
+#include "spawnloader/workers/library.hpp"
+#include "spawnloader/workers/system.hpp"
 #include "support.hpp"
 
 namespace spawnloader::testing {
 namespace {
-
-std::filesystem::path own_folder;
 
 /// Gives every test a deadline, and fails one that leaves a segment mapped.
 class Warden final : public ::testing::EmptyTestEventListener {
@@ -49,16 +49,14 @@ class Warden final : public ::testing::EmptyTestEventListener {
 }  // namespace
 
 std::string fake_host_program() {
-  std::filesystem::path path = own_folder / "spawnloader_fake_host";
+  std::filesystem::path path = own_program().parent_path() / "spawnloader_fake_host";
   if (!std::filesystem::exists(path)) path += ".exe";
-  const std::u8string text = path.u8string();
-  return {text.begin(), text.end()};
+  return to_utf8(path);
 }
 
 }  // namespace spawnloader::testing
 
 int main(int argc, char** argv) try {
-  spawnloader::testing::own_folder = std::filesystem::absolute(argv[0]).parent_path();
   ::testing::InitGoogleTest(&argc, argv);
   ::testing::UnitTest::GetInstance()->listeners().Append(new spawnloader::testing::Warden);
   return RUN_ALL_TESTS();

@@ -17,6 +17,19 @@ using namespace workers;
 
 std::string fake_host_program();
 
+/// The text of the exception that the work must throw.
+template <class Expected>
+std::string complaint(const auto& work) {
+  try {
+    work();
+  } catch (const Expected& error) {
+    return error.what();
+  }
+  return "(nothing was thrown)";
+}
+
+#define EXPECT_MENTIONS(text, part) EXPECT_PRED_FORMAT2(::testing::IsSubstring, part, text)
+
 inline Demand fake_demand(const std::string& fault_at_start = "none") {
   const Command command{.program = fake_host_program(), .arguments = {fault_at_start}};
   return {.recipe =

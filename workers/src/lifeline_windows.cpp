@@ -1,5 +1,6 @@
 #include <windows.h>
 
+#include <array>
 #include <thread>
 
 #include "spawnloader/workers/lifeline.hpp"
@@ -17,11 +18,19 @@ void become_host(std::int64_t trainer, std::int64_t crash_pipe) {
                                             .StateMask = 0};
   ::SetProcessInformation(::GetCurrentProcess(), ProcessPowerThrottling, &throttling, sizeof throttling);
 
-  // The job ends us first, unless the trainer was refused one.
-  HANDLE process = ::OpenProcess(SYNCHRONIZE, FALSE, static_cast<DWORD>(trainer));
-  if (process == nullptr) return;
-  std::thread([process] {
-    if (::WaitForSingleObject(process, INFINITE) == WAIT_OBJECT_0) ::TerminateProcess(::GetCurrentProcess(), 1);
+  // Room for the crash report of a stack overflow.
+  ULONG spare_stack = 128 << 10;
+  ::SetThreadStackGuarantee(&spare_stack);
+
+  // The job ends us with the trainer, unless it was refused one. And if native code ends the serving thread alone, the
+  // process must not stay behind it.
+  const std::array ends{::OpenThread(SYNCHRONIZE | THREAD_QUERY_INFORMATION, FALSE, ::GetCurrentThreadId()),
+                        ::OpenProcess(SYNCHRONIZE, FALSE, static_cast<DWORD>(trainer))};
+  std::thread([ends] {
+    const DWORD ended = ::WaitForMultipleObjects(ends[1] != nullptr ? 2 : 1, ends.data(), FALSE, INFINITE);
+    DWORD code = 1;
+    if (ended == WAIT_OBJECT_0) ::GetExitCodeThread(ends[0], &code);
+    if (ended != WAIT_FAILED) ::TerminateProcess(::GetCurrentProcess(), code);
   }).detach();
 }
 

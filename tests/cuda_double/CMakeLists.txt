@@ -1,0 +1,12 @@
+# It has a folder of its own, so that no program finds it by accident.
+add_library(cuda_double SHARED control.cpp memory.cpp streams.cpp system_${SPAWNLOADER_OS}.cpp)
+target_link_libraries(cuda_double PRIVATE spawnloader_shm CudaDriver::headers)
+spawnloader_settings(cuda_double)
+set(folder "${PROJECT_BINARY_DIR}/bin/double$<0:>")
+set_target_properties(cuda_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${folder}" RUNTIME_OUTPUT_DIRECTORY "${folder}")
+if(WIN32)
+  set_target_properties(cuda_double PROPERTIES PREFIX "" OUTPUT_NAME nvcuda WINDOWS_EXPORT_ALL_SYMBOLS ON)
+else()
+  set_target_properties(cuda_double PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1 CXX_VISIBILITY_PRESET default)
+  target_link_options(cuda_double PRIVATE LINKER:-Bsymbolic)
+endif()

@@ -1,0 +1,89 @@
+// A stand-in for the CUDA driver, with two devices. It is strict where the real one may be lucky.
+//
+// Device addresses cannot be read by the CPU. Streams run nothing until someone waits for them, so a missing wait gives
+// wrong bytes. Breaking a rule of cuda.h fails the call and is counted.
+//
+// The variable CUDA_DOUBLE holds words that change it: old, no-device, no-vmm, no-legacy, zero-on-export, blind-vmm and
+// blind-legacy (an import succeeds, but is of other memory).
+#pragma once
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "spawnloader/shm/segment.hpp"
+
+struct CUctx_st {
+  int ordinal = 0;
+  int references = 0;
+};
+
+struct CUstream_st {
+  int ordinal = 0;
+  std::deque<std::function<void()>> queue;
+  std::size_t done = 0;
+};
+
+namespace cuda_double {
+
+struct Physical {
+  spawnloader::shm::Segment segment;
+  int ordinal;
+  bool shareable;
+  bool exported = false;
+};
+
+struct Range {
+  enum class Kind { allocated, reserved, opened } kind;
+  std::size_t size;
+  std::shared_ptr<Physical> memory;
+  bool accessible = false;
+};
+
+struct State {
+  std::mutex mutex;
+  bool initialised = false;
+  std::map<int, CUctx_st> contexts;
+  std::map<CUstream, std::shared_ptr<CUstream_st>> streams;
+  std::map<int, std::shared_ptr<CUstream_st>> default_streams;
+  std::map<CUdeviceptr, Range> ranges;
+  std::map<CUmemGenericAllocationHandle, std::shared_ptr<Physical>> handles;
+  std::map<CUdeviceptr, std::size_t> registered;
+  std::map<std::string, int> calls;
+  int events = 0;
+  int violations = 0;
+  std::string failing;
+  int skip = -1;
+};
+State& state();
+
+struct Refusal {
+  CUresult result;
+};
+/// Throws, and counts a violation.
+void rule(bool holds, const char* text, CUresult result = CUDA_ERROR_INVALID_VALUE);
+/// Runs an entry point under the lock. One that frees is never made to fail.
+CUresult call(const char* name, const std::function<void()>& body, bool frees = false);
+bool has_flag(const std::string& word);
+/// Of this thread's context, which must exist.
+int current_device();
+void run_all_streams();
+
+inline constexpr CUdeviceptr first_address = CUdeviceptr{1} << 60U;
+/// Null for pageable memory. Throws for memory that is not all there.
+std::byte* resolve(CUdeviceptr address, std::size_t size, int ordinal);
+
+std::string flags();
+extern const CUmemAllocationHandleType own_handle_type;
+bool is_right_metadata(const void* metadata);
+/// A real handle of the system, to a few bytes of text.
+void export_text(const std::string& text, void* handle);
+std::string import_text(void* handle);
+
+}  // namespace cuda_double
