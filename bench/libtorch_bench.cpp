@@ -20,7 +20,7 @@ void large_batch_libtorch(benchmark::State& state) {
       Views().map(torch::data::transforms::Stack<torch::data::TensorExample>()),
       torch::data::DataLoaderOptions(shape::batch_size).workers(shape::workers));
   auto batch = loader->begin();
-  for (int warming = 0; warming < 20; ++warming) ++batch;
+  for (int warming = 0; warming < shape::warming_batches; ++warming) ++batch;
   for ([[maybe_unused]] auto step : state) ++batch;
   state.SetItemsProcessed(state.iterations());
 }

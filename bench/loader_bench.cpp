@@ -22,7 +22,7 @@ void first_batch_of_eight_workers(benchmark::State& state) {
 BENCHMARK(first_batch_of_eight_workers)->UseRealTime()->Unit(benchmark::kMillisecond)->Iterations(10);
 
 void drain(benchmark::State& state, Loader& loader) {
-  for (int warming = 0; warming < 20; ++warming) loader.next();
+  for (int warming = 0; warming < shape::warming_batches; ++warming) loader.next();
   for ([[maybe_unused]] auto step : state) {
     while (!loader.next()) loader.start();
   }

@@ -65,11 +65,13 @@ void round_trip(benchmark::State& state) {
   const std::string task = std::to_string(state.range(0));
   crew.activity(0, shm::never);
   for (std::size_t count = 0; count < in_flight; ++count) crew.submit(task);
-  for ([[maybe_unused]] auto step : state) {
+  const auto trip = [&] {
     auto delivery = std::get<Delivery>(crew.next());
     crew.submit(task);
     benchmark::DoNotOptimize(unpack(delivery.payload, std::move(delivery.blocks)));
-  }
+  };
+  for (int warming = 0; warming < 20; ++warming) trip();
+  for ([[maybe_unused]] auto step : state) trip();
   state.SetBytesProcessed(state.iterations() * state.range(0));
 }
 BENCHMARK(round_trip)->ArgNames({"bytes", "in_flight"})->ArgsProduct({{0, 4096, 32 << 20}, {1, 4}})->UseRealTime();

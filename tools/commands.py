@@ -57,6 +57,7 @@ def _sanitized_tests(preset: str) -> bool:
 def _python_tests(target: Target) -> bool:
     debian.install(debian.DATA, required=False)
     target.prepare()
+    target.build("spawnloader_test_libraries")
     return target.run([target.python, "-m", "pytest", "-q"], cwd=ROOT) == 0
 
 

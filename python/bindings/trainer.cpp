@@ -60,7 +60,6 @@ py::tuple convert(const Activity& activity) {
 }
 
 py::object convert(Delivery delivery) {
-  if (delivery.outcome == Outcome::exhausted) return py::make_tuple(delivery.worker, py::none(), py::none(), delivery.task);
   Unpacked unpacked = unpack(delivery.payload, std::move(delivery.blocks));
   const py::list leaves;
   for (Array& leaf : unpacked.leaves) {

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
@@ -68,6 +69,9 @@ class IterableFetcher:
         self._skipping = mark.get("count", 0) - self._count
         if "dataset" in mark:
             job.dataset.load_state_dict(mark["dataset"])
+        # For a share that runs out within its first batch.
+        is_new = plan.bookmarks and is_stateful(job.dataset) and not has_state(mark)
+        self._opening = {"dataset": copy.deepcopy(job.dataset.state_dict())} if is_new else {}
         self._seed(-1)
         self._samples = iter(job.dataset)
         if "iterator" in mark:
@@ -97,11 +101,13 @@ class IterableFetcher:
         try:
             return self._collate(samples if self._plan.batched else samples[0])
         except StopIteration:  # Stock takes this for the end too.
+            self._ended = True
             raise Exhausted from None
 
     def changes(self) -> Bookmark:
         if self._ended:
-            return {"count": self._count, "ended": True}
+            return {"count": self._count, "ended": True} | self._opening
+        self._opening = {}
         things = {"dataset": self._dataset, "iterator": self._samples}
         return {"count": self._count} | {key: each.state_dict() for key, each in things.items() if is_stateful(each)}
 

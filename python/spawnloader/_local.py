@@ -98,7 +98,7 @@ class LocalIterator(_torch.Members, _torch.StockLocalIterator):  # type: ignore[
                 batch = self.fetcher.fetch(index)
             changes = copy.deepcopy(self.fetcher.changes()) if plan.bookmarks else None
         except _fetch.Exhausted:
-            order.done(number, 0, {"ended": True})
+            order.done(number, 0, self.fetcher.changes() if plan.bookmarks else None)
             order.finished = True
             raise StopIteration from None
         except Exception:

@@ -69,7 +69,9 @@ class Order:
         self._sampler = sampler_of(loader)
         self._is_stock = type(self._sampler) in _STOCK or self._iterable
         self._generators = generators_of(loader)
-        self._batching = _torch.index_sampler(loader) if self._sampler is not _torch.index_sampler(loader) else None
+        outer = _torch.index_sampler(loader)
+        self._batched = outer is not self._sampler
+        self._size, self._drop_last = (outer.batch_size, outer.drop_last) if self._batched else (1, False)
         self._steps: collections.deque[_Step] = collections.deque()
         self._out: dict[int, _Step] = {}
         self._early: dict[int, _Step] = {}
@@ -110,17 +112,16 @@ class Order:
             generator.set_state(state)
 
     def _advance(self) -> None:
-        size = self._batching.batch_size if self._batching else 1
         for _ in range(_STOCK_STEPS_AT_ONCE if self._is_stock else 1):
-            indices = list(itertools.islice(self._iterator, size))
-            self._spent = len(indices) < size
-            if not indices or (self._spent and self._batching and self._batching.drop_last):
+            indices = list(itertools.islice(self._iterator, self._size))
+            self._spent = len(indices) < self._size
+            if not indices or (self._spent and self._drop_last):
                 return
             states = None
             if self._saves and not (self._is_stock or self._spent):
                 things = {"sampler": self._sampler, "iterator": self._iterator}
                 states = {key: copy.deepcopy(each.state_dict()) for key, each in things.items() if is_stateful(each)}
-            self._steps.append(_Step(self._count, indices if self._batching else indices[0], states or None))
+            self._steps.append(_Step(self._count, indices if self._batched else indices[0], states or None))
             self._count += 1
             if self._spent:
                 return

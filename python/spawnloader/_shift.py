@@ -123,7 +123,7 @@ class Shift:
             elif kind == ERROR:
                 value = self._work.error(structure, leaves, worker)
             else:
-                changes = {"ended": True}
+                changes = self._work.batch(structure, leaves)
         except Exception as error:
             kind, value = ERROR, error
         if changes:

@@ -1,6 +1,8 @@
 """A dataset around any function. This module imports no torch, so that light hosts can use it."""
 
 import os
+import random
+from pathlib import Path
 
 
 class Calls:
@@ -21,3 +23,20 @@ def same(value):
 
 def pid(_index):
     return os.getpid()
+
+
+def die_once(folder, name):
+    """Ends the first process that gets here with this name."""
+    try:
+        Path(folder, str(name)).touch(exist_ok=False)
+    except FileExistsError:
+        return
+    os._exit(9)
+
+
+def drawn(index):
+    return index, random.random()
+
+
+def deadly_at_five(index):
+    return os._exit(3) if index == 5 else index

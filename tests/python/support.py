@@ -20,6 +20,9 @@ from spawnloader import _runtime
 HAS_FORK = "fork" in multiprocessing.get_all_start_methods()
 STOCK_METHOD = "fork" if HAS_FORK else "spawn"
 ROOT = Path(__file__).parents[2]
+WINDOWS = sys.platform == "win32"
+PRESET = "linux" if not WINDOWS else "mingw" if "WINEPREFIX" in os.environ else "msvc"
+BUILT = ROOT / ".dev/build" / PRESET / "bin"
 
 
 def eventually(condition, seconds=60):

@@ -3,9 +3,11 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <thread>
 
 #include "channel.hpp"
 #include "spawnloader/shm/doorbell.hpp"
+#include "spinner.hpp"
 
 namespace spawnloader::workers {
 namespace {
@@ -51,14 +53,20 @@ struct Connection::Body {
       const auto message = channel.receive();
       if (channel.reader().take_sleeper()) service.ring();
       if (message) return decode_order(*message);
+      if (spinner.spin([&] {
+ std::this_thread::yield();
+ return channel.reader().available() != 0; })) continue;
+      const auto since = shm::Clock::now();
       own.sleep_if([&] { return channel.reader().sleep_until_bytes(); });
       channel.reader().wake_up();
+      spinner.slept(shm::Clock::now() - since);
     }
   }
 
   Channel channel;
   SharedDoorbell own;
   shm::Doorbell service;
+  Spinner spinner;
   std::mutex sending;
   std::optional<shm::Doorbell> iterator;
   std::deque<Order> early;

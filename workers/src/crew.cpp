@@ -1,5 +1,7 @@
 #include "spawnloader/workers/crew.hpp"
 
+#include <utility>
+
 #include "team.hpp"
 
 namespace spawnloader::workers {
@@ -21,18 +23,34 @@ std::optional<TaskNumber> Crew::submit(std::string payload) {
 
 Event Crew::next(shm::Clock::time_point deadline) {
   std::unique_lock lock(roster_->mutex);
-  for (bool awake = true;;) {
-    Event event = team_->poll();
-    if (!awake || !std::holds_alternative<Nothing>(event) || deadline <= shm::Clock::now()) return event;
-    const auto since = shm::Clock::now();
+  Event event;
+  const auto has_event = [&] { return !std::holds_alternative<Nothing>(event = team_->poll()); };
+  if (has_event()) return event;
+  auto since = shm::Clock::now();
+  if (since >= deadline) return event;
+  const auto count_wait = [&] {
+    const auto now = shm::Clock::now();
+    team_->tally().waiting += now - since;
+    return now - std::exchange(since, now);
+  };
+  const bool found = team_->spinner().spin([&] {
+    lock.unlock();
+    std::this_thread::yield();
+    lock.lock();
+    count_wait();
+    return has_event();
+  });
+  for (bool awake = !found; awake && since < deadline;) {
     if (team_->prepare_to_sleep()) {
       lock.unlock();
       awake = team_->doorbell().wait(deadline);
       lock.lock();
     }
     team_->wake_up();
-    team_->tally().waiting += shm::Clock::now() - since;
+    team_->spinner().slept(count_wait());
+    if (has_event()) break;
   }
+  return event;
 }
 
 void Crew::restart(const std::string& payload) {

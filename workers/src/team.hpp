@@ -6,6 +6,7 @@
 #include "purse.hpp"
 #include "roster.hpp"
 #include "spawnloader/workers/crew.hpp"
+#include "spinner.hpp"
 
 namespace spawnloader::workers {
 
@@ -30,6 +31,7 @@ class Team final : public Employer {
   bool settled(std::size_t worker) const;
   bool dismissed() const noexcept { return dismissed_; }
   void kill(std::size_t worker);
+  Spinner& spinner() noexcept { return spinner_; }
   Tally& tally() noexcept { return tally_; }
   TaskNumber oldest_unanswered() const;
   const shm::Doorbell& doorbell() const noexcept { return *doorbell_; }
@@ -73,6 +75,7 @@ class Team final : public Employer {
   Purse purse_;
   std::vector<Worker> workers_;
   Tally tally_;
+  Spinner spinner_;
   std::deque<Task> backlog_;  // for any worker
   std::map<TaskNumber, Delivery> ready_;
   std::deque<Note> notes_;

@@ -158,7 +158,8 @@ class Handler:
             del batch
             self._answer(BATCH, structure)
         except _fetch.Exhausted:
-            self._answer(EXHAUSTED, b"")
+            assert self._fetcher
+            self._answer(EXHAUSTED, self._pickler.dumps(self._fetcher.changes() if self._plan.bookmarks else None))
         except _native.Dismissed:
             self._answer(SKIPPED, b"")
         except Exception as error:

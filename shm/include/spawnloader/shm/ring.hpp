@@ -55,6 +55,7 @@ class RingReader {
 
   /// Appends everything that has arrived and returns how much that was.
   std::size_t read(std::string& out);
+  std::size_t available() const;
   /// Asks to be woken when bytes arrive. False if some already have.
   bool sleep_until_bytes();
   /// Withdraws that request, which saves the writer a system call.
@@ -63,8 +64,6 @@ class RingReader {
   bool take_sleeper() noexcept;
 
  private:
-  std::size_t available() const;
-
   RingState* state_;
   std::span<const std::byte> buffer_;
   std::uint64_t position_ = 0;
