@@ -4,7 +4,7 @@
 import argparse
 import sys
 
-from tools import commands
+from tools import commands, gpu, lint, stages, wheels
 from tools.shell import SetupError
 
 
@@ -14,7 +14,13 @@ def parser() -> argparse.ArgumentParser:
     for name, summary in commands.PASS_THROUGH.items():
         sub.add_parser(name, help=summary)
     test = sub.add_parser("test", help="run the linters, GoogleTest and pytest, natively and (on Linux) under Wine")
-    test.add_argument("stages", nargs="*", metavar="STAGE", help=f"only these: {', '.join(commands.stages())}")
+    test.add_argument("stages", nargs="*", metavar="STAGE", help=f"default: {', '.join(stages.first_tier())}. Second tier: {', '.join(stages.second_tier())}. Or all")
+    wheel = sub.add_parser("wheel", help="build the wheels and the sdist into dist/")
+    wheel.add_argument("--windows", action="store_true", help="cross-build for Windows")
+    wheel.add_argument("--python", action="append", choices=wheels.VERSIONS, help="only for this version")
+    sub.add_parser("fuzz", help="fuzz the decoders with libFuzzer").add_argument("--seconds", type=int, default=300)
+    sub.add_parser("gpu-test", help="run the GPU tests and benchmark; fails without a GPU")
+    sub.add_parser("gpu-bundle", help="prepare gpu-test for a Linux machine with Python 3.12, torch and no network")
     sub.add_parser("format", help="format the C++ and Python sources in place")
     return top
 
@@ -25,7 +31,19 @@ def main(argv: list[str]) -> int:
         windows = argv[1:2] == ["--windows"]
         return commands.pass_through(argv[0], windows, argv[1 + windows :])
     args = parser().parse_args(argv)
-    return commands.test(args.stages) if args.command == "test" else commands.format_sources()
+    match args.command:
+        case "test":
+            return stages.run(args.stages)
+        case "wheel":
+            wheels.build(args.windows, args.python or wheels.VERSIONS)
+            return 0
+        case "fuzz":
+            return int(not stages.fuzz(f"-max_total_time={args.seconds}"))
+        case "gpu-test":
+            return gpu.test()
+        case "gpu-bundle":
+            return gpu.bundle()
+    return int(not lint.format_sources())
 
 
 if __name__ == "__main__":

@@ -34,8 +34,8 @@ require_headers(CudaDriver nvidia/cuda_runtime/include
   DOWNLOAD_NAME cuda_runtime.zip)
 
 if(SPAWNLOADER_PYTHON)
-  if(SPAWNLOADER_WINDOWS_PYTHON)
-    set(PYBIND11_NOPYTHON ON) # A cross build cannot run that interpreter to ask it anything.
+  if(SPAWNLOADER_OTHER_PYTHON)
+    set(PYBIND11_NOPYTHON ON) # The folder of a Python that is not run, as in a cross build.
   else()
     find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   endif()

@@ -21,6 +21,9 @@ else()
   message(FATAL_ERROR "spawnloader runs on Windows and Linux, not on ${CMAKE_SYSTEM_NAME}")
 endif()
 
+if(SKBUILD)
+  set(CMAKE_MSVC_RUNTIME_LIBRARY MultiThreaded) # So that a wheel needs no redistributable.
+endif()
 if(MINGW)
   add_link_options(-static) # So that nothing needs MinGW's own DLLs.
 endif()

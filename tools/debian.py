@@ -24,6 +24,8 @@ CROSS = {
     "wine": "/usr/bin/wineboot",
     "wine64": "/usr/lib/wine/wineserver64",
 }
+EXAMPLES = {"libjpeg-dev": "/usr/include/jpeglib.h", "zlib1g-dev": "/usr/include/zlib.h"}
+FUZZER = {"clang-14": "/usr/bin/clang++-14", "libclang-rt-14-dev": "/usr/share/doc/libclang-rt-14-dev"}
 DATA = {"dataset-fashion-mnist": "/usr/share/datasets/fashion-mnist"}
 
 

@@ -12,7 +12,7 @@ from tools.shell import DEV, ROOT, WINDOWS, Command, files, fingerprint, once, q
 
 _REQUIREMENTS = ROOT / "tools" / "requirements.txt"
 _FRAMEWORKS = ROOT / "tools" / "framework-requirements.txt"
-_NATIVE_SOURCES = ("CMakeLists.txt", "CMakePresets.json", "cmake", "shm", "workers", "cuda_ipc", "python/CMakeLists.txt")
+NATIVE_SOURCES = ("CMakeLists.txt", "CMakePresets.json", "cmake", "shm", "workers", "cuda_ipc", "python/CMakeLists.txt")
 
 
 def build_folder(preset: str) -> Path:
@@ -48,14 +48,14 @@ class Target(ABC):
     def _prepare_environment(self) -> None: ...
 
     @abstractmethod
-    def _definitions(self) -> dict[str, str | Path]: ...
+    def definitions(self) -> dict[str, str | Path]: ...
 
     def prepare(self) -> None:
         """Leaves the current sources built and installed in the environment."""
         debian.install(debian.BUILD, required=False)
         toolbox.prepare()
         self._prepare_environment()
-        native = fingerprint(files(*_NATIVE_SOURCES, "python/bindings"))
+        native = fingerprint(files(*NATIVE_SOURCES, "python/bindings"))
         once(f"the {self.name} build", native, lambda: self.build("spawnloader_package"))
         once(f"the {self.name} package", native + fingerprint(files("python/spawnloader")), self._install)
 
@@ -65,7 +65,7 @@ class Target(ABC):
         once(f"the frameworks for {self.name}", text, lambda: self.add(_REQUIREMENTS, _FRAMEWORKS))
 
     def build(self, *targets: str, **definitions: str | Path) -> None:
-        cmake(self.preset, self._definitions() | definitions, *targets)
+        cmake(self.preset, self.definitions() | definitions, *targets)
 
     def program(self, name: str) -> Path:
         return build_folder(self.preset) / "bin" / (name + self.suffix)
@@ -104,8 +104,8 @@ class Native(Target):
     def add(self, *requirements: Path) -> None:
         toolbox.uv_install("--python", self.python, "--compile-bytecode", *(f"-r{path}" for path in requirements))
 
-    def _definitions(self) -> dict[str, str | Path]:
-        return {"Python_EXECUTABLE": self.python}
+    def definitions(self) -> dict[str, str | Path]:
+        return {"Python_EXECUTABLE": self.python, "TORCH_FOLDER": "" if WINDOWS else self.site_packages / "torch"}
 
 
 class Wine(Target):
@@ -122,8 +122,7 @@ class Wine(Target):
 
     def _prepare_environment(self) -> None:
         debian.install(debian.CROSS, required=True)
-        fetch: Command = [toolbox.BIN / "python", ROOT / "tools/fetch_windows_python.py", self._version, wine.PYTHON]
-        once("CPython for Windows", self._version, lambda: quietly(fetch))
+        toolbox.conda(wine.PYTHON.name, True, f"python={self._version}")
         wine.prepare()
         once("torch and the test tools for Windows", _REQUIREMENTS.read_text(), lambda: self.add(_REQUIREMENTS))
 
@@ -140,14 +139,14 @@ class Wine(Target):
         else:
             super()._compile(folder)
 
-    def _definitions(self) -> dict[str, str | Path]:
+    def definitions(self) -> dict[str, str | Path]:
         # The header libraries get a folder of their own, since /usr/include would bring glibc along.
         self._headers.mkdir(exist_ok=True)
         for name in ("boost", "concurrentqueue", "dlpack"):
             if not (self._headers / name).is_symlink():
                 (self._headers / name).symlink_to(f"/usr/include/{name}")
         return {
-            "SPAWNLOADER_WINDOWS_PYTHON": wine.PYTHON,
+            "SPAWNLOADER_OTHER_PYTHON": wine.PYTHON,
             "CMAKE_INCLUDE_PATH": self._headers,
             "FETCHCONTENT_SOURCE_DIR_GOOGLETEST": "/usr/src/googletest",
         }

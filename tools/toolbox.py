@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from tools.shell import DEV, ROOT, WINDOWS, once, quietly
+from tools.shell import DEV, ROOT, WINDOWS, Command, once, quietly
 
 FOLDER = DEV / "toolbox"
 BIN = FOLDER / ("Scripts" if WINDOWS else "bin")
@@ -22,6 +22,14 @@ def prepare() -> None:
 
 def uv_install(*arguments: str | Path) -> None:
     quietly([BIN / "uv", "pip", "install", *arguments])
+
+
+def conda(name: str, windows: bool, *specs: str) -> Path:
+    """A folder with these packages of conda-forge."""
+    folder = DEV / name
+    fetch: Command = [BIN / "python", ROOT / "tools/fetch_conda.py", "win-64" if windows else "linux-64", folder, *specs]
+    once(name.replace("/", " "), repr(specs), lambda: quietly(fetch))
+    return folder
 
 
 def cmake_definitions() -> dict[str, str | Path]:

@@ -18,13 +18,13 @@ _SERVER = "/usr/lib/wine/wineserver64"
 _SERVER_IDLE_SECONDS = 900
 
 
-def environment() -> dict[str, str]:
+def environment(home: Path = PYTHON) -> dict[str, str]:
     return {
         "WINEDEBUG": "-all",
         "KMP_AFFINITY": "disabled",  # Intel's OpenMP cannot read Wine's processor topology.
         **os.environ,
         "WINEPREFIX": str(PREFIX),
-        "WINEPATH": f"{windows_path(PYTHON)};{windows_path(PYTHON / 'Library' / 'bin')}",
+        "WINEPATH": f"{windows_path(home)};{windows_path(home / 'Library' / 'bin')}",
         # NumPy needs Microsoft's UCRT, and with Wine's C++ runtime any exception in torch corrupts the heap.
         # A crash must not wait for a debugger, nor the first boot for Mono.
         "WINEDLLOVERRIDES": "ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b;winedbg.exe=d;mscoree=d;mshtml=d",
@@ -65,11 +65,11 @@ def _detached(command: list[str]) -> int:
     )
 
 
-def run(command: Command, *, cwd: Path | None = None) -> int:
+def run(command: Command, *, cwd: Path | None = None, home: Path = PYTHON) -> int:
     """Runs a Windows program with this process's streams, relayed through pipes: CPython under Wine needs those."""
     pipe = subprocess.PIPE
     process = subprocess.Popen(
-        [_WINE, *map(str, command)], env=environment(), cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
+        [_WINE, *map(str, command)], env=environment(home), cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0
     )
     assert process.stdin and process.stdout and process.stderr
     own = [open(descriptor, mode, 0, closefd=False) for descriptor, mode in enumerate(("rb", "wb", "wb"))]  # noqa: SIM115

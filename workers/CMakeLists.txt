@@ -29,6 +29,7 @@ add_library(spawnloader_workers STATIC
   src/tally.cpp
   src/team.cpp
   src/team_staff.cpp
+  src/unpack.cpp
   src/watch.cpp
   src/workspace.cpp)
 if(WIN32)

@@ -72,6 +72,7 @@ void bind_memory(py::module_& module) {
   module.def("inject_memory_failures", shm::inject_memory_failures);
   module.def("describe_system_memory", workers::describe_system_memory);
   module.def("commit_headroom", workers::commit_headroom);
+  module.def("memory_headroom", workers::memory_headroom);
   module.def("private_memory", workers::private_memory);
   module.def("descendant_mark", workers::descendant_mark);
 }

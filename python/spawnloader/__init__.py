@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from spawnloader import _early
+from spawnloader import _early, _extension
 from spawnloader._errors import WorkerDied
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'spawnloader' has no attribute {name!r}")
+        _extension.require()
         if _HOMES[name] in ("_loader", "_native_dataset"):
             importlib.import_module("torch")  # First, because a pending install() then needs all of our modules.
         value = globals()[name] = getattr(importlib.import_module(f"spawnloader.{_HOMES[name]}"), name)

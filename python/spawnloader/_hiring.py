@@ -8,17 +8,17 @@ from typing import Any
 import torch
 from torch.utils.data import IterableDataset
 
-from spawnloader import _bookmarks, _launch, _native, _runtime
+from spawnloader import _bookmarks, _launch, _native, _pyinstaller, _runtime
 from spawnloader._native_dataset import needs_no_python
 from spawnloader._options import Options
 from spawnloader._work import tag_of
 
 
 def can_serve(loader: Any) -> bool:
-    """A custom context may start threads or anything else, and a frozen program has no interpreter to start."""
+    """A custom context may start threads or anything else, and a frozen program needs our hook to start a host."""
     context = loader.multiprocessing_context
     standard = context is None or type(context).__module__ == multiprocessing.context.__name__
-    return standard and not getattr(sys, "frozen", False)
+    return standard and (_pyinstaller.can_host or not getattr(sys, "frozen", False))
 
 
 def context_for(context: Any) -> Any:
@@ -40,8 +40,8 @@ def check(loader: Any, options: Options) -> None:
     changes_results = options.device is not None or options.seeding != "worker" or getattr(loader, "_saves_state", False)
     if changes_results and not can_serve(loader):
         raise ValueError(
-            "device, seeding and StatefulDataLoader need spawnloader's workers, which cannot serve a frozen program or "
-            "a custom multiprocessing_context: leave them out, or use num_workers=0"
+            "device, seeding and StatefulDataLoader need spawnloader's workers, which cannot serve a custom "
+            "multiprocessing_context or a program frozen without PyInstaller: leave them out, or use num_workers=0"
         )
 
 

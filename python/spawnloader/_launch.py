@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from spawnloader import _early, _native
+from spawnloader import _early, _native, _pyinstaller
+from spawnloader._extension import HOST_PROGRAM
 
-HOST_PROGRAM = Path(_native.__file__).with_name("spawnloader-host" + (".exe" if sys.platform == "win32" else ""))
 # Imported while a host waits for its first iterator.
 PRELOAD: tuple[str, ...] = ("numpy", "torch")
 
@@ -50,7 +50,9 @@ def demand(tag: str, reuse: bool, native: bool = False) -> _native.Demand:
         environment["__PYVENV_LAUNCHER__"] = interpreter
         interpreter = base
     boot = [*_interpreter_flags(), "-c", _BOOT, NATIVE if native else ",".join(PRELOAD)]
-    commands = [[interpreter, *boot, "interpreter"]]
+    commands = [_as_the_debugger_wants([interpreter, *boot, "interpreter"])]
+    if _pyinstaller.can_host:
+        commands = [[sys.executable, _pyinstaller.FLAG, boot[-1], "interpreter"]]
     if native:
         commands.insert(0, [str(HOST_PROGRAM), "native"])
     elif (library := _python_library()) and not why_not_the_executable():
@@ -67,11 +69,23 @@ def demand(tag: str, reuse: bool, native: bool = False) -> _native.Demand:
 
 def why_not_the_executable() -> str:
     """Why Python hosts are started as `sys.executable`, as far as can be told without trying."""
+    if _pyinstaller.can_host:
+        return "the program is frozen"
     if "pydevd" in sys.modules:
         return "a debugger is attached"
     if _python_library() is None:
         return "this Python has no shared library"
     return "" if HOST_PROGRAM.is_file() else f"{HOST_PROGRAM} is missing"
+
+
+def _as_the_debugger_wants(command: list[str]) -> list[str]:
+    """debugpy and PyCharm follow a child by rewriting its command, and do not see those that C++ starts."""
+    setup = getattr(getattr(sys.modules.get("pydevd"), "SetupHolder", None), "setup", None) or {}
+    monkey = sys.modules.get("_pydev_bundle.pydev_monkey")
+    if monkey is None or not setup.get("multiprocess"):
+        return command
+    words = monkey.patch_args(command)
+    return list(monkey.str_to_args_windows(" ".join(words)) if sys.platform == "win32" and words is not command else words)
 
 
 def _interpreter_flags() -> list[str]:

@@ -1,32 +1,57 @@
 """Every private name of torch that spawnloader uses."""
 
 import functools
+import importlib
 from collections.abc import Callable
 from typing import Any, cast
 
 import torch
 import torch.distributed as dist
-from torch.multiprocessing import reductions
 from torch.utils import dlpack
-from torch.utils.data import IterDataPipe, MapDataPipe, dataloader, graph_settings
-from torch.utils.data._utils import collate, pin_memory, worker
 
 from spawnloader import _native
 
-_native.use_dlpack(torch.Tensor, dlpack.to_dlpack, torch._C._from_dlpack)
+_KNOWN = "torch 2.1 to 2.16"
 
-BaseIterator: Any = dataloader._BaseDataLoaderIter
-StockIterator: Any = dataloader._MultiProcessingDataLoaderIter
 
-StockLocalIterator: Any = dataloader._SingleProcessDataLoaderIter
-collators = cast(dict[Any, Callable[..., Any]], collate.default_collate_fn_map)
-stock_collate_tensors = collate.collate_tensor_fn
-stock_collate_arrays = collate.collate_numpy_array_fn
-stock_collate_ints = collate.collate_int_fn
-stock_collate_floats = collate.collate_float_fn
-pin: Callable[[Any, Any], Any] = pin_memory.pin_memory
-is_profiling: Callable[[], bool] = torch._C._autograd._profiler_enabled
-reduce_sparse: Callable[[torch.Tensor], Any] = reductions.reduce_sparse_tensor
+def _unknown(lack: str) -> ImportError:
+    return ImportError(
+        f"spawnloader works with {_KNOWN}, and torch {torch.__version__} lacks {lack}: upgrade spawnloader, or install "
+        "one of those versions"
+    )
+
+
+def _find(module: str, name: str = "") -> Any:
+    try:
+        return functools.reduce(getattr, filter(None, name.split(".")), importlib.import_module(f"torch.{module}"))
+    except (ImportError, AttributeError) as error:
+        raise _unknown(f"torch.{module}.{name}".rstrip(".")) from error
+
+
+_native.use_dlpack(torch.Tensor, dlpack.to_dlpack, _find("_C", "_from_dlpack"))
+
+BaseIterator = _find("utils.data.dataloader", "_BaseDataLoaderIter")
+StockIterator = _find("utils.data.dataloader", "_MultiProcessingDataLoaderIter")
+StockLocalIterator = _find("utils.data.dataloader", "_SingleProcessDataLoaderIter")
+collators: dict[Any, Callable[..., Any]] = _find("utils.data._utils.collate", "default_collate_fn_map")
+stock_collate_tensors = _find("utils.data._utils.collate", "collate_tensor_fn")
+stock_collate_arrays = _find("utils.data._utils.collate", "collate_numpy_array_fn")
+stock_collate_ints = _find("utils.data._utils.collate", "collate_int_fn")
+stock_collate_floats = _find("utils.data._utils.collate", "collate_float_fn")
+pin: Callable[[Any, Any], Any] = _find("utils.data._utils.pin_memory", "pin_memory")
+is_profiling: Callable[[], bool] = _find("_C", "_autograd._profiler_enabled")
+_worker = _find("utils.data._utils.worker")
+_find("utils.data._utils.worker", "_worker_info")
+_find("utils.data.dataloader", "_BaseDataLoaderIter._reset")
+_find("utils.data.dataloader", "_BaseDataLoaderIter._next_index")
+# torch means to remove these.
+_DATAPIPES = tuple(getattr(torch.utils.data, name) for name in ("IterDataPipe", "MapDataPipe") if hasattr(torch.utils.data, name))
+_MEMBERS = frozenset(
+    f"_{name}" for name in (
+        *("auto_collation", "base_seed", "collate_fn", "dataset", "drop_last", "IterableDataset_len_called", "num_workers"),
+        *("num_yielded", "persistent_workers", "pin_memory", "sampler_iter", "timeout"),
+    )
+)
 
 
 class _WithoutSampler:
@@ -51,7 +76,11 @@ class Members:
 
     def set_up(self, loader: Any, seed: int | None) -> None:
         BaseIterator.__init__(self, loader if seed is None else _WithoutSampler(loader, seed))
+        if missing := _MEMBERS - vars(self).keys():
+            raise _unknown(f"the iterator's {min(missing)}")
         self._index_sampler = loader._index_sampler
+        vars(self).setdefault("_pin_memory_device", None)
+        vars(self).setdefault("_shared_seed", None)
 
     def restart_sampler(self, loader: Any, first_iter: bool, seed: int | None) -> None:
         if seed is None:
@@ -62,13 +91,31 @@ class Members:
         self._index_sampler, self._base_seed = loader._index_sampler, seed
 
     def shard_in_place(self) -> None:
-        if isinstance(self._dataset, IterDataPipe | MapDataPipe):
-            graph_settings.apply_sharding(self._dataset, self._world_size, self._rank)
+        if isinstance(self._dataset, _DATAPIPES):
+            _find("utils.data.graph_settings").apply_sharding(self._dataset, self._world_size, self._rank)
 
     def sharding(self, init: Callable[[int], None] | None) -> Callable[[int], None] | None:
-        if not isinstance(self._dataset, IterDataPipe | MapDataPipe):
+        if not isinstance(self._dataset, _DATAPIPES):
             return init
-        return functools.partial(dataloader._sharding_worker_init_fn, init, self._world_size, self._rank)
+        return functools.partial(_find("utils.data.dataloader", "_sharding_worker_init_fn"), init, self._world_size, self._rank)
+
+
+def reduce_sparse(tensor: torch.Tensor) -> Any:
+    reduce = getattr(_find("multiprocessing.reductions"), "reduce_sparse_tensor", None)
+    return reduce(tensor) if reduce else tensor.__reduce_ex__(4)
+
+
+def default_device() -> str:
+    """Its type. Before 2.3 there is no function to ask."""
+    if hasattr(torch, "get_default_device"):
+        return torch.get_default_device().type
+    return torch.device(getattr(getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None), "device", "cpu")).type
+
+
+def cpu_autocast() -> torch.dtype | None:
+    if hasattr(torch, "get_autocast_dtype"):
+        return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
+    return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
 
 
 def index_sampler(loader: Any) -> Any:
@@ -87,15 +134,15 @@ def new_iterator_next_time(loader: Any) -> None:
 
 
 def set_worker_info(worker_id: int, num_workers: int, seed: int, dataset: Any) -> None:
-    worker._worker_info = worker.WorkerInfo(id=worker_id, num_workers=num_workers, seed=seed, dataset=dataset)
+    _worker._worker_info = _worker.WorkerInfo(id=worker_id, num_workers=num_workers, seed=seed, dataset=dataset)
 
 
 def clear_worker_info() -> None:
-    worker._worker_info = None
+    _worker._worker_info = None
 
 
 def seed_datapipe(dataset: Any, seed: int) -> None:
-    graph_settings.apply_random_seed(dataset, torch.Generator().manual_seed(seed))
+    _find("utils.data.graph_settings").apply_random_seed(dataset, torch.Generator().manual_seed(seed))
 
 
 def like(sample: torch.Tensor, out: torch.Tensor) -> torch.Tensor:

@@ -22,6 +22,7 @@ STOCK_METHOD = "fork" if HAS_FORK else "spawn"
 ROOT = Path(__file__).parents[2]
 WINDOWS = sys.platform == "win32"
 PRESET = "linux" if not WINDOWS else "mingw" if "WINEPREFIX" in os.environ else "msvc"
+FASHION_MNIST = Path(ROOT.anchor, "usr/share/datasets/fashion-mnist")
 BUILT = ROOT / ".dev/build" / PRESET / "bin"
 
 

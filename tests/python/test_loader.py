@@ -128,6 +128,7 @@ def test_hosts_start_with_the_loader_and_stay_warm_across_epochs_and_loaders(lig
     } or not _launch._python_library()
 
 
+@pytest.mark.many_starts
 def test_without_reuse_every_iterator_gets_new_hosts(light_hosts):
     loader = loader_of(pid, reuse_workers=False)
     assert len({*loader, *loader, *loader_of(pid)}) == 6
@@ -139,6 +140,7 @@ def test_without_the_host_executable_the_interpreter_serves(light_hosts, monkeyp
     assert all("python" in os.path.basename(program) for _, _, program in _runtime.pool().view()[0])
 
 
+@pytest.mark.many_starts
 def test_several_iterators_and_threads_at_once(light_hosts):
     loader, results = loader_of(same, 30, 1), []
     threads = [threading.Thread(target=lambda: results.append(list(zip(loader, loader)))) for _ in range(2)]
@@ -157,6 +159,7 @@ def test_a_pool_inside_a_dataset():
     assert in_worker(squares) == [1, 2]
 
 
+@pytest.mark.many_starts
 def test_a_loader_inside_a_dataset():
     assert in_worker(lambda: list(loader_of(lambda index: index * index, 3, 1))) == [0, 1, 4]
 

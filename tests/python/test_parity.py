@@ -69,6 +69,7 @@ def loader_options(draw, iterable):
 # Each example starts stock's workers, which takes ten seconds with spawn.
 @settings(max_examples=30 if HAS_FORK else 2)
 @given(st.booleans().flatmap(lambda iterable: st.tuples(st.just(iterable), loader_options(iterable))))
+@pytest.mark.many_starts
 def test_any_options_give_stocks_batches(case):
     iterable, options = case
     dataset = samples.Shards() if iterable else samples.Augmented()

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from spawnloader._demo import images
-from support import ROOT, eventually, run_python, start_python, write
+from support import FASHION_MNIST, ROOT, eventually, run_python, start_python, write
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -135,6 +135,7 @@ print("got", first, load())
 
 
 @pytest.mark.parametrize("way", ["-m", "-c", "prompt"])
+@pytest.mark.many_starts
 def test_run_takes_modules_commands_and_a_prompt(way):
     write("program.py", PROGRAM)
     prompt = "import spawnloader; spawnloader.install()\n" + PROGRAM
@@ -159,11 +160,13 @@ if sys.platform != "win32":
         assert run_python("-W", "ignore", write("limited.py", script)) == ("", "")
 
 
+@pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="dev.py installs the data only on Debian")
 def test_the_example_learns_fashion_mnist_through_eight_workers():
-    output, _ = run_python(ROOT / "examples/fashion_mnist.py")
+    output, _ = run_python(ROOT / "examples/fashion_mnist.py", FASHION_MNIST)
     assert float(re.search(r"epoch 2: accuracy ([\d.]+)%", output)[1]) > 80
 
 
+@pytest.mark.many_starts
 def test_the_demo_gives_the_same_accuracy_both_ways(capsys):
     from spawnloader.__main__ import main
 
@@ -213,14 +216,15 @@ def test_the_demo_reads_a_folder_or_says_what_is_wrong(pictures, complaint, fold
 
 def test_the_benchmark_reports_every_side_and_refuses_different_data(folder, monkeypatch):
     from spawnloader.__main__ import main
-    from spawnloader._bench import measure, workloads
+    from spawnloader._bench import measure, sides, workloads
 
-    sides = {name: side for name, side in measure.sides(1).items() if name != "stock spawn"}  # It is slow to start.
-    monkeypatch.setattr(measure, "sides", lambda _: sides)
-    monkeypatch.setitem(workloads.WORKLOADS, "rows", small := workloads.WORKLOADS["rows"]._replace(batches=5))
+    quick = {name: side for name, side in sides.everyone(1).items() if name in ("spawnloader", "stock fork", "no workers")}
+    monkeypatch.setattr(sides, "everyone", lambda _: quick)
+    monkeypatch.setattr(sides, "loaders", lambda _: {"spawnloader": quick["spawnloader"]})
+    monkeypatch.setitem(workloads.WORKLOADS, "rows", workloads.WORKLOADS["rows"]._replace(batches=5))
     assert main(["bench", "rows", "start", "--rounds", "1", "--json", "figures.json"]) == 0
     cases = json.loads((folder / "figures.json").read_text())["cases"]
-    assert cases["rows"].keys() == sides.keys()
-    assert cases["start"]["spawnloader"]["first_batch_ms"]["median"] > 0
+    assert cases["rows"]["sides"].keys() == quick.keys()
+    assert cases["start"]["sides"]["spawnloader"]["ms to the first batch"]["median"] > 0
     with pytest.raises(RuntimeError, match="different data"):
-        measure.throughput(small, {**sides, "cheat": lambda *args, **kwargs: []}, 1)
+        measure.require_same_data({"honest": [1, 2], "cheat": [1]})

@@ -34,6 +34,7 @@ def test_random_kills_change_nothing(options, light_hosts):
     assert epochs(kills=True) == epochs(kills=False)
 
 
+@pytest.mark.many_starts
 def test_a_replacement_is_initialised_as_the_first_was_and_a_warning_says_so(tmp_path):
     state = {}
 
@@ -61,6 +62,7 @@ def test_an_iterable_dataset_without_a_state_is_refused_at_once():
 
 
 @pytest.mark.parametrize("kind", [ResetsAtTheEnd, StartsWhereItIsTold])
+@pytest.mark.many_starts
 def test_an_iterable_dataset_goes_on_from_its_state(kind, tmp_path):
     epoch = torch.zeros(()).share_memory_()
 

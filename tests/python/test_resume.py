@@ -77,6 +77,7 @@ def test_resuming_anywhere_gives_the_rest_of_the_run(case, workers):
             assert_same(list(rest), whole[stop + 1 :], f"after {stop}")
 
 
+@pytest.mark.many_starts
 def test_persistent_workers_with_a_seeding_init_resume_in_a_later_epoch():
     options = {"num_workers": 1, "persistent_workers": True, "worker_init_fn": resumable.reseed_numpy}
     with StatefulDataLoader(Noisy(), 8, **options) as first, StatefulDataLoader(Noisy(), 8, **options) as second:
@@ -95,6 +96,7 @@ def test_the_first_epoch_is_that_of_the_plain_loader():
 
 
 @pytest.mark.parametrize("in_order", [True, False])
+@pytest.mark.many_starts
 def test_a_new_process_with_other_workers_loads_only_what_is_left(in_order, folder):
     options = {"batch_size": 3, "shuffle": True, "seeding": "batch"}
     loader = StatefulDataLoader(Noisy(), num_workers=3, in_order=in_order, **options)

@@ -199,6 +199,7 @@ def test_the_state_of_the_users_modules_travels(folder):
 
 
 @pytest.mark.parametrize("reuse", [True, False])
+@pytest.mark.many_starts
 def test_nothing_that_a_worker_did_reaches_the_next_loader(reuse, light_hosts):
     settings = load("settings_b", SETTINGS)
     write("late.py", "count = 0")
@@ -247,6 +248,7 @@ def test_a_global_that_pickles_but_does_not_load_keeps_the_hosts_own_value():
     assert in_worker(lambda: module.TOOLS[0].size * module.SCALE) == 30
 
 
+@pytest.mark.many_starts
 def test_an_edit_is_ignored_until_the_module_is_reloaded(light_hosts):
     module = load("edited", "def value():\n    return 1")
     write("edited.py", "def value():\n    return 22")
@@ -332,6 +334,7 @@ def test_changes_to_installed_packages_travel_and_are_taken_back():
     assert in_worker(look) == (False, False, "a", False)
 
 
+@pytest.mark.many_starts
 def test_directory_environment_and_paths_are_those_at_iter(folder, monkeypatch, light_hosts):
     loader = loader_of(lambda _: (os.getcwd(), os.environ.get("SPLIT"), sys.path[0], sys.argv), 1, 1)
     assert next(iter(loader))[1] is None
@@ -447,6 +450,7 @@ def test_the_dataset_is_dropped_before_the_epoch_ends(folder):
     (folder / "written").unlink()
 
 
+@pytest.mark.many_starts
 def test_a_host_is_retired_when_a_thread_or_child_survives(light_hosts):
     import subprocess
     import threading
@@ -467,6 +471,7 @@ def test_a_host_is_retired_when_a_thread_or_child_survives(light_hosts):
         eventually(lambda: not psutil.pid_exists(leftover) or psutil.Process(leftover).status() == "zombie")
 
 
+@pytest.mark.many_starts
 def test_a_host_that_ran_worker_init_fn_serves_only_that_function_and_worker(light_hosts):
     def ids(**options):
         return list(loader_of(lambda _: os.getpid(), 2, **options))

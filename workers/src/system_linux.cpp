@@ -10,7 +10,9 @@
 
 namespace spawnloader::workers {
 
-std::string describe_system_memory() {
+namespace {
+
+std::map<std::string, std::uint64_t> system_megabytes() {
   std::map<std::string, std::uint64_t> megabytes;
   std::ifstream file("/proc/meminfo");
   std::string key;
@@ -18,6 +20,13 @@ std::string describe_system_memory() {
   for (std::uint64_t kilobytes = 0; file >> key >> kilobytes && std::getline(file, rest);) {
     megabytes[key] = kilobytes >> 10;
   }
+  return megabytes;
+}
+
+}  // namespace
+
+std::string describe_system_memory() {
+  auto megabytes = system_megabytes();
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
   return "the commit charge is " + std::to_string(megabytes["Committed_AS:"]) + " MB and the commit limit " +
@@ -26,6 +35,8 @@ std::string describe_system_memory() {
 }
 
 std::uint64_t commit_headroom() { return std::numeric_limits<std::uint64_t>::max(); }
+
+std::uint64_t memory_headroom() { return system_megabytes()["MemAvailable:"] << 20U; }
 
 std::uint64_t private_memory() {
   std::uint64_t total = 0;

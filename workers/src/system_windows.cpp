@@ -1,7 +1,9 @@
 #include <windows.h>
 // psapi.h needs windows.h first.
 #include <psapi.h>
+#include <tlhelp32.h>
 
+#include "spawnloader/shm/handle_windows.hpp"
 #include "spawnloader/workers/system.hpp"
 
 namespace spawnloader::workers {
@@ -19,6 +21,8 @@ std::uint64_t commit_headroom() {
   ::GlobalMemoryStatusEx(&memory);
   return memory.ullAvailPageFile;
 }
+
+std::uint64_t memory_headroom() { return commit_headroom(); }
 
 std::uint64_t private_memory() {
   PROCESS_MEMORY_COUNTERS counters{};
@@ -48,8 +52,17 @@ std::vector<std::string> own_environment() {
 
 std::uint64_t descendant_mark() {
   JOBOBJECT_BASIC_ACCOUNTING_INFORMATION job{};
-  ::QueryInformationJobObject(nullptr, JobObjectBasicAccountingInformation, &job, sizeof job, nullptr);
-  return job.ActiveProcesses;
+  if (::QueryInformationJobObject(nullptr, JobObjectBasicAccountingInformation, &job, sizeof job, nullptr)) {
+    return job.ActiveProcesses;
+  }
+  // Without a job to ask, which is much quicker, count the children.
+  const shm::Handle processes(::CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0));
+  PROCESSENTRY32W entry{.dwSize = sizeof(PROCESSENTRY32W)};
+  std::uint64_t children = 0;
+  for (BOOL more = ::Process32FirstW(processes.get(), &entry); more; more = ::Process32NextW(processes.get(), &entry)) {
+    if (entry.th32ParentProcessID == ::GetCurrentProcessId()) ++children;
+  }
+  return children;
 }
 
 }  // namespace spawnloader::workers

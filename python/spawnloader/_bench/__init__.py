@@ -1,92 +1,123 @@
-"""`python -m spawnloader bench`: spawnloader against the stock loader, on this machine."""
+"""`python -m spawnloader bench`: spawnloader against other loaders, on this machine."""
 
 import argparse
+import ctypes
+import importlib.util
 import json
 import os
 import platform
+import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 import spawnloader
 from spawnloader._arguments import positive
-from spawnloader._bench import measure
-from spawnloader._bench.measure import OURS, Figure
+from spawnloader._bench import chart, costs, starts, throughput
+from spawnloader._bench.measure import RATE, Table
+from spawnloader._bench.sides import OURS
 from spawnloader._bench.workloads import WORKLOADS
 
 
-def _paths() -> list[str]:
-    return [f"train/n{number % 1000:08}/image_{number}.jpg" for number in range(1_300_000)]
+class _Case(NamedTuple):
+    title: str
+    run: Callable[[argparse.Namespace], Table]
+    needs: str = ""  # A package, "--native" or "a GPU".
 
 
-_STARTS: dict[str, tuple[str, Callable[[], Any]]] = {
-    "start": ("A small dataset", WORKLOADS["rows"].dataset),
-    "start-list": ("1.3 million paths in a list", _paths),
-    "start-shared-list": ("The same in a SharedList", lambda: spawnloader.SharedList(_paths())),
-    "start-array": ("A 1 GB array", lambda: np.ones((1 << 20, 256), np.float32)),
+def _start(title: str, make_dataset: Callable[[], Any]) -> _Case:
+    return _Case(f"A later epoch, workers not persistent: {title}", partial(starts.later_epoch, make_dataset))
+
+
+_CASES = {
+    **{name: _Case(workload.title, partial(throughput.in_memory, name)) for name, workload in WORKLOADS.items()},
+    "jpeg": _Case("64 JPEG files with torchvision's transforms", throughput.jpeg, "torchvision"),
+    "native": _Case("The C++ image folder against torchvision's", throughput.native, "--native"),
+    "heavy-tail": _Case('Heavy-tailed sample times, with seeding="batch"', throughput.heavy_tail),
+    "seeding": _Case('The smallest batches, with seeding="batch"', throughput.seeding),
+    "start": _start("a small dataset", WORKLOADS["rows"].dataset),
+    "start-list": _start("1.3 million paths in a list", starts.paths),
+    "start-shared-list": _start("the same in a SharedList", lambda: spawnloader.SharedList(starts.paths())),
+    "start-array": _start("a 1 GB array", lambda: np.ones((1 << 20, 256), np.float32)),
+    "script": _Case("A whole script: 10 short epochs with validation", starts.whole_script),
+    "memory": _Case("Memory", costs.memory, "psutil"),
+    "overheads": _Case("Overheads", costs.overheads, "psutil"),
+    "growth": _Case("500 batches of 32 samples with 6 leaves, and ten times each", costs.growth),
+    "gpu": _Case('Images to the GPU, with device="cuda"', throughput.gpu, "a GPU"),
+    "gpu-tensors": _Case("Images that are CUDA tensors in the workers", throughput.gpu_tensors, "a GPU"),
 }
-_DEFAULT = ("images", "rows", "records", "start")
+_DEFAULT = (*WORKLOADS, "jpeg", "start", "memory")
 
 
 def _machine() -> str:
     system = platform.platform()
-    if "WINEPREFIX" in os.environ or "WINELOADER" in os.environ or "WINEUSERNAME" in os.environ:
+    if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
         system = f"Wine, not Windows ({system})"
     return f"{system}, {os.cpu_count()} cores, Python {platform.python_version()}, torch {torch.__version__}"
 
 
-def _show(figures: dict[str, Figure], higher_is_better: bool, remarks: dict[str, str]) -> None:
-    for name, figure in figures.items():
-        ratio = figures[OURS].median / figure.median
-        verdict = "" if name == OURS else f"spawnloader {ratio if higher_is_better else 1 / ratio:.1f}x"
-        spread = f"({figure.lowest:,.0f} to {figure.highest:,.0f})"
-        print(
-            f"  {name:<12}{figure.median:>10,.0f} {spread:<22}{verdict:<20}{remarks.get(name, '')}".rstrip(), flush=True
-        )
+def _has(need: str, args: argparse.Namespace) -> bool:
+    if need == "--native":
+        return args.native is not None
+    return torch.cuda.is_available() if need == "a GPU" else not need or importlib.util.find_spec(need) is not None
 
 
-def run(arguments: list[str]) -> int:
-    known = [*WORKLOADS, *_STARTS]
+def _show(table: Table) -> None:
+    def number(value: float) -> str:
+        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+    for what in dict.fromkeys(what for side in table.values() for what in side):
+        print(f"  {what}")
+        for name, figure in ((name, side[what]) for name, side in table.items() if what in side):
+            ours, theirs = table[OURS][what]["median"], figure["median"]
+            compares = name != OURS and not name.startswith("10x") and ours > 0 and theirs > 0
+            verdict = f"spawnloader {ours / theirs if what == RATE else theirs / ours:.2f}x" if compares else ""
+            spread = f"({number(figure['lowest'])} to {number(figure['highest'])})"
+            print(f"    {name:<21}{number(theirs):>9} {spread:<22}{verdict}".rstrip(), flush=True)
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m spawnloader bench", description=__doc__)
-    parser.add_argument(
-        "cases", nargs="*", metavar="CASE", help=f"all, or any of {', '.join(known)}; default: {', '.join(_DEFAULT)}"
-    )
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"all, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}")
     parser.add_argument("--workers", type=positive, default=2)
     parser.add_argument("--rounds", type=positive, default=5)
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
+    parser.add_argument("--chart", type=Path, help="draw the throughput in this SVG or PNG file")
+    parser.add_argument("--native", type=Path, help="the library that examples/cpp/image_folder builds")
     args = parser.parse_args(arguments)
-    if unknown := [case for case in args.cases if case not in (*known, "all")]:
-        parser.error(f"no case is called {unknown[0]}; choose from {', '.join(known)}")
-    if args.json and not args.json.parent.is_dir():
-        parser.error(f"there is no folder {args.json.parent}")
+    for case in set(args.cases) - {"all"}:
+        if case not in _CASES:
+            parser.error(f"no case is called {case}; choose from {', '.join(_CASES)}")
+        if not _has(_CASES[case].needs, args):
+            parser.error(f"{case} needs {_CASES[case].needs}")
+    for path in filter(None, (args.json, args.chart)):
+        if not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent}")
+    if args.chart and not _has("matplotlib", args):
+        parser.error("--chart needs matplotlib")
+    return args
 
+
+def run(arguments: list[str]) -> int:
+    args = _parse(arguments)
     warnings.filterwarnings("ignore", "This DataLoader will create")
-    sides = measure.sides(args.workers)
     report: dict[str, Any] = {"machine": _machine(), "workers": args.workers, "rounds": args.rounds, "cases": {}}
     print(f"{_machine()}\n{args.workers} workers; medians of {args.rounds} interleaved rounds (lowest to highest)")
-    for case in known if "all" in args.cases else args.cases or _DEFAULT:
-        if case in WORKLOADS:
-            print(f"\n{WORKLOADS[case].title}: batches a second", flush=True)
-            results = measure.throughput(WORKLOADS[case], sides, args.rounds)
-            costs = {
-                name: f"trainer CPU {each['trainer_cpu_us'].median:,.0f} us a batch" for name, each in results.items()
-            }
-            _show({name: each["batches_per_second"] for name, each in results.items()}, True, costs)
-        else:
-            title, make = _STARTS[case]
-            print(f"\n{title}: ms to the first batch of a later epoch, workers not persistent", flush=True)
-            times = measure.first_batch(
-                make(), {name: side for name, side in sides.items() if name != "no workers"}, args.rounds
-            )
-            _show(times, False, {})
-            results = {name: {"first_batch_ms": figure} for name, figure in times.items()}
-        report["cases"][case] = {
-            name: {key: figure._asdict() for key, figure in each.items()} for name, each in results.items()
-        }
-    if args.json:
-        args.json.write_text(json.dumps(report, indent=2))
+    for name in _CASES if "all" in args.cases else args.cases or _DEFAULT:
+        case = _CASES[name]
+        print(f"\n{case.title}", flush=True)
+        if not _has(case.needs, args):
+            print(f"  not run: it needs {case.needs}")
+            continue
+        report["cases"][name] = {"title": case.title, "sides": case.run(args)}
+        _show(report["cases"][name]["sides"])
+        if args.json:
+            args.json.write_text(json.dumps(report, indent=2))
+    if args.chart:
+        chart.draw(report, args.chart)
     return 0

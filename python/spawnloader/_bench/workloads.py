@@ -1,6 +1,9 @@
 """What the benchmark loads. Samples are taken from memory, so that the loader is all that is timed."""
 
+import random
+import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +70,50 @@ def sentence(number: int) -> Any:
 
 def pad(sentences: list[list[int]]) -> Any:
     return pad_sequence([torch.tensor(each) for each in sentences], batch_first=True)
+
+
+class HeavyTail(Dataset[int]):
+    """Waits, as for a network's disk. Times follow a Pareto law with shape 1.2, from 0.2 ms and cut off at 500."""
+
+    def __len__(self) -> int:
+        return 8 * 400
+
+    def __getitem__(self, index: int) -> int:
+        time.sleep(min(0.0002 * random.Random(index).paretovariate(1.2), 0.5))
+        return index
+
+
+def write_photos(folder: Path, count: int) -> None:
+    """500x375 JPEG files of about 100 KB, as ImageNet's are."""
+    from PIL import Image
+
+    chance = np.random.default_rng(0)
+    for number in range(count):
+        coarse = Image.fromarray(chance.integers(0, 256, (30, 40, 3), np.uint8)).resize((500, 375))
+        pixels = np.asarray(coarse) + chance.normal(0, 14, (375, 500, 1))
+        (folder / str(number % 4)).mkdir(exist_ok=True)
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{number % 4}/{number}.jpg", quality=90)
+
+
+def wide(number: int, leaves: int) -> Any:
+    return {str(leaf): _random(number + leaf, 128) for leaf in range(leaves)}
+
+
+class Summed(Dataset[float]):
+    """Every sample reads the whole array."""
+
+    def __init__(self, megabytes: int) -> None:
+        self.array = np.ones(megabytes << 18, np.float32)
+
+    def __len__(self) -> int:
+        return 64
+
+    def __getitem__(self, index: int) -> float:
+        return float(self.array[::1024].sum())
+
+
+def on_gpu(number: int) -> Any:
+    return image(number)[0].cuda(), number
 
 
 class Workload(NamedTuple):

@@ -96,7 +96,7 @@ def frames() -> Iterator[FrameType]:
 
 @functools.cache
 def is_installed_file(path: str) -> bool:
-    if path.startswith("<frozen"):
+    if path.startswith(("<frozen", getattr(sys, "_MEIPASS", "<frozen"))):  # That is the folder of a PyInstaller bundle.
         return True
     path = os.path.normcase(os.path.realpath(path))
     return path.startswith(_STANDARD_LIBRARY) or not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))

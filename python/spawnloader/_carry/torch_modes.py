@@ -16,10 +16,10 @@ def capture() -> dict[str, Any]:
     return {
         "grad": torch.is_grad_enabled(),
         "inference": torch.is_inference_mode_enabled(),
-        "autocast": str(torch.get_autocast_dtype("cpu")) if torch.is_autocast_enabled("cpu") else None,
+        "autocast": str(autocast) if (autocast := _torch.cpu_autocast()) else None,
         "dtype": str(torch.get_default_dtype()),
         # A forked worker cannot use an accelerator, and a spawned one never had it as its default.
-        "meta": torch.get_default_device().type == "meta",
+        "meta": _torch.default_device() == "meta",
         "deterministic": torch.get_deterministic_debug_mode(),
         "matmul": torch.get_float32_matmul_precision(),
         "sharing": torch.multiprocessing.get_sharing_strategy(),  # type: ignore[no-untyped-call]
@@ -34,7 +34,7 @@ def _dtype(name: str) -> Any:
 def apply(state: dict[str, Any]) -> None:
     torch.set_num_threads(1)
     torch.set_default_dtype(_dtype(state["dtype"]))
-    if torch.get_default_device().type != "cpu":
+    if _torch.default_device() != "cpu":
         torch.set_default_device(None)
     # Each of these is set only if it differs, because the first call imports much of the compiler.
     if torch.get_deterministic_debug_mode() != state["deterministic"]:

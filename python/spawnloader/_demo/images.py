@@ -59,10 +59,10 @@ def _draw(count: int, seed: int) -> tuple[torch.Tensor, torch.Tensor]:
     labels = torch.randint(CLASSES, (count,), generator=generator)
     angles = (labels * torch.pi / CLASSES).view(-1, 1, 1)
     axis = torch.arange(_SIDE)
-    phases = torch.rand(count, 1, 1, generator=generator) * 2 * torch.pi
+    phases = torch.rand(count, 1, 1, generator=generator) * torch.pi / 2
     stripes = torch.sin((axis * angles.cos() + axis[:, None] * angles.sin()) * 0.8 + phases)
     noise = torch.randn(count, _SIDE, _SIDE, generator=generator)
-    return (128 + 20 * stripes + 50 * noise).clamp(0, 255).byte(), labels
+    return (128 + 60 * stripes + 50 * noise).clamp(0, 255).byte(), labels
 
 
 def load(folder: Path | None, limit: int | None) -> tuple[str, Pictures, Pictures]:

@@ -46,7 +46,7 @@ def install(session: _native.Session) -> None:
         return collate_numbers
 
     ours = {_torch.stock_collate_tensors: collate_tensors}
-    if torch.get_default_device().type == "cpu":
+    if _torch.default_device() == "cpu":
         ours[_torch.stock_collate_arrays] = collate_arrays
         ours |= {stock: numbers(stock) for stock in (_torch.stock_collate_ints, _torch.stock_collate_floats)}
     before = dict(_torch.collators)

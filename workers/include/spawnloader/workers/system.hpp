@@ -12,6 +12,9 @@ namespace spawnloader::workers {
 std::string describe_system_memory();
 /// How much more may be mapped copy-on-write. Only Windows charges for that before it is written.
 std::uint64_t commit_headroom();
+/// How much more private memory the system can give: commit on Windows, and available memory on Linux.
+std::uint64_t memory_headroom();
+
 std::uint64_t private_memory();
 
 std::filesystem::path own_program();

@@ -1,0 +1,3 @@
+from spawnloader import _pyinstaller
+
+_pyinstaller.before_the_script()

@@ -1,0 +1,70 @@
+"""Installs the package as users do, into clean environments outside the checkout, and runs it there."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tools import toolbox, wheels, wine
+from tools.shell import ROOT, Command, quietly, say, with_path
+
+# The ends of the range that pyproject.toml declares.
+_RANGE = {"3.10": ("torch==2.1.2", "numpy==1.24.4"), "3.14": ("torch==2.16.0", "numpy>=2")}
+_TESTS = ("tests/python/test_parity.py", "tests/python/test_seeding.py", "tests/python/test_stats.py")
+_RUNS: tuple[Command, ...] = (
+    ("-m", "spawnloader", "doctor"),
+    ("-m", "spawnloader", "demo", "--workers", "2", "--epochs", "1", "--samples", "2000"),
+)
+_PYTEST: Command = ("-m", "pytest", "-q", "-p", "no:cacheprovider", *(ROOT / path for path in _TESTS))
+
+
+def check_wheels(windows: bool) -> bool:
+    wheels.build(windows, list(_RANGE))
+    passed = True
+    for version, pins in _RANGE.items():
+        say(f"Python {version} with {' '.join(pins)}")
+        [wheel] = wheels.DIST.glob(f"*-cp{version.replace('.', '')}-*{'win_amd64' if windows else 'manylinux*'}.whl")
+        with tempfile.TemporaryDirectory() as place:
+            python = _environment(Path(place) / "clean", version, windows, wheel, *pins, "pytest", "pytest-timeout", "hypothesis")
+            for arguments in (*_RUNS, _PYTEST):
+                code = wine.run([python, *arguments], cwd=Path(place), home=python.parent) if windows else subprocess.call([python, *arguments], cwd=place)
+                passed &= code == 0
+    return passed
+
+
+def _environment(folder: Path, version: str, windows: bool, *packages: str | Path) -> Path:
+    base = wheels.python_folder(version, windows)
+    if not windows:
+        quietly([toolbox.BIN / "uv", "venv", "--python", base / "bin/python", folder])
+        toolbox.uv_install("--python", folder, "--compile-bytecode", *packages)
+        return folder / "bin/python"
+    wine.prepare()
+    shutil.copytree(base, folder)
+    platform = ("--python-platform", "x86_64-pc-windows-msvc", "--python-version", version, "--only-binary", ":all:")
+    # Bytecode is the same on every system, and the Python for Linux is quicker at it.
+    twin = wheels.python_folder(version, False) / "bin/python"
+    toolbox.uv_install("--python", twin, "--target", folder / "Lib/site-packages", *platform, *packages)
+    subprocess.call([twin, "-W", "ignore", "-m", "compileall", "-qq", "-j0", folder / "Lib"])
+    return folder / "python.exe"
+
+
+def check_source() -> bool:
+    """`pip install git+file://...`, which builds the last commit with nothing from dev.py; then plain CMake."""
+    with tempfile.TemporaryDirectory() as place:
+        folder = Path(place)
+        quietly([toolbox.BIN / "uv", "venv", "--seed", "--python", sys.executable, folder / "clean"])
+        python = folder / "clean/bin/python"
+        toolbox.uv_install("--python", python, "--compile-bytecode", "torch")  # Only because it is quicker than pip.
+        quietly([python, "-m", "pip", "install", f"git+{ROOT.as_uri()}"], cwd=folder)
+        steps: list[Command] = [
+            ["-S", ROOT, "-B", "build"],
+            ["--build", "build", "--parallel", "2"],
+            ["--install", "build", "--prefix", "install"],
+            ["-S", ROOT / "examples/cpp", "-B", "examples", f"-DCMAKE_PREFIX_PATH={folder / 'install'}"],
+            ["--build", "examples", "--target", "squares", "shortest"],
+        ]
+        for step in steps:
+            quietly([toolbox.BIN / "cmake", *step], env=with_path(toolbox.BIN), cwd=folder)
+        runs: list[Command] = [[folder / "examples/shortest"], *([python, *arguments] for arguments in _RUNS)]
+        return all(subprocess.call(run, cwd=folder) == 0 for run in runs)

@@ -1,0 +1,92 @@
+"""The stages of `dev.py test`."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+from tools import debian, examples, installs, lint, targets
+from tools.shell import DEV, ROOT, WINDOWS, SetupError, quietly, say
+from tools.targets import Native, Target, Wine
+
+Stages = dict[str, Callable[[], bool]]
+
+
+def _cpp_tests(target: Target) -> bool:
+    target.prepare()
+    target.build("spawnloader_tests")
+    return target.run([target.program("spawnloader_tests"), "--gtest_brief=1"]) == 0
+
+
+def _sanitized_tests(preset: str) -> bool:
+    Native().prepare()
+    targets.cmake(preset, {}, "spawnloader_tests")
+    # Without address randomisation, because GCC's sanitizer runtimes reject the layout of newer kernels.
+    program = targets.build_folder(preset) / "bin/spawnloader_tests"
+    return subprocess.call(["setarch", "--addr-no-randomize", program, "--gtest_brief=1"]) == 0
+
+
+def _python_tests(target: Target, *selection: str) -> bool:
+    debian.install(debian.DATA, required=False)
+    target.prepare()
+    target.build("spawnloader_test_libraries")
+    examples.build(target)
+    return target.run([target.python, "-m", "pytest", "-q", "--disable-warnings", *selection], cwd=ROOT) == 0
+
+
+def _slow_tests(target: Target) -> bool:
+    target.prepare()
+    target.add_frameworks()
+    return _python_tests(target, "tests/slow")
+
+
+def fuzz(*options: str) -> bool:
+    debian.install(debian.FUZZER, required=True)
+    program = DEV / "build/fuzz"
+    program.parent.mkdir(parents=True, exist_ok=True)
+    sources = ["tests/fuzz/decoders.cpp", "workers/src/protocol.cpp", "workers/src/layout.cpp"]
+    flags = ["-std=c++20", "-O1", "-g1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
+    quietly(["clang++-14", *flags, "-Ishm/include", "-Iworkers/include", *sources, "-o", program])
+    command = ["setarch", "--addr-no-randomize", str(program), f"-artifact_prefix={DEV}{os.sep}", "-max_len=512"]
+    return subprocess.call([*command, *options]) == 0
+
+
+def first_tier() -> Stages:
+    found: Stages = {"style": lint.check_style, "cpp": partial(_cpp_tests, Native()), "python": partial(_python_tests, Native())}
+    if not WINDOWS:
+        found["wine-cpp"] = partial(_cpp_tests, Wine())
+        found["wine-python"] = partial(_python_tests, Wine(), "-m", "not many_starts")
+        found["asan"] = partial(_sanitized_tests, "asan")
+        found["tsan"] = partial(_sanitized_tests, "tsan")
+        found["fuzz"] = partial(fuzz, "-seed=1", "-runs=50000", "-verbosity=0")
+        found["tidy"] = lint.check_cpp
+    return found
+
+
+def second_tier() -> Stages:
+    found: Stages = {"slow": partial(_slow_tests, Native())}
+    if not WINDOWS:
+        found["wine-starts"] = partial(_python_tests, Wine(), "-m", "many_starts")
+        found["wine-slow"] = partial(_slow_tests, Wine())
+        found["wheels"] = partial(installs.check_wheels, False)
+        found["wine-wheels"] = partial(installs.check_wheels, True)
+        found["source"] = installs.check_source
+    return found
+
+
+def run(names: list[str]) -> int:
+    known = first_tier() | second_tier()
+    if unknown := [name for name in names if name not in (*known, "all")]:
+        raise SetupError(f"no stage is called {unknown[0]}; choose from all, {', '.join(known)}")
+    failed = []
+    for name in known if "all" in names else names or first_tier():
+        start = time.monotonic()
+        say(f"{name}: running")
+        if not known[name]():
+            failed.append(name)
+        say(f"{name}: {'FAILED' if name in failed else 'passed'} in {time.monotonic() - start:.0f} s")
+    if failed:
+        print(f"failed: {' '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
