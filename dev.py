@@ -14,7 +14,12 @@ def parser() -> argparse.ArgumentParser:
     for name, summary in commands.PASS_THROUGH.items():
         sub.add_parser(name, help=summary)
     test = sub.add_parser("test", help="run the linters, GoogleTest and pytest, natively and (on Linux) under Wine")
-    test.add_argument("stages", nargs="*", metavar="STAGE", help=f"default: {', '.join(stages.first_tier())}. Second tier: {', '.join(stages.second_tier())}. Or all")
+    test.add_argument(
+        "stages",
+        nargs="*",
+        metavar="STAGE",
+        help=f"default: {', '.join(stages.first_tier())}. Second tier: {', '.join(stages.second_tier())}. Or all",
+    )
     wheel = sub.add_parser("wheel", help="build the wheels and the sdist into dist/")
     wheel.add_argument("--windows", action="store_true", help="cross-build for Windows")
     wheel.add_argument("--python", action="append", choices=wheels.VERSIONS, help="only for this version")

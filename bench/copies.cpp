@@ -7,7 +7,8 @@ namespace {
 
 class Copies {
  public:
-  explicit Copies(const std::string& floats) : length_(std::stoll(floats)), values_(static_cast<std::size_t>(7 * length_), 1.0F) {}
+  explicit Copies(const std::string& floats)
+      : length_(std::stoll(floats)), values_(static_cast<std::size_t>(7 * length_), 1.0F) {}
 
   static std::int64_t size() { return 1 << 16; }
   void get(std::int64_t index, spawnloader::Sample& sample) const {

@@ -13,7 +13,8 @@ using spawnloader::Loader;
 void first_batch_of_eight_workers(benchmark::State& state) {
   std::optional<Loader> loader;
   for ([[maybe_unused]] auto step : state) {
-    benchmark::DoNotOptimize(loader.emplace("copies", spawnloader::Options{.argument = "32", .batch_size = 32, .workers = 8}).next());
+    benchmark::DoNotOptimize(
+        loader.emplace("copies", spawnloader::Options{.argument = "32", .batch_size = 32, .workers = 8}).next());
     state.PauseTiming();
     loader.reset();
     state.ResumeTiming();
@@ -35,7 +36,9 @@ void empty_batch(benchmark::State& state) {
 BENCHMARK(empty_batch)->ArgName("prefetch")->Arg(1)->Arg(2)->UseRealTime()->Unit(benchmark::kMicrosecond);
 
 void large_batch(benchmark::State& state) {
-  Loader loader("copies", {.argument = std::to_string(shape::floats), .batch_size = shape::batch_size, .workers = shape::workers});
+  Loader loader(
+      "copies",
+      {.argument = std::to_string(shape::floats), .batch_size = shape::batch_size, .workers = shape::workers});
   drain(state, loader);
   state.SetItemsProcessed(state.iterations());
 }
@@ -48,7 +51,8 @@ void large_batch_limit(benchmark::State& state) {
   std::size_t row = 0;
   for ([[maybe_unused]] auto step : state) {
     for (std::size_t count = 0; count < shape::batch_size; ++count, ++row) {
-      std::copy_n(&samples[row % 7 * shape::floats], shape::floats, &batches[row % (2 * shape::batch_size) * shape::floats]);
+      std::copy_n(&samples[row % 7 * shape::floats], shape::floats,
+                  &batches[row % (2 * shape::batch_size) * shape::floats]);
     }
     benchmark::ClobberMemory();
   }

@@ -95,7 +95,9 @@ def kills(library, count):
         with DataLoader(dataset, 4, num_workers=4, seeding="batch", max_restarts=10**6, timeout=60) as loader:
             seen = []
             for batch in (batches := iter(loader)):
-                wrong += not torch.equal(batch["values"], torch.arange(len(seen), len(seen) + 4.0)[:, None].expand(4, 3000))
+                wrong += not torch.equal(
+                    batch["values"], torch.arange(len(seen), len(seen) + 4.0)[:, None].expand(4, 3000)
+                )
                 seen += batch["tokens"]
                 if chance.random() < 0.1:
                     time.sleep(chance.random() / 2000)
@@ -116,7 +118,11 @@ def main():
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    show("a worker's death to the exception", lambda: delay(lambda it: os.kill(it._workers[0].pid, KILL), spawnloader.WorkerDied), 5)
+    show(
+        "a worker's death to the exception",
+        lambda: delay(lambda it: os.kill(it._workers[0].pid, KILL), spawnloader.WorkerDied),
+        5,
+    )
     show("Ctrl+C to KeyboardInterrupt", lambda: delay(lambda _: _thread.interrupt_main(), KeyboardInterrupt), 5)
     show("exit with 8 busy workers", lambda: exit_time(BUSY), 3)
     show("exit with torch and no loader", lambda: exit_time("import time, torch; print(time.time(), flush=True)"), 3)
@@ -131,7 +137,11 @@ def main():
         return max(int(count * args.share), 5)
 
     watch(f"{scaled(1000)} epochs with early breaks", (broken_epoch() for _ in itertools.count()), scaled(1000))
-    watch(f"{scaled(200)} loaders", (len(list(DataLoader(dataset, 50, num_workers=2))) for _ in itertools.count()), scaled(200))
+    watch(
+        f"{scaled(200)} loaders",
+        (len(list(DataLoader(dataset, 50, num_workers=2))) for _ in itertools.count()),
+        scaled(200),
+    )
     with DataLoader(dataset, num_workers=2, persistent_workers=True) as loader:
         watch(f"{scaled(10**6)} batches", (None for _ in itertools.count() for _ in loader), scaled(10**6))
     return 1 if kills(args.library, scaled(2000)) else 0

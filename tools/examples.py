@@ -36,7 +36,12 @@ def build(target: Target) -> None:
 def _options(target: Target) -> list[str]:
     if WINDOWS:
         return []
-    common = ["-GNinja", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-DCMAKE_CXX_STANDARD=20", "-DCMAKE_CXX_SCAN_FOR_MODULES=OFF"]
+    common = [
+        "-GNinja",
+        "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+        "-DCMAKE_CXX_STANDARD=20",
+        "-DCMAKE_CXX_SCAN_FOR_MODULES=OFF",
+    ]
     if not isinstance(target, Wine):
         debian.install(debian.EXAMPLES, required=False)
         return [*common, f"-DTORCH_FOLDER={target.site_packages / 'torch'}"]

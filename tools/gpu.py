@@ -36,8 +36,7 @@ def test() -> int:
     def run(*arguments: str) -> int:
         return subprocess.call([python, *arguments], env=environment, cwd=ROOT)
 
-    check = "import sys\nfrom spawnloader._cuda import gpu\ntry: gpu.require()\nexcept RuntimeError as why: sys.exit(str(why))"
-    if run("-c", check):
+    if run("-c", "import sys; from spawnloader._cuda import gpu; sys.tracebacklimit = 0; gpu.require()"):
         raise SetupError("the GPU tests need a GPU, and did not run")
     tests = run("-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/gpu")
     return run("-m", "spawnloader", "bench", "gpu", "gpu-tensors", "--workers", "8", "--rounds", "3") or tests

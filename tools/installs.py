@@ -26,9 +26,15 @@ def check_wheels(windows: bool) -> bool:
         say(f"Python {version} with {' '.join(pins)}")
         [wheel] = wheels.DIST.glob(f"*-cp{version.replace('.', '')}-*{'win_amd64' if windows else 'manylinux*'}.whl")
         with tempfile.TemporaryDirectory() as place:
-            python = _environment(Path(place) / "clean", version, windows, wheel, *pins, "pytest", "pytest-timeout", "hypothesis")
+            python = _environment(
+                Path(place) / "clean", version, windows, wheel, *pins, "pytest", "pytest-timeout", "hypothesis"
+            )
             for arguments in (*_RUNS, _PYTEST):
-                code = wine.run([python, *arguments], cwd=Path(place), home=python.parent) if windows else subprocess.call([python, *arguments], cwd=place)
+                code = (
+                    wine.run([python, *arguments], cwd=Path(place), home=python.parent)
+                    if windows
+                    else subprocess.call([python, *arguments], cwd=place)
+                )
                 passed &= code == 0
     return passed
 

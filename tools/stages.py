@@ -54,7 +54,11 @@ def fuzz(*options: str) -> bool:
 
 
 def first_tier() -> Stages:
-    found: Stages = {"style": lint.check_style, "cpp": partial(_cpp_tests, Native()), "python": partial(_python_tests, Native())}
+    found: Stages = {
+        "style": lint.check_style,
+        "cpp": partial(_cpp_tests, Native()),
+        "python": partial(_python_tests, Native()),
+    }
     if not WINDOWS:
         found["wine-cpp"] = partial(_cpp_tests, Wine())
         found["wine-python"] = partial(_python_tests, Wine(), "-m", "not many_starts")

@@ -27,7 +27,13 @@ def uv_install(*arguments: str | Path) -> None:
 def conda(name: str, windows: bool, *specs: str) -> Path:
     """A folder with these packages of conda-forge."""
     folder = DEV / name
-    fetch: Command = [BIN / "python", ROOT / "tools/fetch_conda.py", "win-64" if windows else "linux-64", folder, *specs]
+    fetch: Command = [
+        BIN / "python",
+        ROOT / "tools/fetch_conda.py",
+        "win-64" if windows else "linux-64",
+        folder,
+        *specs,
+    ]
     once(name.replace("/", " "), repr(specs), lambda: quietly(fetch))
     return folder
 

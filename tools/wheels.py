@@ -13,7 +13,9 @@ DIST = ROOT / "dist"
 
 
 def python_folder(version: str, windows: bool) -> Path:
-    return toolbox.conda(f"pythons/{'windows' if windows else 'linux'}-{version}", windows, f"python={version}", "python_abi=*=*_cp3??")
+    return toolbox.conda(
+        f"pythons/{'windows' if windows else 'linux'}-{version}", windows, f"python={version}", "python_abi=*=*_cp3??"
+    )
 
 
 def build(windows: bool, versions: Sequence[str] = VERSIONS) -> None:
@@ -41,10 +43,16 @@ def _build_on_linux(version: str, windows: bool) -> None:
     definitions["SPAWNLOADER_OTHER_PYTHON"] = python_folder(version, windows)
     settings = [f"-Ccmake.define.{key}={value}" for key, value in definitions.items()]
     # The linker strips, because the install step would use the strip for Linux.
-    settings += ["-Cinstall.strip=false", "-Ccmake.define.CMAKE_MODULE_LINKER_FLAGS=-s", "-Ccmake.define.CMAKE_EXE_LINKER_FLAGS=-s"]
+    settings += [
+        "-Cinstall.strip=false",
+        "-Ccmake.define.CMAKE_MODULE_LINKER_FLAGS=-s",
+        "-Ccmake.define.CMAKE_EXE_LINKER_FLAGS=-s",
+    ]
     raw = DEV / "raw-wheel"
     shutil.rmtree(raw, ignore_errors=True)
-    _uv_build("--wheel", "--out-dir", raw, f"-Cbuild-dir={DEV}/build/wheel-{'mingw' if windows else 'linux'}", *settings)
+    _uv_build(
+        "--wheel", "--out-dir", raw, f"-Cbuild-dir={DEV}/build/wheel-{'mingw' if windows else 'linux'}", *settings
+    )
     tag = "cp" + version.replace(".", "")
     tags = ["--python-tag", tag, "--abi-tag", tag, *(["--platform-tag", "win_amd64"] if windows else [])]
     quietly([toolbox.BIN / "wheel", "tags", "--remove", *tags, *raw.glob("*.whl")])

@@ -37,7 +37,8 @@ void check(CUresult result, const char* attempt);
 
 class Device::Current {
  public:
-  explicit Current(const Device& device) noexcept : pushed_(driver().cuCtxPushCurrent(device.context_) == CUDA_SUCCESS) {}
+  explicit Current(const Device& device) noexcept
+      : pushed_(driver().cuCtxPushCurrent(device.context_) == CUDA_SUCCESS) {}
   Current(Current&&) = delete;
   ~Current() {
     CUcontext popped = nullptr;

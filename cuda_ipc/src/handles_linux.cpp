@@ -38,10 +38,12 @@ shm::Handle new_socket() {
 
 void limit_waits(const shm::Handle& socket, time_t seconds) {
   const timeval limit{.tv_sec = seconds};
-  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) ::setsockopt(socket.get(), SOL_SOCKET, option, &limit, sizeof limit);
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
+    ::setsockopt(socket.get(), SOL_SOCKET, option, &limit, sizeof limit);
 }
 
-/// Hands out descriptors to this user's processes. Opening one through /proc would give a new, empty file of the driver.
+/// Hands out descriptors to this user's processes. Opening one through /proc would give a new, empty file of the
+/// driver.
 class Counter {
  public:
   /// It is never destroyed, and a forked child gets its own.
@@ -158,7 +160,8 @@ CUmemGenericAllocationHandle accept_offer(const std::string& name) {
   limit_waits(socket, 60);
   Letter letter;
   if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0 ||
-      ::send(socket.get(), &key, sizeof key, MSG_NOSIGNAL) < 0 || ::recvmsg(socket.get(), &letter.header, MSG_CMSG_CLOEXEC) < 0) {
+      ::send(socket.get(), &key, sizeof key, MSG_NOSIGNAL) < 0 ||
+      ::recvmsg(socket.get(), &letter.header, MSG_CMSG_CLOEXEC) < 0) {
     shm::throw_last_error("asking the trainer for device memory");
   }
   const cmsghdr* const enclosed = CMSG_FIRSTHDR(&letter.header);

@@ -13,7 +13,8 @@ void* driver_symbol(const char* name) {
   // By name, only from the system's folder, where the driver's installer puts it.
   std::wstring chosen(32768, L'\0');
   const bool is_chosen = ::GetEnvironmentVariableW(L"SPAWNLOADER_CUDA_DRIVER", chosen.data(), 32768) != 0;
-  HMODULE library = is_chosen ? ::LoadLibraryW(chosen.c_str()) : ::LoadLibraryExW(L"nvcuda.dll", nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32);
+  HMODULE library = is_chosen ? ::LoadLibraryW(chosen.c_str())
+                              : ::LoadLibraryExW(L"nvcuda.dll", nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32);
   if (library == nullptr) throw Error("there is no NVIDIA driver: nvcuda.dll could not be loaded");
   return std::bit_cast<void*>(::GetProcAddress(library, name));
 }
@@ -45,12 +46,14 @@ CUmemGenericAllocationHandle accept_offer(const std::string& name) {
   const shm::Handle owner(::OpenProcess(PROCESS_DUP_HANDLE, FALSE, std::stoul(name)));
   auto* const theirs = std::bit_cast<HANDLE>(std::stoull(name.substr(name.find(':') + 1)));
   HANDLE copy = nullptr;
-  if (!owner || !::DuplicateHandle(owner.get(), theirs, ::GetCurrentProcess(), &copy, 0, FALSE, DUPLICATE_SAME_ACCESS)) {
+  if (!owner ||
+      !::DuplicateHandle(owner.get(), theirs, ::GetCurrentProcess(), &copy, 0, FALSE, DUPLICATE_SAME_ACCESS)) {
     shm::throw_last_error("DuplicateHandle of device memory");
   }
   const shm::Handle handle(copy);
   CUmemGenericAllocationHandle memory = 0;
-  check(driver().cuMemImportFromShareableHandle(&memory, copy, CU_MEM_HANDLE_TYPE_WIN32), "cuMemImportFromShareableHandle");
+  check(driver().cuMemImportFromShareableHandle(&memory, copy, CU_MEM_HANDLE_TYPE_WIN32),
+        "cuMemImportFromShareableHandle");
   return memory;
 }
 

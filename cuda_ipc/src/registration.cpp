@@ -33,7 +33,8 @@ std::shared_ptr<const Registration> Registration::of(const SharedDevice& device,
   }
   if (books().bytes + segment->size() > most_registered_bytes) return nullptr;
   const auto bytes = segment->bytes();
-  if (Device::Current(*device)->cuMemHostRegister(bytes.data(), bytes.size(), CU_MEMHOSTREGISTER_PORTABLE) != CUDA_SUCCESS) {
+  if (Device::Current(*device)->cuMemHostRegister(bytes.data(), bytes.size(), CU_MEMHOSTREGISTER_PORTABLE) !=
+      CUDA_SUCCESS) {
     return nullptr;
   }
   auto registration = std::make_shared<const Registration>(device, segment);

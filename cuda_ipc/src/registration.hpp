@@ -11,7 +11,8 @@ namespace spawnloader::cuda_ipc {
 class Registration {
  public:
   /// One for each segment, shared by whoever asks. Null past the limit or if the driver refuses: copies still work.
-  static std::shared_ptr<const Registration> of(const SharedDevice& device, const std::shared_ptr<const shm::Segment>& segment);
+  static std::shared_ptr<const Registration> of(const SharedDevice& device,
+                                                const std::shared_ptr<const shm::Segment>& segment);
 
   Registration(SharedDevice device, std::shared_ptr<const shm::Segment> segment) noexcept
       : device_(std::move(device)), segment_(std::move(segment)) {}

@@ -9,7 +9,8 @@ Uploader::~Uploader() {
   if (const Device::Current current(*device_); current) driver().cuStreamSynchronize(stream_);
 }
 
-void Uploader::copy(Address target, std::span<const std::byte> source, const std::shared_ptr<const shm::Segment>& segment) {
+void Uploader::copy(Address target, std::span<const std::byte> source,
+                    const std::shared_ptr<const shm::Segment>& segment) {
   // A segment that the pool has removed has no block left, and so no copy under way.
   std::erase_if(tried_, [](const auto& entry) {
     const Tried& tried = entry.second;

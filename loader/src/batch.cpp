@@ -16,7 +16,8 @@ std::string name_of(DataType type) {
 
 }  // namespace
 
-View::View(std::shared_ptr<std::byte> data, DataType type, std::vector<std::int64_t> shape, std::optional<int> cuda_device)
+View::View(std::shared_ptr<std::byte> data, DataType type, std::vector<std::int64_t> shape,
+           std::optional<int> cuda_device)
     : data_(std::move(data)), type_(type), shape_(std::move(shape)), cuda_device_(cuda_device) {}
 
 std::size_t View::size() const noexcept {
@@ -32,7 +33,8 @@ void View::require_on_host(DataType wanted) const {
 
 View View::row(std::size_t position) const {
   const auto rows = shape_.empty() ? 0 : static_cast<std::size_t>(shape_[0]);
-  if (position >= rows) throw std::out_of_range("there is no row " + std::to_string(position) + " in " + std::to_string(rows));
+  if (position >= rows)
+    throw std::out_of_range("there is no row " + std::to_string(position) + " in " + std::to_string(rows));
   return {{data_, data_.get() + bytes() / rows * position}, type_, {shape_.begin() + 1, shape_.end()}, cuda_device_};
 }
 
@@ -43,12 +45,14 @@ DLManagedTensor* View::to_dlpack() const {
     std::vector<std::int64_t> strides;
   };
   auto owner = std::make_unique<Export>(Export{{}, *this, std::vector<std::int64_t>(shape_.size(), 1)});
-  for (std::size_t axis = shape_.size(); axis > 1; --axis) owner->strides[axis - 2] = owner->strides[axis - 1] * shape_[axis - 1];
+  for (std::size_t axis = shape_.size(); axis > 1; --axis)
+    owner->strides[axis - 2] = owner->strides[axis - 1] * shape_[axis - 1];
   DLTensor& tensor = owner->managed.dl_tensor;
   tensor.data = data();
   tensor.device = {.device_type = cuda_device_ ? kDLCUDA : kDLCPU, .device_id = cuda_device_.value_or(0)};
   tensor.ndim = static_cast<int>(shape_.size());
-  tensor.dtype = {.code = static_cast<std::uint8_t>(type_.kind), .bits = static_cast<std::uint8_t>(type_.bits), .lanes = 1};
+  tensor.dtype = {
+      .code = static_cast<std::uint8_t>(type_.kind), .bits = static_cast<std::uint8_t>(type_.bits), .lanes = 1};
   tensor.shape = owner->view.shape_.data();
   tensor.strides = owner->strides.data();
   owner->managed.manager_ctx = owner.get();

@@ -22,7 +22,8 @@ auto with_cuda(const auto& work) {
 struct Loader::Body {
   Body(const std::filesystem::path& library, Options options, const char* installed_host)
       : supply(library, std::move(options), installed_host) {
-    if (const auto device = supply.options().cuda_device) with_cuda([&] { upload.emplace(*device, supply.options().cuda_stream); });
+    if (const auto device = supply.options().cuda_device)
+      with_cuda([&] { upload.emplace(*device, supply.options().cuda_stream); });
   }
 
   void take_off(bool may_wait) {

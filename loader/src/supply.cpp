@@ -58,7 +58,8 @@ Batch assemble(native::Made made, std::vector<std::int64_t> indices) {
   for (native::Field& field : made.contents.list) {
     auto& views = fields.emplace_back(Batch::Field{std::move(field.name), field.ragged, {}}).views;
     for (std::size_t count = field.ragged ? made.contents.samples : 1; count > 0; --count, ++leaf) {
-      const DataType type{static_cast<std::uint32_t>(leaf->format.kind), static_cast<std::uint32_t>(leaf->format.item_size * 8)};
+      const DataType type{static_cast<std::uint32_t>(leaf->format.kind),
+                          static_cast<std::uint32_t>(leaf->format.item_size * 8)};
       views.emplace_back(std::move(leaf->data), type, std::move(leaf->format.shape));
     }
   }
@@ -144,7 +145,8 @@ native::Made Supply::open(Delivery delivery, const std::vector<std::int64_t>& in
     if (made.contents.samples != indices.size()) throw shm::Corruption("it has the wrong size");
     if (!indices.empty() && made.contents.dataset_size != dataset_size_) {
       throw LoadError("the workers' datasets have different sizes: " + std::to_string(dataset_size_) + " and " +
-                          std::to_string(made.contents.dataset_size), indices);
+                          std::to_string(made.contents.dataset_size),
+                      indices);
     }
     return made;
   } catch (const shm::Corruption& error) {

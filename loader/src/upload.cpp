@@ -58,9 +58,10 @@ std::shared_ptr<std::byte> Upload::allocate(std::size_t size) {
   }
   if (!memory) memory = std::make_unique<cuda_ipc::DeviceMemory>(device_, size);
   auto* const data = std::bit_cast<std::byte*>(memory->address());
-  const std::shared_ptr<cuda_ipc::DeviceMemory> held(memory.release(), [store = store_](cuda_ipc::DeviceMemory* dropped) {
-    store->take_back(std::unique_ptr<cuda_ipc::DeviceMemory>(dropped));
-  });
+  const std::shared_ptr<cuda_ipc::DeviceMemory> held(
+      memory.release(), [store = store_](cuda_ipc::DeviceMemory* dropped) {
+        store->take_back(std::unique_ptr<cuda_ipc::DeviceMemory>(dropped));
+      });
   return {held, data};
 }
 

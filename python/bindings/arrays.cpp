@@ -40,20 +40,24 @@ bool add_row(Rows& rows, const DLTensor& view) {
   const bool plain = view.device.device_type == kDLCPU && view.data != nullptr && view.dtype.lanes == 1 &&
                      kind < workers::Kind::count && kind != workers::Kind::complex && is_dense(view);
   if (!plain) return false;
-  if (rows.data.empty()) rows.format = workers::Format::contiguous(kind, view.dtype.bits / 8U, {shape.begin(), shape.end()});
+  if (rows.data.empty())
+    rows.format = workers::Format::contiguous(kind, view.dtype.bits / 8U, {shape.begin(), shape.end()});
   rows.data.push_back(static_cast<const std::byte*>(view.data) + view.byte_offset);
-  return kind == rows.format.kind && view.dtype.bits == rows.format.item_size * 8 && std::ranges::equal(shape, rows.format.shape);
+  return kind == rows.format.kind && view.dtype.bits == rows.format.item_size * 8 &&
+         std::ranges::equal(shape, rows.format.shape);
 }
 
 bool add_row(Rows& rows, PyObject* tensor) {
   static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
   static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
   // DLPack tells of neither.
-  if (!py::type::handle_of(tensor).is(torch_tensor_type) || checked(PyObject_GetAttr(tensor, requires_grad)).ptr() != Py_False ||
+  if (!py::type::handle_of(tensor).is(torch_tensor_type) ||
+      checked(PyObject_GetAttr(tensor, requires_grad)).ptr() != Py_False ||
       checked(PyObject_CallMethodNoArgs(tensor, is_neg)).ptr() != Py_False) {
     return false;
   }
-  if (DLTensor view{}; torch_exchange != nullptr) return torch_exchange->view(tensor, &view) == 0 && add_row(rows, view);
+  if (DLTensor view{}; torch_exchange != nullptr)
+    return torch_exchange->view(tensor, &view) == 0 && add_row(rows, view);
   const auto capsule = py::reinterpret_steal<py::object>(PyObject_CallOneArg(torch_to_dlpack.ptr(), tensor));
   const void* const managed = capsule ? PyCapsule_GetPointer(capsule.ptr(), "dltensor") : nullptr;
   return managed != nullptr && add_row(rows, static_cast<const DLManagedTensor*>(managed)->dl_tensor);
@@ -77,7 +81,9 @@ std::shared_ptr<std::byte> held_by(py::object owner, void* data) {
 
 }  // namespace
 
-py::object text(std::string_view utf8) { return checked(PyUnicode_DecodeUTF8(utf8.data(), std::ssize(utf8), "replace")); }
+py::object text(std::string_view utf8) {
+  return checked(PyUnicode_DecodeUTF8(utf8.data(), std::ssize(utf8), "replace"));
+}
 
 std::optional<Rows> tensor_rows(py::handle samples) {
   const py::tuple all = checked(PySequence_Tuple(samples.ptr()));

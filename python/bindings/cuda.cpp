@@ -24,13 +24,19 @@ void bind_cuda(py::module_& module) {
 
   py::class_<Device, Held>(module, "Device")
       .def(py::init<int>())
-      .def("copy", [](const Device& self, Address target, Address source, std::size_t size, std::uintptr_t stream) {
+      .def(
+          "copy",
+          [](const Device& self, Address target, Address source, std::size_t size, std::uintptr_t stream) {
             self.copy(target, source, size, stream_at(stream));
-          }, Released())
-      .def("synchronize", [](const Device& self, std::uintptr_t stream) { self.synchronize(stream_at(stream)); }, Released());
+          },
+          Released())
+      .def(
+          "synchronize", [](const Device& self, std::uintptr_t stream) { self.synchronize(stream_at(stream)); },
+          Released());
 
   py::class_<Event>(module, "Event")
-      .def(py::init([](const Held& device, std::uintptr_t stream) { return std::make_unique<Event>(device, stream_at(stream)); }))
+      .def(py::init(
+          [](const Held& device, std::uintptr_t stream) { return std::make_unique<Event>(device, stream_at(stream)); }))
       .def("has_passed", &Event::has_passed)
       .def("wait", &Event::wait, Released())
       .def("precede", [](const Event& self, std::uintptr_t stream) { self.precede(stream_at(stream)); });
@@ -39,16 +45,22 @@ void bind_cuda(py::module_& module) {
       .def(py::init([](const Held& device, std::uint8_t route, std::size_t size) {
         return std::make_unique<DeviceBlock>(device, static_cast<Route>(route), size);
       }))
-      .def_static("open", [](const Held& device, const std::string& ticket) { return std::make_unique<DeviceBlock>(device, ticket); })
+      .def_static("open", [](const Held& device,
+                             const std::string& ticket) { return std::make_unique<DeviceBlock>(device, ticket); })
       .def_property_readonly("ticket", &DeviceBlock::ticket)
       .def_property_readonly("address", &DeviceBlock::address)
       .def_property_readonly("size", &DeviceBlock::size);
 
   py::class_<Uploader>(module, "Uploader")
-      .def(py::init([](const Held& device, std::uintptr_t stream) { return std::make_unique<Uploader>(device, stream_at(stream)); }))
-      .def("copy", [](Uploader& self, Address target, std::uintptr_t source, std::size_t size, const HeldSegment& held) {
+      .def(py::init([](const Held& device, std::uintptr_t stream) {
+        return std::make_unique<Uploader>(device, stream_at(stream));
+      }))
+      .def(
+          "copy",
+          [](Uploader& self, Address target, std::uintptr_t source, std::size_t size, const HeldSegment& held) {
             self.copy(target, {std::bit_cast<const std::byte*>(source), size}, held.segment);
-          }, Released());
+          },
+          Released());
 }
 
 }  // namespace spawnloader::python

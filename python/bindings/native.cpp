@@ -81,7 +81,8 @@ void bind_native(py::module_& module) {
     const auto contents = wire::decode<native::Contents>(structure);
     return py::make_tuple(by_name(contents, leaves), contents.dataset_size);
   });
-  module.def("native_failure", [](std::string_view structure) { return text(wire::decode<native::Failure>(structure).message); });
+  module.def("native_failure",
+             [](std::string_view structure) { return text(wire::decode<native::Failure>(structure).message); });
   module.def("serve_native", native::serve, py::call_guard<WithoutGil>());
 }
 

@@ -77,13 +77,20 @@ py::tuple convert(const Tally& tally) {
     workers.append(py::make_tuple(batches, spent(effort.samples), spent(effort.collation), spent(effort.idle)));
   }
   py::list slowest;
-  for (const auto& sample : tally.slowest) slowest.append(py::make_tuple(spent(sample.nanoseconds), sample.position, py::bytes(sample.task)));
+  for (const auto& sample : tally.slowest)
+    slowest.append(py::make_tuple(spent(sample.nanoseconds), sample.position, py::bytes(sample.task)));
   return py::make_tuple(tally.deliveries, seconds(tally.first - tally.began), seconds(tally.last - tally.first),
                         seconds(tally.waited), workers, slowest);
 }
 
 // The kinds are those of _runtime.py: the outcomes first.
-enum class EventKind : std::uint8_t { note = static_cast<std::uint8_t>(Outcome::count), death, finished, nothing, hungry };
+enum class EventKind : std::uint8_t {
+  note = static_cast<std::uint8_t>(Outcome::count),
+  death,
+  finished,
+  nothing,
+  hungry
+};
 
 py::tuple next(PyCrew& self, double seconds) {
   Crew& crew = *self.crew;
@@ -144,15 +151,18 @@ void bind_trainer(py::module_& module) {
           "shed", [](Owned<HostPool>& self, double seconds) { return self->shed(after(seconds)); }, Released())
       .def(
           "close", [](Owned<HostPool>& self, double seconds) { self->close(after(seconds)); }, Released())
-      .def("segment_at", [](Owned<HostPool>& self, std::uintptr_t address) {
-        return HeldSegment{self->segment_at(std::bit_cast<const std::byte*>(address))};
-      })
+      .def("segment_at",
+           [](Owned<HostPool>& self, std::uintptr_t address) {
+             return HeldSegment{self->segment_at(std::bit_cast<const std::byte*>(address))};
+           })
       .def("view", view);
 
   py::class_<PyCrew>(module, "Crew")
       .def(py::init([](Owned<HostPool>& pool, const Demand& demand, Words payloads, std::size_t prefetch, bool in_order,
-                       bool any_worker, std::size_t first_worker, std::optional<std::size_t> max_shared_bytes, bool survives_deaths) {
-        Crew::Options options{.demand = demand, .schedule = {payloads.size(), prefetch, in_order, any_worker, first_worker},
+                       bool any_worker, std::size_t first_worker, std::optional<std::size_t> max_shared_bytes,
+                       bool survives_deaths) {
+        Crew::Options options{.demand = demand,
+                              .schedule = {payloads.size(), prefetch, in_order, any_worker, first_worker},
                               .survives_deaths = survives_deaths};
         if (max_shared_bytes) options.max_shared_bytes = *max_shared_bytes;
         return PyCrew{Owned(std::make_unique<Crew>(*pool, std::move(options), std::move(payloads)))};
@@ -162,7 +172,8 @@ void bind_trainer(py::module_& module) {
       .def("submit", [](PyCrew& self, std::string payload) { return self.crew->submit(std::move(payload)); })
       .def("next", next)
       .def("restart", [](PyCrew& self, const std::string& payload) { self.crew->restart(payload); })
-      .def("replace", [](PyCrew& self, std::size_t worker, std::string payload) { self.crew->replace(worker, std::move(payload)); })
+      .def("replace", [](PyCrew& self, std::size_t worker,
+                         std::string payload) { self.crew->replace(worker, std::move(payload)); })
       .def("tally", [](PyCrew& self) { return convert(self.crew->tally()); })
       .def("oldest_unanswered", [](PyCrew& self) { return self.crew->oldest_unanswered(); })
       .def("dismiss", [](PyCrew& self) { self.crew->dismiss(); })

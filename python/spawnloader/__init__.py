@@ -13,7 +13,16 @@ if TYPE_CHECKING:
     from spawnloader._runtime import shutdown
     from spawnloader._shared_list import SharedList
 
-__all__ = ["DataLoader", "NativeDataset", "SharedList", "StatefulDataLoader", "WorkerDied", "install", "shutdown", "uninstall"]
+__all__ = [
+    "DataLoader",
+    "NativeDataset",
+    "SharedList",
+    "StatefulDataLoader",
+    "WorkerDied",
+    "install",
+    "shutdown",
+    "uninstall",
+]
 
 # Loaded on first use, so that importing the package does not import torch.
 _HOMES = {

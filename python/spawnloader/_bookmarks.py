@@ -19,7 +19,9 @@ STATES = ("dataset", "iterator")
 
 
 def is_stateful(thing: Any) -> bool:
-    return callable(getattr(type(thing), "state_dict", None)) and callable(getattr(type(thing), "load_state_dict", None))
+    return callable(getattr(type(thing), "state_dict", None)) and callable(
+        getattr(type(thing), "load_state_dict", None)
+    )
 
 
 def has_state(mark: Bookmark) -> bool:

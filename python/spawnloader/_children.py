@@ -7,13 +7,13 @@ from typing import Any
 
 from spawnloader._imports import when_imported
 
-_inheritance: Callable[[], None] | None = None
+_inheritance: Callable[[], object] | None = None
 _watching = False
 # True in a process whose `__main__` is not the script, but only holds what was sent to it.
 script_is_elsewhere = False
 
 
-def pass_on(inheritance: Callable[[], None] | None) -> None:
+def pass_on(inheritance: Callable[[], object] | None) -> None:
     """Has each child call this first. With None, children are left alone."""
     global _inheritance, _watching
     _inheritance = inheritance
@@ -32,7 +32,7 @@ class _Greeting:
         return _greet, self._arguments
 
 
-def _greet(inheritance: Callable[[], None], by_value: bool) -> None:
+def _greet(inheritance: Callable[[], object], by_value: bool) -> None:
     global script_is_elsewhere
     inheritance()
     if by_value:
@@ -72,4 +72,4 @@ def _send_definitions_by_value() -> None:
             pickler.definitions = Definitions(only_scripts=True)
         return pickler.definitions.reduce(value)
 
-    ForkingPickler.reducer_override = reducer_override  # type: ignore[method-assign, assignment]
+    ForkingPickler.reducer_override = reducer_override  # type: ignore[method-assign]

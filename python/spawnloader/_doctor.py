@@ -69,7 +69,7 @@ def _worker(report: _Report) -> None:
     if not torch.equal(values, torch.arange(50_000) + torch.arange(2)[:, None]) or os.getpid() in pids:
         report.complain("a worker's batch was wrong", "report this, with the output of doctor --json")
     report["first_batch_seconds"] = round(time.perf_counter() - start, 2)
-    if any(Path(program) == _launch.HOST_PROGRAM for _, _, program in _runtime.pool().view()[0]):
+    if any(Path(program) == _extension.HOST_PROGRAM for _, _, program in _runtime.pool().view()[0]):
         report["hosted_by"] = "spawnloader-host"
     else:
         why = _launch.why_not_the_executable() or "spawnloader-host was refused, or could not load this Python"
@@ -78,7 +78,10 @@ def _worker(report: _Report) -> None:
     fitting = headroom // each + 1
     report |= {"worker_memory_mb": each >> 20, "headroom_mb": headroom >> 20, "workers_that_fit": fitting}
     if fitting < min(os.cpu_count() or 1, 8):
-        report.complain(f"only {fitting} workers fit: {_native.describe_system_memory()}", "close other programs, or enlarge the paging file")
+        report.complain(
+            f"only {fitting} workers fit: {_native.describe_system_memory()}",
+            "close other programs, or enlarge the paging file",
+        )
 
 
 def _cuda(report: _Report) -> None:
@@ -102,7 +105,9 @@ def _cuda(report: _Report) -> None:
     try:
         gpu.require()
     except RuntimeError as error:
-        report.complain(error, "install the torch for your driver's CUDA version from pytorch.org, or update the driver")
+        report.complain(
+            error, "install the torch for your driver's CUDA version from pytorch.org, or update the driver"
+        )
 
 
 # Each needs the ones before it.

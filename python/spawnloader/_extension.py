@@ -20,7 +20,7 @@ def require() -> None:
 def _cause() -> str:
     spec = importlib.util.find_spec("spawnloader._native")
     if spec is None or spec.origin is None:
-        return f"there is none for Python {sys.version.split()[0]}. Run: pip install --force-reinstall --no-deps spawnloader"
+        return f"there is none for Python {sys.version.split()[0]}. Install spawnloader again"
     if sys.platform != "win32":
         return ""  # The error names the library already.
     else:
@@ -28,7 +28,11 @@ def _cause() -> str:
         environment = {**os.environ, "PATH": os.pathsep.join([sys.base_prefix, os.environ.get("PATH", "")])}
         try:
             done = subprocess.run(
-                [HOST_PROGRAM, "check", spec.origin], input=b"", capture_output=True, env=environment, timeout=60,
+                [HOST_PROGRAM, "check", spec.origin],
+                input=b"",
+                capture_output=True,
+                env=environment,
+                timeout=60,
                 creationflags=subprocess.CREATE_NO_WINDOW,
             )
         except (OSError, subprocess.TimeoutExpired):

@@ -79,7 +79,9 @@ class IterableFetcher:
 
     def _seed(self, count: int) -> None:
         if self._plan.seeds_batches:
-            _randomness.seed_all(_randomness.derive(self._plan.base_seed, count * self._plan.num_workers + self._worker_id))
+            _randomness.seed_all(
+                _randomness.derive(self._plan.base_seed, count * self._plan.num_workers + self._worker_id)
+            )
 
     def fetch(self, size: int) -> Any:
         while self._skipping:  # Without a state, the only way to a place is to go there again.

@@ -37,7 +37,9 @@ def check(loader: Any, options: Options) -> None:
             "max_restarts needs an iterable dataset to have state_dict() and load_state_dict(): without them a new "
             "worker cannot know where the dead one was"
         )
-    changes_results = options.device is not None or options.seeding != "worker" or getattr(loader, "_saves_state", False)
+    changes_results = (
+        options.device is not None or options.seeding != "worker" or getattr(loader, "_saves_state", False)
+    )
     if changes_results and not can_serve(loader):
         raise ValueError(
             "device, seeding and StatefulDataLoader need spawnloader's workers, which cannot serve a custom "

@@ -60,7 +60,9 @@ class Iterator(_torch.Members, _torch.StockIterator):  # type: ignore[misc]
         self.ahead = self.look_ahead()
         self.start_sampler(loader, first_iter=True)
         marks = self.order.marks if self.order else [{} for _ in range(self._num_workers)]
-        schedule = Schedule(self._prefetch_factor, bool(self._in_order), self.order.place().next_worker if self.order else 0)
+        schedule = Schedule(
+            self._prefetch_factor, bool(self._in_order), self.order.place().next_worker if self.order else 0
+        )
         self.shift = Shift(work, demand, self.plan(), options, schedule, marks)
         self._shutdown = False
         self._workers = [WorkerProxy(self.shift, worker) for worker in range(self._num_workers)]

@@ -85,7 +85,9 @@ def _as_the_debugger_wants(command: list[str]) -> list[str]:
     if monkey is None or not setup.get("multiprocess"):
         return command
     words = monkey.patch_args(command)
-    return list(monkey.str_to_args_windows(" ".join(words)) if sys.platform == "win32" and words is not command else words)
+    return list(
+        monkey.str_to_args_windows(" ".join(words)) if sys.platform == "win32" and words is not command else words
+    )
 
 
 def _interpreter_flags() -> list[str]:

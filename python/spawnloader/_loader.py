@@ -106,7 +106,7 @@ class DataLoader(data.DataLoader[_T_co]):
         if not _hiring.can_serve(self):
             _hiring.check(self, options)
             return super()._get_iterator()
-        self.check_worker_number_rationality()  # type: ignore[no-untyped-call]
+        self.check_worker_number_rationality()
         return Iterator(self, options)
 
     def stats(self) -> dict[str, Any]:

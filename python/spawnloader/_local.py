@@ -62,7 +62,9 @@ class LocalIterator(_torch.Members, _torch.StockLocalIterator):  # type: ignore[
         self.set_up(loader, self.order.seed)
         self.shard_in_place()
         iterable, seeds = isinstance(self._dataset, IterableDataset), options.seeding == "batch"
-        self.plan = Plan(1, self.order.seed, iterable, self._auto_collation, self._drop_last, None, seeds, saves, False, False)
+        self.plan = Plan(
+            1, self.order.seed, iterable, self._auto_collation, self._drop_last, None, seeds, saves, False, False
+        )
         with self.own_randomness():
             if record.finish_epoch is not None:
                 record.finish_epoch()

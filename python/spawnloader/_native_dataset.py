@@ -148,4 +148,6 @@ class NativeWork:
         return fields if self._batched else {name: each[0] for name, each in fields.items()}
 
     def error(self, structure: bytes, leaves: list[Any], worker: int) -> BaseException:
-        return RuntimeError(f"Caught an error in DataLoader worker process {worker}: {_native.native_failure(structure)}")
+        return RuntimeError(
+            f"Caught an error in DataLoader worker process {worker}: {_native.native_failure(structure)}"
+        )

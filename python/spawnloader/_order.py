@@ -71,7 +71,8 @@ class Order:
         self._generators = generators_of(loader)
         outer = _torch.index_sampler(loader)
         self._batched = outer is not self._sampler
-        self._size, self._drop_last = (outer.batch_size, outer.drop_last) if self._batched else (1, False)
+        self._size: int = outer.batch_size if self._batched else 1
+        self._drop_last: bool = self._batched and outer.drop_last
         self._steps: collections.deque[_Step] = collections.deque()
         self._out: dict[int, _Step] = {}
         self._early: dict[int, _Step] = {}
@@ -86,7 +87,9 @@ class Order:
         self.sampler_epoch = getattr(self._sampler, "epoch", None) if hasattr(self._sampler, "set_epoch") else None
         with contextlib.nullcontext() if source is None else _randomness.preserved():
             if source is not None:
-                _randomness.seed_all(source) if isinstance(source, int) else _randomness.restore(_randomness.thaw(source))
+                _randomness.seed_all(source) if isinstance(source, int) else _randomness.restore(
+                    _randomness.thaw(source)
+                )
             self.seed = int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=loader.generator))
             self._iterator = self._open(place.sampler or {})
             self._advance()

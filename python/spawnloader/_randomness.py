@@ -95,7 +95,9 @@ def freeze(states: dict[str, Any]) -> dict[str, str]:
 
 def thaw(texts: dict[str, str]) -> dict[str, Any]:
     def revive(part: dict[str, Any]) -> Any:
-        return sys.modules["numpy"].frombuffer(base64.b64decode(part["bytes"]), part["dtype"]) if "bytes" in part else part
+        return (
+            sys.modules["numpy"].frombuffer(base64.b64decode(part["bytes"]), part["dtype"]) if "bytes" in part else part
+        )
 
     states: dict[str, Any] = {}
     if "random" in texts:

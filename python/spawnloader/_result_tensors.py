@@ -68,4 +68,4 @@ def _reduce_subclass(pickler: "ResultPickler", tensor: torch.Tensor) -> Any:
 
 
 def _reduce_storage(_pickler: "ResultPickler", storage: torch.UntypedStorage) -> Any:
-    return torch.Tensor.untyped_storage, (_torch.storage_bytes(storage.cpu()),)  # type: ignore[no-untyped-call]
+    return torch.Tensor.untyped_storage, (_torch.storage_bytes(storage.cpu()),)

@@ -13,6 +13,8 @@ from spawnloader import _known, _native
 
 # Stands in the pickle for each leaf. Unpickling hands over the next item of `buffers` in its place, whatever its type.
 _LEAF = pickle.PickleBuffer(bytearray(1))
+# As under stock, whatever multiprocessing can send may be in a batch.
+_REDUCERS: Any = ChainMap(vars(ForkingPickler)["_extra_reducers"], copyreg.dispatch_table)
 
 
 def same(value: Any) -> Any:
@@ -24,8 +26,7 @@ def load(structure: bytes, leaves: list[Any]) -> Any:
 
 
 class ResultPickler(pickle.Pickler):
-    # As under stock, whatever multiprocessing can send may be in a batch.
-    dispatch_table = ChainMap(ForkingPickler._extra_reducers, copyreg.dispatch_table)  # type: ignore[attr-defined]
+    dispatch_table = _REDUCERS
 
     def __init__(self, session: _native.Session) -> None:
         self._file = io.BytesIO()

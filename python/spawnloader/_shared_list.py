@@ -42,7 +42,7 @@ class SharedList(Sequence[_T]):
     def _attach(self, segment: _native.Segment, length: int, definitions: list[Any]) -> None:
         self._segment = segment
         self._definitions = definitions
-        view = memoryview(segment)  # type: ignore[arg-type]
+        view = memoryview(segment)
         self._ends = view[: (length + 1) * 8].cast("q")
         self._body = view[(length + 1) * 8 :]
         self._positions = range(length)

@@ -38,7 +38,13 @@ class Schedule(NamedTuple):
 
 class Shift:
     def __init__(
-        self, work: Work, demand: _native.Demand, plan: Plan, options: Options, schedule: Schedule, marks: list[Bookmark]
+        self,
+        work: Work,
+        demand: _native.Demand,
+        plan: Plan,
+        options: Options,
+        schedule: Schedule,
+        marks: list[Bookmark],
     ) -> None:
         self._work: Work | None = work
         self._plan, self._options = plan, options
@@ -149,7 +155,9 @@ class Shift:
         if replaceable and len(self._deaths) <= allowed and not poisoned:
             self.crew.replace(last.worker, self._work.begin(last.worker, self._plan, self._marks[last.worker]))
             what = _diagnosis.death(last, self._indices, hint)
-            warnings.warn(f"spawnloader: restart {len(self._deaths)} of {allowed}. {what}", RuntimeWarning, stacklevel=6)
+            warnings.warn(
+                f"spawnloader: restart {len(self._deaths)} of {allowed}. {what}", RuntimeWarning, stacklevel=6
+            )
             return
         self._closed = True
         self._deaths.pop()
@@ -186,7 +194,9 @@ class Shift:
         return _stats.make(
             *totals,
             workers=[dict(zip(parts, each, strict=True)) for each in workers],
-            slowest=[{"indices": indices[at : at + 1] or indices, "seconds": seconds} for seconds, at, indices in samples],
+            slowest=[
+                {"indices": indices[at : at + 1] or indices, "seconds": seconds} for seconds, at, indices in samples
+            ],
             shared_bytes=used,
             pool_bytes=capacity,
             restarts=len(self._deaths),

@@ -24,7 +24,9 @@ def _describe(loader: Any) -> dict[str, Any]:
         "dataset length": None if iterable else _length(loader.dataset),
         "batch size": getattr(sampler, "batch_size", None) and int(sampler.batch_size),
         "drop_last": bool(getattr(sampler, "drop_last", False)),
-        "sampler length": _length(sampler.sampler) if type(sampler) is data.BatchSampler and not _bookmarks.is_stateful(sampler.sampler) else None,
+        "sampler length": _length(sampler.sampler)
+        if type(sampler) is data.BatchSampler and not _bookmarks.is_stateful(sampler.sampler)
+        else None,
         "seeding": loader.seeding,
         "number of generators": len(_order.generators_of(loader)),
     }
@@ -131,9 +133,12 @@ def load(loader: Any, given: Any) -> None:
     record.order, record.resume, record.loaded, record.epochs = None, None, state, state["epoch"]
     if (following := state["next_epoch"]) is None:
         record.resume = lambda loader: _reopen(loader, state)
-        if any(mark.get("count") and not (mark.get("ended") or _bookmarks.has_state(mark)) for mark in state["workers"]):
+        if any(
+            mark.get("count") and not (mark.get("ended") or _bookmarks.has_state(mark)) for mark in state["workers"]
+        ):
             warnings.warn(
-                "the iterable dataset has no state_dict(), so resuming reads it again up to the saved place", stacklevel=3
+                "the iterable dataset has no state_dict(), so resuming reads it again up to the saved place",
+                stacklevel=3,
             )
         return
     if state["sampler"]:  # It must pass the end of its epoch, as it did then.

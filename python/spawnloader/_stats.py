@@ -52,7 +52,9 @@ class Meter:
 def make(batches: int = 0, first: float = 0, seconds: float = 0, waited: float = 0, **rest: Any) -> Stats:
     seeds_batches = rest.pop("seeds_batches", False)
     stats = Stats(batches=batches, first_batch_seconds=first, seconds=seconds, waited_seconds=waited)
-    stats.update({"workers": [], "slowest": [], "shared_bytes": 0, "pool_bytes": 0, "restarts": 0, "cuda_route": None} | rest)
+    stats.update(
+        {"workers": [], "slowest": [], "shared_bytes": 0, "pool_bytes": 0, "restarts": 0, "cuda_route": None} | rest
+    )
     stats["advice"] = _advice(stats, seeds_batches)
     return stats
 
@@ -66,7 +68,9 @@ def _advice(stats: Stats, seeds_batches: bool) -> str:
     start = "The loader is the bottleneck"
     if not workers:
         return f"{start}: set num_workers, so that batches are made while the trainer works."
-    samples, collation, idle = (sum(each[f"{part}_seconds"] for each in workers) for part in ("sample", "collation", "idle"))
+    samples, collation, idle = (
+        sum(each[f"{part}_seconds"] for each in workers) for part in ("sample", "collation", "idle")
+    )
     slowest = stats["slowest"][0]["seconds"] if stats["slowest"] else 0
     if idle > (samples + collation) / 2:
         if slowest < 2 * samples / stats["batches"]:

@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import torch
 import torch.distributed as dist
-from torch.utils import dlpack
 
 from spawnloader import _native
 
@@ -28,11 +27,11 @@ def _find(module: str, name: str = "") -> Any:
         raise _unknown(f"torch.{module}.{name}".rstrip(".")) from error
 
 
-_native.use_dlpack(torch.Tensor, dlpack.to_dlpack, _find("_C", "_from_dlpack"))
+_native.use_dlpack(torch.Tensor, _find("utils.dlpack", "to_dlpack"), _find("_C", "_from_dlpack"))
 
-BaseIterator = _find("utils.data.dataloader", "_BaseDataLoaderIter")
-StockIterator = _find("utils.data.dataloader", "_MultiProcessingDataLoaderIter")
-StockLocalIterator = _find("utils.data.dataloader", "_SingleProcessDataLoaderIter")
+BaseIterator: Any = _find("utils.data.dataloader", "_BaseDataLoaderIter")
+StockIterator: Any = _find("utils.data.dataloader", "_MultiProcessingDataLoaderIter")
+StockLocalIterator: Any = _find("utils.data.dataloader", "_SingleProcessDataLoaderIter")
 collators: dict[Any, Callable[..., Any]] = _find("utils.data._utils.collate", "default_collate_fn_map")
 stock_collate_tensors = _find("utils.data._utils.collate", "collate_tensor_fn")
 stock_collate_arrays = _find("utils.data._utils.collate", "collate_numpy_array_fn")
@@ -45,10 +44,21 @@ _find("utils.data._utils.worker", "_worker_info")
 _find("utils.data.dataloader", "_BaseDataLoaderIter._reset")
 _find("utils.data.dataloader", "_BaseDataLoaderIter._next_index")
 # torch means to remove these.
-_DATAPIPES = tuple(getattr(torch.utils.data, name) for name in ("IterDataPipe", "MapDataPipe") if hasattr(torch.utils.data, name))
+_DATAPIPES = tuple(
+    getattr(torch.utils.data, name) for name in ("IterDataPipe", "MapDataPipe") if hasattr(torch.utils.data, name)
+)
 _MEMBERS = frozenset(
-    f"_{name}" for name in (
-        *("auto_collation", "base_seed", "collate_fn", "dataset", "drop_last", "IterableDataset_len_called", "num_workers"),
+    f"_{name}"
+    for name in (
+        *(
+            "auto_collation",
+            "base_seed",
+            "collate_fn",
+            "dataset",
+            "drop_last",
+            "IterableDataset_len_called",
+            "num_workers",
+        ),
         *("num_yielded", "persistent_workers", "pin_memory", "sampler_iter", "timeout"),
     )
 )
@@ -97,7 +107,9 @@ class Members:
     def sharding(self, init: Callable[[int], None] | None) -> Callable[[int], None] | None:
         if not isinstance(self._dataset, _DATAPIPES):
             return init
-        return functools.partial(_find("utils.data.dataloader", "_sharding_worker_init_fn"), init, self._world_size, self._rank)
+        return functools.partial(
+            _find("utils.data.dataloader", "_sharding_worker_init_fn"), init, self._world_size, self._rank
+        )
 
 
 def reduce_sparse(tensor: torch.Tensor) -> Any:
@@ -147,7 +159,7 @@ def seed_datapipe(dataset: Any, seed: int) -> None:
 
 def like(sample: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
     """`out` with the type that stock's collation gives the batch of a tensor subclass."""
-    return cast(torch.Tensor, sample.new(out._typed_storage()).resize_(out.shape))  # type: ignore[no-untyped-call]
+    return sample.new(out._typed_storage()).resize_(out.shape)
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
@@ -168,12 +180,12 @@ def reduce_subclass(tensor: torch.Tensor) -> Any:
 
 def _rebuild_subclass(kind: type, data: torch.Tensor, state: Any) -> Any:
     # Not as_subclass, which would make the result a view.
-    made = torch.Tensor._make_subclass(kind, data.detach(), data.requires_grad)
-    return torch._tensor._rebuild_from_type_v2(lambda: made, kind, (), state)  # type: ignore[no-untyped-call]
+    made: Any = torch.Tensor._make_subclass(kind, data.detach(), data.requires_grad)
+    return torch._tensor._rebuild_from_type_v2(lambda: made, kind, (), state)
 
 
 def storage_identity(storage: torch.UntypedStorage) -> int:
-    return storage._cdata
+    return int(storage._cdata)
 
 
 def untyped(storage: Any) -> torch.UntypedStorage:
@@ -181,7 +193,7 @@ def untyped(storage: Any) -> torch.UntypedStorage:
 
 
 def typed(storage: torch.UntypedStorage, dtype: torch.dtype) -> Any:
-    return torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)  # type: ignore[no-untyped-call]
+    return torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
 
 
 def storage_bytes(storage: torch.UntypedStorage) -> torch.Tensor:

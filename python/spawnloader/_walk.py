@@ -60,9 +60,9 @@ def _rebuilt(value: Any, visit: Callable[[Any], Any], change: Callable[[Any], An
         return kind(*items) if hasattr(value, "_fields") else kind(items)
     if isinstance(value, Mapping) and not isinstance(value, MutableMapping):
         return kind(parts | changed)
-    clone = copy.copy(value)
+    clone: Any = copy.copy(value)
     for key, part in changed.items():
-        if isinstance(clone, MutableMapping | MutableSequence):
+        if issubclass(kind, MutableMapping | MutableSequence):
             clone[key] = part
         else:
             object.__setattr__(clone, key, part)
@@ -72,5 +72,10 @@ def _rebuilt(value: Any, visit: Callable[[Any], Any], change: Callable[[Any], An
 def _attributes(value: Any) -> dict[str, Any]:
     if callable(value) and not dataclasses.is_dataclass(value):
         return {}
-    slots = (name for kind in type(value).__mro__ for name, each in vars(kind).items() if type(each).__name__ == "member_descriptor")
+    slots = (
+        name
+        for kind in type(value).__mro__
+        for name, each in vars(kind).items()
+        if type(each).__name__ == "member_descriptor"
+    )
     return {name: getattr(value, name) for name in slots if hasattr(value, name)} | getattr(value, "__dict__", {})

@@ -93,7 +93,9 @@ TEST_F(Cuda, AStalledReaderSeesEveryUploadedBatchWhole) {
   const DeviceMemory seen(device, batches * bytes);
   const int allocations = ask("double_calls", "cuMemAlloc");
   const int registrations = ask("double_calls", "cuMemHostRegister");
-  Loader loader("obedient", {.argument = "size 60", .batch_size = 2, .workers = 2, .cuda_device = 1, .cuda_stream = reader.handle()});
+  Loader loader(
+      "obedient",
+      {.argument = "size 60", .batch_size = 2, .workers = 2, .cuda_device = 1, .cuda_stream = reader.handle()});
   Address place = seen.address();
   for (const Batch& batch : loader) {
     EXPECT_EQ(batch["values"].cuda_device(), 1);
@@ -101,7 +103,8 @@ TEST_F(Cuda, AStalledReaderSeesEveryUploadedBatchWhole) {
   }
   std::vector<float> values(batches * bytes / sizeof(float));
   device->copy(address_of(values.data()), seen.address(), seen.size(), reader.handle());
-  for (std::size_t item = 0; item < values.size(); ++item) ASSERT_EQ(static_cast<std::size_t>(values[item]), item / 3000);
+  for (std::size_t item = 0; item < values.size(); ++item)
+    ASSERT_EQ(static_cast<std::size_t>(values[item]), item / 3000);
   EXPECT_LT(ask("double_calls", "cuMemAlloc") - allocations, 12);
   EXPECT_GT(ask("double_calls", "cuMemHostRegister"), registrations);
 }
@@ -112,7 +115,8 @@ TEST_F(Cuda, AnUploadFailsCleanlyAtAnyCall) {
     EXPECT_EQ(std::ranges::distance(loader.begin(), Loader::end()), 3);
   });
   EXPECT_GT(calls, 15);
-  EXPECT_MENTIONS(complaint<CudaError>([] { const Loader loader("obedient", {.workers = 0, .cuda_device = 2}); }), "no CUDA device 2");
+  EXPECT_MENTIONS(complaint<CudaError>([] { const Loader loader("obedient", {.workers = 0, .cuda_device = 2}); }),
+                  "no CUDA device 2");
 }
 
 }  // namespace

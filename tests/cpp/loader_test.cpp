@@ -32,7 +32,8 @@ bool is_right(const Batch& batch) {
     const std::int64_t index = batch.indices()[row];
     const View tokens = batch.sample("tokens", row);
     right = right && std::ranges::count(batch.sample("values", row).as<float>(), static_cast<float>(index)) == 3000 &&
-            tokens.shape() == Indices{index % 5, 2} && std::ranges::count(tokens.as<std::int32_t>(), index) == index % 5 * 2 &&
+            tokens.shape() == Indices{index % 5, 2} &&
+            std::ranges::count(tokens.as<std::int32_t>(), index) == index % 5 * 2 &&
             batch["even"].as<bool>()[row] == (index % 2 == 0);
   }
   return right;
@@ -80,12 +81,15 @@ TEST(Loader, RanksShareAnEpochEvenly) {
     all.insert(all.end(), own.begin(), own.end());
   }
   EXPECT_EQ(std::set(all.begin(), all.end()).size(), 20U);
-  EXPECT_EQ(order_of({.batch_size = 4, .workers = 0, .drop_last = true, .rank = 1, .world_size = 3}), (Indices{1, 4, 7, 10}));
+  EXPECT_EQ(order_of({.batch_size = 4, .workers = 0, .drop_last = true, .rank = 1, .world_size = 3}),
+            (Indices{1, 4, 7, 10}));
   EXPECT_EQ(order_of({.argument = "size 0", .workers = 1}), Indices{});
 }
 
 TEST(Loader, ASamplerGivesTheOrder) {
-  const auto sampler = [](std::int64_t size, std::uint64_t epoch) { return Indices{size - 1, static_cast<std::int64_t>(epoch), size - 1}; };
+  const auto sampler = [](std::int64_t size, std::uint64_t epoch) {
+    return Indices{size - 1, static_cast<std::int64_t>(epoch), size - 1};
+  };
   Loader loader("obedient", {.batch_size = 2, .workers = 1, .sampler = sampler});
   EXPECT_EQ(order_of(loader), (Indices{19, 0, 19}));
   EXPECT_EQ(order_of(loader), (Indices{19, 1, 19}));
@@ -111,8 +115,10 @@ TEST(Loader, ADatasetsExceptionCostsOnlyItsBatch) {
 }
 
 TEST(Loader, SamplesThatDoNotFitTogetherAreRefused) {
-  const std::map<std::string, std::string> faults{{"longer", "[3001] here and [3000]"}, {"omit", "lacks the field \"seed\""},
-                                                  {"twice", "given twice"}, {"extra", "earlier samples of the batch lack it"},
+  const std::map<std::string, std::string> faults{{"longer", "[3001] here and [3000]"},
+                                                  {"omit", "lacks the field \"seed\""},
+                                                  {"twice", "given twice"},
+                                                  {"extra", "earlier samples of the batch lack it"},
                                                   {"retype", "another type"}};
   for (const auto& [fault, text] : faults) {
     const Options options{.argument = fault + " 1", .batch_size = 2, .workers = 0};
@@ -121,7 +127,9 @@ TEST(Loader, SamplesThatDoNotFitTogetherAreRefused) {
 }
 
 TEST(Loader, ACrashNamesTheSampleAndTheNextEpochHasNewWorkers) {
-  const auto sampler = [](std::int64_t /*size*/, std::uint64_t epoch) { return epoch == 0 ? Indices{4, 5} : Indices{1}; };
+  const auto sampler = [](std::int64_t /*size*/, std::uint64_t epoch) {
+    return epoch == 0 ? Indices{4, 5} : Indices{1};
+  };
   Loader loader("obedient", {.argument = "exit 5", .batch_size = 2, .workers = 2, .sampler = sampler});
   try {
     order_of(loader);
@@ -143,7 +151,8 @@ TEST(Loader, SaysWhyALibraryDoesNotLoad) {
   namespace fs = std::filesystem;
   const fs::path folder = workers::own_program().parent_path();
   const bool is_windows = fs::exists(folder / "obedient.dll");
-  fs::copy_file(folder / (is_windows ? "obedient.dll" : "obedient.so"), folder / "foreign.lib", fs::copy_options::overwrite_existing);
+  fs::copy_file(folder / (is_windows ? "obedient.dll" : "obedient.so"), folder / "foreign.lib",
+                fs::copy_options::overwrite_existing);
   {
     std::fstream file(folder / "foreign.lib", std::ios::binary | std::ios::in | std::ios::out);
     std::int32_t header = 14;
@@ -152,13 +161,16 @@ TEST(Loader, SaysWhyALibraryDoesNotLoad) {
     std::ofstream(folder / "text.lib") << "no library";
   }
   const std::map<std::string, std::string> causes{
-      {"absent", "there is no such file"}, {"no_symbol", "lacks the symbol spawnloader_dataset"}, {"wrong_version", "version 99"},
-      {"needs_helper", "lost_helper"}, {"foreign.lib", "32-bit x86"}, {"text.lib", "not a shared library"}};
+      {"absent", "there is no such file"}, {"no_symbol", "lacks the symbol spawnloader_dataset"},
+      {"wrong_version", "version 99"},     {"needs_helper", "lost_helper"},
+      {"foreign.lib", "32-bit x86"},       {"text.lib", "not a shared library"}};
   for (const std::size_t workers : {0U, 1U}) {
     for (const auto& cause : causes) {
-      EXPECT_MENTIONS(complaint<LoadError>([&] { const Loader loader(cause.first, {.workers = workers}); }), cause.second);
+      EXPECT_MENTIONS(complaint<LoadError>([&] { const Loader loader(cause.first, {.workers = workers}); }),
+                      cause.second);
     }
-    EXPECT_MENTIONS(complaint<LoadError>([&] { order_of({.argument = "refuse 1", .workers = workers}); }), "refused, as told");
+    EXPECT_MENTIONS(complaint<LoadError>([&] { order_of({.argument = "refuse 1", .workers = workers}); }),
+                    "refused, as told");
   }
   EXPECT_MENTIONS(complaint<WorkerDied>([] { order_of({.argument = "die 1"}); }), "opening the dataset");
   EXPECT_MENTIONS(complaint<LoadError>([] { order_of({.host = "nowhere"}); }), "spawnloader-host is missing");
@@ -170,7 +182,8 @@ TEST(Loader, MisuseIsRefusedByName) {
   const Batch batch = Loader("obedient", {.workers = 0}).next().value();
   EXPECT_MENTIONS(complaint<std::out_of_range>([&] { batch["value"]; }), "it has \"values\"");
   EXPECT_MENTIONS(complaint<std::invalid_argument>([&] { batch["tokens"]; }), "ragged");
-  EXPECT_MENTIONS(complaint<std::invalid_argument>([&] { batch["values"].as<double>(); }), "holds float32, not float64");
+  EXPECT_MENTIONS(complaint<std::invalid_argument>([&] { batch["values"].as<double>(); }),
+                  "holds float32, not float64");
 }
 
 TEST(Loader, AnExportSharesTheBlockAndKeepsIt) {

@@ -79,7 +79,8 @@ int double_violations() { return state().violations; }
 int double_live() {
   const std::scoped_lock lock(state().mutex);
   const State& all = state();
-  return static_cast<int>(all.streams.size() + all.ranges.size() + all.handles.size() + all.registered.size()) + all.events;
+  return static_cast<int>(all.streams.size() + all.ranges.size() + all.handles.size() + all.registered.size()) +
+         all.events;
 }
 
 CUresult CUDAAPI cuInit(unsigned int /*flags*/) {
@@ -142,9 +143,12 @@ CUresult CUDAAPI cuCtxPushCurrent(CUcontext context) {
 }
 
 CUresult CUDAAPI cuCtxPopCurrent(CUcontext* context) {
-  return call(__func__, [&] {
+  return call(
+      __func__,
+      [&] {
         rule(depth > 0, "a context was pushed", CUDA_ERROR_INVALID_CONTEXT);
         *context = stack.at(--depth);
-      }, true);
+      },
+      true);
 }
 }

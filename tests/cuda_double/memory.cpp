@@ -34,7 +34,8 @@ std::shared_ptr<Physical> create(std::size_t size, bool shareable) {
 }
 
 std::string describe(Physical& memory) {
-  if (!std::exchange(memory.exported, true) && has_flag("zero-on-export")) std::ranges::fill(memory.segment.bytes(), std::byte{0});
+  if (!std::exchange(memory.exported, true) && has_flag("zero-on-export"))
+    std::ranges::fill(memory.segment.bytes(), std::byte{0});
   std::ostringstream words;
   words << std::hex << memory.ordinal << ' ' << memory.segment.size() << ' ' << memory.segment.name();
   return words.str();
@@ -47,7 +48,8 @@ std::shared_ptr<Physical> open(const std::string& text, const char* blind) {
   std::string name;
   std::getline(words >> std::hex >> ordinal >> size >> std::ws, name);
   rule(ordinal == current_device(), "memory is opened on its own device");
-  return has_flag(blind) ? create(size, false) : std::make_shared<Physical>(Physical{Segment::open(name, size), ordinal, false});
+  return has_flag(blind) ? create(size, false)
+                         : std::make_shared<Physical>(Physical{Segment::open(name, size), ordinal, false});
 }
 
 CUmemGenericAllocationHandle add_handle(std::shared_ptr<Physical> memory) {
@@ -92,23 +94,30 @@ CUresult CUDAAPI cuMemAlloc(CUdeviceptr* address, size_t size) {
 }
 
 CUresult CUDAAPI cuMemFree(CUdeviceptr address) {
-  return call(__func__, [&] {
+  return call(
+      __func__,
+      [&] {
         range_at(address, Range::Kind::allocated);
         run_all_streams();
         state().ranges.erase(address);
-      }, true);
+      },
+      true);
 }
 
 CUresult CUDAAPI cuMemHostRegister(void* memory, size_t size, unsigned int /*flags*/) {
   return call(__func__, [&] {
     const auto address = std::bit_cast<CUdeviceptr>(memory);
-    rule(resolve(address, 1, current_device()) == nullptr, "memory is registered once", CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+    rule(resolve(address, 1, current_device()) == nullptr, "memory is registered once",
+         CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
     state().registered[address] = size;
   });
 }
 
 CUresult CUDAAPI cuMemHostUnregister(void* memory) {
-  return call(__func__, [&] { rule(state().registered.erase(std::bit_cast<CUdeviceptr>(memory)) == 1, "the base was registered"); }, true);
+  return call(
+      __func__,
+      [&] { rule(state().registered.erase(std::bit_cast<CUdeviceptr>(memory)) == 1, "the base was registered"); },
+      true);
 }
 
 CUresult CUDAAPI cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
@@ -127,21 +136,27 @@ CUresult CUDAAPI cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle,
 }
 
 CUresult CUDAAPI cuIpcCloseMemHandle(CUdeviceptr address) {
-  return call(__func__, [&] {
+  return call(
+      __func__,
+      [&] {
         range_at(address, Range::Kind::opened);
         state().ranges.erase(address);
-      }, true);
+      },
+      true);
 }
 
-CUresult CUDAAPI cuMemGetAllocationGranularity(size_t* step, const CUmemAllocationProp* /*properties*/, CUmemAllocationGranularity_flags /*option*/) {
+CUresult CUDAAPI cuMemGetAllocationGranularity(size_t* step, const CUmemAllocationProp* /*properties*/,
+                                               CUmemAllocationGranularity_flags /*option*/) {
   return call(__func__, [&] { *step = granularity; });
 }
 
-CUresult CUDAAPI cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CUmemAllocationProp* properties, unsigned long long flags) {
+CUresult CUDAAPI cuMemCreate(CUmemGenericAllocationHandle* handle, size_t size, const CUmemAllocationProp* properties,
+                             unsigned long long flags) {
   return call(__func__, [&] {
     rule(size != 0 && size % granularity == 0 && flags == 0, "the size is a multiple of the granularity");
-    rule(properties->type == CU_MEM_ALLOCATION_TYPE_PINNED && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
-             properties->location.id == current_device(), "the memory is on the current device");
+    rule(properties->type == CU_MEM_ALLOCATION_TYPE_PINNED &&
+             properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE && properties->location.id == current_device(),
+         "the memory is on the current device");
     rule(properties->requestedHandleTypes == own_handle_type, "the handle type is this system's");
     rule(is_right_metadata(properties->win32HandleMetaData), "only an NT handle has object attributes");
     *handle = add_handle(create(size, true));
@@ -152,19 +167,24 @@ CUresult CUDAAPI cuMemRelease(CUmemGenericAllocationHandle handle) {
   return call(__func__, [&] { rule(state().handles.erase(handle) == 1, "a handle is released once"); }, true);
 }
 
-CUresult CUDAAPI cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t /*alignment*/, CUdeviceptr /*wish*/, unsigned long long /*flags*/) {
+CUresult CUDAAPI cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t /*alignment*/, CUdeviceptr /*wish*/,
+                                     unsigned long long /*flags*/) {
   return call(__func__, [&] { *address = add_range({Range::Kind::reserved, size, nullptr}); });
 }
 
 CUresult CUDAAPI cuMemAddressFree(CUdeviceptr address, size_t size) {
-  return call(__func__, [&] {
+  return call(
+      __func__,
+      [&] {
         const Range& range = range_at(address, Range::Kind::reserved);
         rule(range.size == size && !range.memory, "a whole, unmapped reservation is freed");
         state().ranges.erase(address);
-      }, true);
+      },
+      true);
 }
 
-CUresult CUDAAPI cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle, unsigned long long /*flags*/) {
+CUresult CUDAAPI cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+                          unsigned long long /*flags*/) {
   return call(__func__, [&] {
     Range& range = range_at(address, Range::Kind::reserved);
     rule(offset == 0 && size == range.size && size == physical(handle)->segment.size(), "a whole allocation is mapped");
@@ -173,29 +193,35 @@ CUresult CUDAAPI cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmem
 }
 
 CUresult CUDAAPI cuMemUnmap(CUdeviceptr address, size_t size) {
-  return call(__func__, [&] {
+  return call(
+      __func__,
+      [&] {
         Range& range = range_at(address, Range::Kind::reserved);
         rule(range.size == size && range.memory, "a whole mapping is unmapped");
         range = {range.kind, size, nullptr};
-      }, true);
+      },
+      true);
 }
 
 CUresult CUDAAPI cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc* access, size_t count) {
   return call(__func__, [&] {
     Range& range = range_at(address, Range::Kind::reserved);
-    rule(range.memory && range.size == size && count == 1 && access->location.id == range.memory->ordinal, "access is set for a mapping, on its device");
+    rule(range.memory && range.size == size && count == 1 && access->location.id == range.memory->ordinal,
+         "access is set for a mapping, on its device");
     range.accessible = access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
   });
 }
 
-CUresult CUDAAPI cuMemExportToShareableHandle(void* shareable, CUmemGenericAllocationHandle handle, CUmemAllocationHandleType type, unsigned long long /*flags*/) {
+CUresult CUDAAPI cuMemExportToShareableHandle(void* shareable, CUmemGenericAllocationHandle handle,
+                                              CUmemAllocationHandleType type, unsigned long long /*flags*/) {
   return call(__func__, [&] {
     rule(type == own_handle_type && physical(handle)->shareable, "the memory was made for this handle type");
     export_text(describe(*physical(handle)), shareable);
   });
 }
 
-CUresult CUDAAPI cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* shareable, CUmemAllocationHandleType type) {
+CUresult CUDAAPI cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* shareable,
+                                                CUmemAllocationHandleType type) {
   return call(__func__, [&] {
     rule(type == own_handle_type, "the handle type is this system's");
     *handle = add_handle(open(import_text(shareable), "blind-vmm"));

@@ -19,7 +19,8 @@ std::shared_ptr<CUstream_st> find(CUstream handle) {
     if (!stream) stream = std::make_shared<CUstream_st>(CUstream_st{.ordinal = ordinal});
     return stream;
   }
-  rule(state().streams.contains(handle) && handle->ordinal == ordinal, "the stream is of this context", CUDA_ERROR_INVALID_HANDLE);
+  rule(state().streams.contains(handle) && handle->ordinal == ordinal, "the stream is of this context",
+       CUDA_ERROR_INVALID_HANDLE);
   return state().streams.at(handle);
 }
 
@@ -50,15 +51,18 @@ extern "C" {
 CUresult CUDAAPI cuStreamCreate(CUstream* handle, unsigned int /*flags*/) {
   return call(__func__, [&] {
     const auto stream = std::make_shared<CUstream_st>(CUstream_st{.ordinal = current_device()});
-    state().streams[ *handle = stream.get()] = stream;
+    state().streams[*handle = stream.get()] = stream;
   });
 }
 
 CUresult CUDAAPI cuStreamDestroy(CUstream handle) {
-  return call(__func__, [&] {
+  return call(
+      __func__,
+      [&] {
         run(*find(handle));
         state().streams.erase(handle);
-      }, true);
+      },
+      true);
 }
 
 CUresult CUDAAPI cuStreamSynchronize(CUstream handle) {
@@ -66,7 +70,9 @@ CUresult CUDAAPI cuStreamSynchronize(CUstream handle) {
 }
 
 CUresult CUDAAPI cuStreamWaitEvent(CUstream handle, CUevent event, unsigned int /*flags*/) {
-  return call(__func__, [&] { find(handle)->queue.emplace_back([point = *event] { run_until(*point.stream, point.position); }); });
+  return call(__func__, [&] {
+    find(handle)->queue.emplace_back([point = *event] { run_until(*point.stream, point.position); });
+  });
 }
 
 CUresult CUDAAPI cuEventCreate(CUevent* event, unsigned int /*flags*/) {
@@ -77,16 +83,20 @@ CUresult CUDAAPI cuEventCreate(CUevent* event, unsigned int /*flags*/) {
 }
 
 CUresult CUDAAPI cuEventDestroy(CUevent event) {
-  return call(__func__, [&] {
+  return call(
+      __func__,
+      [&] {
         delete event;
         --state().events;
-      }, true);
+      },
+      true);
 }
 
 CUresult CUDAAPI cuEventRecord(CUevent event, CUstream handle) {
   return call(__func__, [&] {
     const auto stream = find(handle);
-    rule(event->stream->ordinal == stream->ordinal, "an event is recorded in its own context", CUDA_ERROR_INVALID_HANDLE);
+    rule(event->stream->ordinal == stream->ordinal, "an event is recorded in its own context",
+         CUDA_ERROR_INVALID_HANDLE);
     *event = {stream, stream->done + stream->queue.size()};
   });
 }
@@ -107,7 +117,8 @@ CUresult CUDAAPI cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t si
     const int ordinal = stream->ordinal;
     // As the real driver does, it reads pageable memory at once, and writes it before it returns.
     std::vector<std::byte> staged;
-    if (resolve(source, size, ordinal) == nullptr) staged.assign(std::bit_cast<std::byte*>(source), std::bit_cast<std::byte*>(source) + size);
+    if (resolve(source, size, ordinal) == nullptr)
+      staged.assign(std::bit_cast<std::byte*>(source), std::bit_cast<std::byte*>(source) + size);
     const bool to_pageable = resolve(target, size, ordinal) == nullptr;
     stream->queue.emplace_back([=, staged = std::move(staged)] {
       const std::byte* const from = staged.empty() ? resolve(source, size, ordinal) : staged.data();

@@ -20,11 +20,13 @@ void touch_each_leaf(std::string_view bytes) {
   const std::vector<char> block(100);
   const Layout layout = decode_layout(bytes, {block.size()});
   for (const Layout::Leaf& leaf : layout.leaves) {
-    const std::string_view region = leaf.region == 0 ? std::string_view(block.data(), block.size()) : layout.inline_regions.at(leaf.region - 1);
+    const std::string_view region =
+        leaf.region == 0 ? std::string_view(block.data(), block.size()) : layout.inline_regions.at(leaf.region - 1);
     if (leaf.format.bytes() == 0) continue;
     std::size_t last = leaf.offset + leaf.format.item_size - 1;
     for (std::size_t axis = 0; axis < leaf.format.shape.size(); ++axis) {
-      last += static_cast<std::size_t>((leaf.format.shape[axis] - 1) * leaf.format.strides.at(axis)) * leaf.format.item_size;
+      last += static_cast<std::size_t>((leaf.format.shape[axis] - 1) * leaf.format.strides.at(axis)) *
+              leaf.format.item_size;
     }
     static_cast<void>(region.at(last));
   }
@@ -43,7 +45,8 @@ void decode(int kind, std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   // Each byte also stands for a whole word, or nearly every input would fail at its first length.
   std::string words;
-  for (const char byte : std::string_view(data, size)) wire::Writer(words).put(static_cast<std::int64_t>(static_cast<signed char>(byte)));
+  for (const char byte : std::string_view(data, size))
+    wire::Writer(words).put(static_cast<std::int64_t>(static_cast<signed char>(byte)));
   for (int attempt = 0; attempt < 10; ++attempt) {
     try {
       decode(attempt / 2, attempt % 2 == 0 ? std::string_view(data, size) : words);

@@ -74,7 +74,9 @@ def test_device_gives_whole_batches_to_a_stalled_reader(stream, machine):
             assert batch["array"].flags.owndata
             copies.append([machine.copy(each) for each in (*batch["pair"], turned)])
         for index, tensors in enumerate(copies):
-            assert_same([home(machine, each) for each in tensors], [picture(index), torch.tensor(index), picture(index).t()])
+            assert_same(
+                [home(machine, each) for each in tensors], [picture(index), torch.tensor(index), picture(index).t()]
+            )
 
 
 def test_an_error_keeps_its_place_among_uploaded_batches(machine):

@@ -23,7 +23,9 @@ def driver():
 def _call(ordinal, name, *arguments):
     routes.device(ordinal)
     context = ctypes.c_void_p()
-    assert driver().cuDevicePrimaryCtxRetain(ctypes.byref(context), ordinal) == driver().cuCtxPushCurrent_v2(context) == 0
+    assert (
+        driver().cuDevicePrimaryCtxRetain(ctypes.byref(context), ordinal) == driver().cuCtxPushCurrent_v2(context) == 0
+    )
     result = getattr(driver(), name)(*arguments)
     assert driver().cuCtxPopCurrent_v2(ctypes.byref(context)) == driver().cuDevicePrimaryCtxRelease_v2(ordinal) == 0
     if result:
@@ -96,7 +98,19 @@ def adopt(tensor):
 
 
 def install(replace=setattr):
-    for name in "over empty ordinal_of address_of current_stream new_stream to_host to_device require current_ordinal adopt".split():
+    for name in [
+        "over",
+        "empty",
+        "ordinal_of",
+        "address_of",
+        "current_stream",
+        "new_stream",
+        "to_host",
+        "to_device",
+        "require",
+        "current_ordinal",
+        "adopt",
+    ]:
         replace(gpu, name, globals()[name])
 
 

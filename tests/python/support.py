@@ -23,6 +23,7 @@ ROOT = Path(__file__).parents[2]
 WINDOWS = sys.platform == "win32"
 PRESET = "linux" if not WINDOWS else "mingw" if "WINEPREFIX" in os.environ else "msvc"
 FASHION_MNIST = Path(ROOT.anchor, "usr/share/datasets/fashion-mnist")
+EXAMPLES = ROOT / ".dev/build" / f"examples-{PRESET}"
 BUILT = ROOT / ".dev/build" / PRESET / "bin"
 
 
@@ -54,7 +55,9 @@ def open_handles():
 
     # Wine does not count them, so try every value. MinGW's locks make nameless events when they first have to wait.
     kinds = ((ask(handle, 2), handle) for handle in range(4, 4096, 4))
-    return collections.Counter(kind for kind, handle in kinds if kind and (kind not in ("Event", "Semaphore") or ask(handle, 1)))
+    return collections.Counter(
+        kind for kind, handle in kinds if kind and (kind not in ("Event", "Semaphore") or ask(handle, 1))
+    )
 
 
 def assert_same(ours, stock, path="batch"):

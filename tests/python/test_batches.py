@@ -13,7 +13,7 @@ from torch.utils.data import default_collate
 import spawnloader
 from calls import Calls
 from samples import Told
-from spawnloader import _torch, _native, _runtime
+from spawnloader import _native, _runtime, _torch
 from support import assert_same, eventually, in_worker, loader_of
 
 

@@ -43,7 +43,13 @@ def machine(monkeypatch, _own_hosts):
 
 @pytest.mark.parametrize(
     ("flags", "route"),
-    [("", "vmm"), ("zero-on-export", "vmm"), ("no-vmm zero-on-export", "legacy"), ("blind-vmm", "legacy"), ("no-vmm blind-legacy", "staging")],
+    [
+        ("", "vmm"),
+        ("zero-on-export", "vmm"),
+        ("no-vmm zero-on-export", "legacy"),
+        ("blind-vmm", "legacy"),
+        ("no-vmm blind-legacy", "staging"),
+    ],
 )
 def test_a_round_trip_of_bytes_picks_the_route(flags, route, machine, monkeypatch):
     monkeypatch.setenv("CUDA_DOUBLE", flags)
@@ -52,7 +58,7 @@ def test_a_round_trip_of_bytes_picks_the_route(flags, route, machine, monkeypatc
         assert routes.choose(0) == route
         if route != "vmm":
             monkeypatch.setenv(routes.VARIABLE, "vmm")
-            with pytest.raises(RuntimeError, match="vmm does not work on this machine: .*(not support|came back)"):
+            with pytest.raises(RuntimeError, match=r"vmm does not work on this machine: .*(not support|came back)"):
                 routes.choose(0)
         monkeypatch.setenv(routes.VARIABLE, "pigeon")
         with pytest.raises(ValueError, match="one of vmm, legacy, staging"):
@@ -75,7 +81,8 @@ def test_a_handle_is_opened_once_for_each_block_and_no_device_memory_is_no_fault
 
 
 @pytest.mark.parametrize(
-    ("flags", "driver", "complaint"), [("old", DOUBLE, "too old"), ("no-device", DOUBLE, "no GPU"), ("", "absent", "no NVIDIA driver")]
+    ("flags", "driver", "complaint"),
+    [("old", DOUBLE, "too old"), ("no-device", DOUBLE, "no GPU"), ("", "absent", "no NVIDIA driver")],
 )
 def test_a_driver_that_cannot_serve_says_why(flags, driver, complaint):
     code = "from spawnloader import _native; _native.Device(0)"

@@ -198,7 +198,7 @@ def test_an_abandoned_worker_that_is_stuck_is_killed():
     batches = iter(loader_of(lambda index: time.sleep(3600 * index) or os.getpid(), 2, 1))
     stuck = next(batches)
     eventually(lambda: batches.shift.activity(0).stage == "sample")
-    del batches
+    batches = None
     eventually(lambda: not psutil.pid_exists(stuck))
 
 

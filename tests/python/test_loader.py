@@ -185,3 +185,23 @@ if HAS_FORK:
         assert os.waitpid(child, 0)[1] == 0
         os.close(reading)
         os.close(writing)
+
+
+@pytest.mark.skipif(not HAS_FORK, reason="Windows has no fork")
+def test_a_trainer_that_forks_keeps_its_batches_and_its_child_gets_its_own_workers():
+    batches = iter(loader_of(lambda index: torch.full((9000,), index), 40))
+    held, (reading, writing) = next(batches), os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os.read(reading, 1)
+            with pytest.raises(RuntimeError, match="forked"):
+                next(batches)
+            os._exit(int(held.any() or list(loader_of(int, 3, 1)) != [0, 1, 2]))
+        finally:
+            os._exit(2)
+    del held
+    assert [int(batch[0]) for batch in batches] == list(range(1, 40))
+    os.write(writing, b"x")
+    assert os.waitpid(child, 0)[1] == 0
+    for end in (reading, writing):
+        os.close(end)

@@ -20,7 +20,11 @@ def test_a_sample_is_a_dict_of_tensors():
     dataset = pickle.loads(pickle.dumps(NativeDataset(OBEDIENT, "size 9 floats 2")))
     sample = dataset[-2]
     del sample["seed"]
-    expected = {"values": torch.full((2,), 7.0), "tokens": torch.full((2, 2), 7, dtype=torch.int32), "even": torch.tensor(False)}
+    expected = {
+        "values": torch.full((2,), 7.0),
+        "tokens": torch.full((2, 2), 7, dtype=torch.int32),
+        "even": torch.tensor(False),
+    }
     assert_same(dict(sample), expected)
     assert len(dataset) == len(list(dataset)) == 9
 
@@ -52,7 +56,11 @@ def test_its_workers_have_no_python_and_new_seeds_in_each_epoch(light_hosts):
 
 def test_without_the_host_executable_the_interpreter_serves(light_hosts, monkeypatch, tmp_path):
     monkeypatch.setattr(_launch, "HOST_PROGRAM", tmp_path / "gone")
-    assert [int(batch["values"][0, 0]) for batch in DataLoader(NativeDataset(OBEDIENT, "size 3"), num_workers=1)] == [0, 1, 2]
+    assert [int(batch["values"][0, 0]) for batch in DataLoader(NativeDataset(OBEDIENT, "size 3"), num_workers=1)] == [
+        0,
+        1,
+        2,
+    ]
 
 
 def test_an_exception_costs_its_batch_and_a_crash_names_its_sample():
@@ -66,7 +74,9 @@ def test_an_exception_costs_its_batch_and_a_crash_names_its_sample():
 
 
 def test_it_resumes():
-    first, second = (spawnloader.StatefulDataLoader(NativeDataset(OBEDIENT), 3, shuffle=True, num_workers=2) for _ in range(2))
+    first, second = (
+        spawnloader.StatefulDataLoader(NativeDataset(OBEDIENT), 3, shuffle=True, num_workers=2) for _ in range(2)
+    )
     batches = iter(first)
     next(batches)
     second.load_state_dict(first.state_dict())
@@ -75,7 +85,12 @@ def test_it_resumes():
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("absent", "no such file"), ("no_symbol", "lacks the symbol"), ("wrong_version", "version 99"), ("needs_helper", "lost_helper")],
+    [
+        ("absent", "no such file"),
+        ("no_symbol", "lacks the symbol"),
+        ("wrong_version", "version 99"),
+        ("needs_helper", "lost_helper"),
+    ],
 )
 def test_a_library_that_does_not_load_says_why(name, cause):
     with pytest.raises(OSError, match=cause):

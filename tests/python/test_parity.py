@@ -101,8 +101,9 @@ LEAVES = st.one_of(
     ),
     st.tuples(st.just("array"), st.sampled_from(NUMPY_DTYPES), SHAPES, st.sampled_from(["plain", "permuted"])),
     st.tuples(
-        st.just("scalar"), st.sampled_from("int huge float bool str bytes np.float32 np.int16 none mixed".split())
-    ),  # noqa: SIM905
+        st.just("scalar"),
+        st.sampled_from(["int", "huge", "float", "bool", "str", "bytes", "np.float32", "np.int16", "none", "mixed"]),
+    ),
 )
 SPECS = st.recursive(
     LEAVES,

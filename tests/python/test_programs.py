@@ -111,7 +111,8 @@ def test_run_serves_an_unguarded_script_and_its_other_children(folder):
             from torch.utils.data import DataLoader
             assert os.getpid() not in list(DataLoader(range(2), None, num_workers=1, collate_fn=collate))
             assert dict(cache) == dict.fromkeys([0, 1], hash("word"))
-        subprocess.run([sys.executable, "-c", "import sys; assert sys.modules['spawnloader._install']._defaults"], check=True)
+        is_installed = "import sys; assert sys.modules['spawnloader._install']._defaults"
+        subprocess.run([sys.executable, "-c", is_installed], check=True)
         print(sys.argv[1:], os.path.basename(sys.path[0]))
         sys.exit(7)
         """,
@@ -127,7 +128,8 @@ PROGRAM = f"""{LIGHT}
 import string, torch.utils.data
 string.LOUD = True
 SCALE = 10
-load = lambda: list(torch.utils.data.DataLoader(range(2), None, num_workers=1, collate_fn=lambda i: (i * SCALE, string.LOUD)))
+collate = lambda i: (i * SCALE, string.LOUD)
+load = lambda: list(torch.utils.data.DataLoader(range(2), None, num_workers=1, collate_fn=collate))
 first = load()
 SCALE = 20
 print("got", first, load())
@@ -154,7 +156,8 @@ if sys.platform != "win32":
             {LIGHT}
             import resource, spawnloader
             resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
-            kept = list(spawnloader.DataLoader(range(2000), None, num_workers=8, collate_fn=lambda i: __import__("numpy").full(20_000, i)))
+            collate = lambda i: __import__("numpy").full(20_000, i)
+            kept = list(spawnloader.DataLoader(range(2000), None, num_workers=8, collate_fn=collate))
             assert [batch.max() for batch in kept] == list(range(2000))
         """
         assert run_python("-W", "ignore", write("limited.py", script)) == ("", "")
@@ -218,7 +221,9 @@ def test_the_benchmark_reports_every_side_and_refuses_different_data(folder, mon
     from spawnloader.__main__ import main
     from spawnloader._bench import measure, sides, workloads
 
-    quick = {name: side for name, side in sides.everyone(1).items() if name in ("spawnloader", "stock fork", "no workers")}
+    quick = {
+        name: side for name, side in sides.everyone(1).items() if name in ("spawnloader", "stock fork", "no workers")
+    }
     monkeypatch.setattr(sides, "everyone", lambda _: quick)
     monkeypatch.setattr(sides, "loaders", lambda _: {"spawnloader": quick["spawnloader"]})
     monkeypatch.setitem(workloads.WORKLOADS, "rows", workloads.WORKLOADS["rows"]._replace(batches=5))

@@ -13,7 +13,9 @@ from support import loader_of
 pytestmark = pytest.mark.filterwarnings("ignore:spawnloader. restart")
 
 
-@pytest.mark.parametrize("options", [{}, {"seeding": "batch"}, {"seeding": "batch", "in_order": False, "max_shared_bytes": 1}])
+@pytest.mark.parametrize(
+    "options", [{}, {"seeding": "batch"}, {"seeding": "batch", "in_order": False, "max_shared_bytes": 1}]
+)
 def test_random_kills_change_nothing(options, light_hosts):
     seeded = "seeding" in options
 
@@ -57,7 +59,7 @@ def test_a_sample_that_kills_every_worker_is_named(allowed, restarts, light_host
 
 
 def test_an_iterable_dataset_without_a_state_is_refused_at_once():
-    with pytest.raises(ValueError, match="max_restarts needs.*state_dict"):
+    with pytest.raises(ValueError, match=r"max_restarts needs.*state_dict"):
         spawnloader.DataLoader(Stateless(), num_workers=1, max_restarts=1)
 
 
@@ -67,13 +69,15 @@ def test_an_iterable_dataset_goes_on_from_its_state(kind, tmp_path):
     epoch = torch.zeros(()).share_memory_()
 
     def collate(items):
-        if deadly and (int(epoch), items[0] % 1000) in ((0, 104), (1, 0)):
+        if results and (int(epoch), items[0] % 1000) in ((0, 104), (1, 0)):
             die_once(tmp_path, items[0])
         return items
 
     results = []
-    for deadly in (False, True):
-        loader = spawnloader.DataLoader(kind(), 2, num_workers=2, collate_fn=collate, max_restarts=1, persistent_workers=True)
+    for _ in ("undisturbed", "with deaths"):
+        loader = spawnloader.DataLoader(
+            kind(), 2, num_workers=2, collate_fn=collate, max_restarts=1, persistent_workers=True
+        )
         results.append([[epoch.fill_(number), list(loader)][1] for number in range(3)])
         loader.close()
     assert results[1] == results[0]

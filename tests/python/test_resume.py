@@ -19,7 +19,11 @@ END = "end of an epoch"
 CASES = {
     "shuffled": lambda: {"dataset": Noisy(), "shuffle": True},
     "batch seeds": lambda: {"dataset": Noisy(), "shuffle": True, "seeding": "batch", "drop_last": True},
-    "generator": lambda: {"dataset": Noisy(), "shuffle": True, "generator": torch.Generator().manual_seed(random.getrandbits(9))},
+    "generator": lambda: {
+        "dataset": Noisy(),
+        "shuffle": True,
+        "generator": torch.Generator().manual_seed(random.getrandbits(9)),
+    },
     "distributed": lambda: {"dataset": Noisy(), "sampler": data.DistributedSampler(range(23), 2, 1)},
     "sampler with a state": lambda: {"dataset": Noisy(), "sampler": resumable.Rotating()},
     "sampler that draws": lambda: {"dataset": Noisy(), "sampler": resumable.DrawsAsItGoes()},
@@ -54,7 +58,11 @@ def test_resuming_anywhere_gives_the_rest_of_the_run(case, workers):
     def make(seed):
         seed_everything(seed)
         # Without workers, samples draw from the trainer's generators, which are the trainer's to save.
-        options = {"seeding": "batch"} if workers == "none" else {"num_workers": 3, "persistent_workers": workers == "persistent"}
+        options = (
+            {"seeding": "batch"}
+            if workers == "none"
+            else {"num_workers": 3, "persistent_workers": workers == "persistent"}
+        )
         return StatefulDataLoader(batch_size=3, **options | CASES[case]())
 
     with make(0) as loader:
@@ -63,7 +71,9 @@ def test_resuming_anywhere_gives_the_rest_of_the_run(case, workers):
             whole.append(event)
             states.append(through_a_file(loader.state_dict()))
     end = [event is END for event in whole].index(True)
-    stops = range(len(whole)) if workers == "none" else [0, end, end + 1, end + 2, random.Random(case).randrange(1, end)]
+    stops = (
+        range(len(whole)) if workers == "none" else [0, end, end + 1, end + 2, random.Random(case).randrange(1, end)]
+    )
     for stop in stops:
         with make(1 + stop) as loader:
             loader.load_state_dict(states[stop])

@@ -136,7 +136,7 @@ def test_a_global_that_cannot_travel_is_an_error_only_when_used():
             return next(lines) if use else "fine"
 
         unused = in_worker(lambda: sample(False))
-        with pytest.warns(RuntimeWarning), pytest.raises(TypeError, match="the global lines .a generator.*worker_init_fn"):
+        with pytest.warns(RuntimeWarning), pytest.raises(TypeError, match="global lines .a gen.*worker_init_fn"):
             in_worker(lambda: sample(True))
     """)
     assert script["unused"] == "fine"
@@ -177,7 +177,8 @@ SETTINGS = """
 
     def describe(marker=UNSET, calls=[]):
         calls.append(1)
-        return cached_root(), OPTIONS["gain"], _language, Audio.rate, Audio().name(), marker is UNSET, len(calls), bool(native)
+        settings = cached_root(), OPTIONS["gain"], _language
+        return *settings, Audio.rate, Audio().name(), marker is UNSET, len(calls), bool(native)
 """
 
 
@@ -275,7 +276,8 @@ def test_a_package_with_relative_imports_and_data():
     write("shop/tax.txt", "3")
     write(
         "shop/prices.py",
-        "from importlib import resources\nfrom . import stock\ndef price():\n    return stock.base + int((resources.files('shop') / 'tax.txt').read_text())",
+        "from importlib import resources\nfrom . import stock\ndef price():\n"
+        "    return stock.base + int((resources.files('shop') / 'tax.txt').read_text())",
     )
     write("shop/stock.py", "base = 1")
     importlib.invalidate_caches()
@@ -308,7 +310,8 @@ def test_changes_to_installed_packages_travel_and_are_taken_back():
 
         def look():
             extensions = PIL.Image.EXTENSION.get(".sensor"), PIL.Image.MAX_IMAGE_PIXELS
-            return ImageFile.LOAD_TRUNCATED_IMAGES, textwrap.dedent(" a"), math.floor(1.5), extensions, default_collate([1j])
+            patched = textwrap.dedent(" a"), math.floor(1.5)
+            return ImageFile.LOAD_TRUNCATED_IMAGES, *patched, extensions, default_collate([1j])
 
         limit = PIL.Image.MAX_IMAGE_PIXELS
         ImageFile.LOAD_TRUNCATED_IMAGES = True

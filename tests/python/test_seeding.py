@@ -70,7 +70,9 @@ def test_install_passes_it_on_also_without_workers():
 def test_an_iterable_dataset_gets_new_numbers_in_each_batch_and_epoch():
     def epochs(workers):
         torch.manual_seed(0)
-        loader = spawnloader.DataLoader(Stateless(), 2, num_workers=workers, seeding="batch", persistent_workers=workers > 0)
+        loader = spawnloader.DataLoader(
+            Stateless(), 2, num_workers=workers, seeding="batch", persistent_workers=workers > 0
+        )
         return torch.cat([*loader, *loader]).tolist()
 
     assert epochs(1) == epochs(0)

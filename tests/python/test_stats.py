@@ -42,7 +42,9 @@ def test_the_advice_follows_from_the_figures(monkeypatch):
 
     def advice(waited, workers, samples=1.0, collation=0.0, idle=0.0, slowest=0.001):
         worker = {"batches": 100, "sample_seconds": samples, "collation_seconds": collation, "idle_seconds": idle}
-        return _stats.make(100, 0, 1, waited, workers=[worker] * workers, slowest=[{"indices": [0], "seconds": slowest}])["advice"]
+        return _stats.make(
+            100, 0, 1, waited, workers=[worker] * workers, slowest=[{"indices": [0], "seconds": slowest}]
+        )["advice"]
 
     assert "not the bottleneck" in advice(0.01, 2)
     assert "raise num_workers" in advice(0.5, 2)

@@ -54,8 +54,10 @@ struct Connection::Body {
       if (channel.reader().take_sleeper()) service.ring();
       if (message) return decode_order(*message);
       if (spinner.spin([&] {
- std::this_thread::yield();
- return channel.reader().available() != 0; })) continue;
+            std::this_thread::yield();
+            return channel.reader().available() != 0;
+          }))
+        continue;
       const auto since = shm::Clock::now();
       own.sleep_if([&] { return channel.reader().sleep_until_bytes(); });
       channel.reader().wake_up();

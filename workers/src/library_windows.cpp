@@ -23,7 +23,8 @@ std::vector<std::string> imports_of(const fs::path& path) {
   std::vector<std::string> names;
   std::size_t offset = optional.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress;
   constexpr std::size_t step = sizeof(IMAGE_IMPORT_DESCRIPTOR);
-  for (; optional.Magic == IMAGE_NT_OPTIONAL_HDR_MAGIC && offset != 0 && offset + step <= optional.SizeOfImage; offset += step) {
+  for (; optional.Magic == IMAGE_NT_OPTIONAL_HDR_MAGIC && offset != 0 && offset + step <= optional.SizeOfImage;
+       offset += step) {
     const DWORD name = reinterpret_cast<const IMAGE_IMPORT_DESCRIPTOR*>(base + offset)->Name;
     if (name == 0 || name >= optional.SizeOfImage) break;
     const std::string_view rest(base + name, optional.SizeOfImage - name);

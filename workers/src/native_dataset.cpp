@@ -77,7 +77,8 @@ class Builder : public spawnloader_sample {
   }
 
   Column& column_for(std::string_view name, const spawnloader_field& field) {
-    const auto found = std::ranges::find(columns_, name, [](const Column& each) -> std::string_view { return each.field.name; });
+    const auto found =
+        std::ranges::find(columns_, name, [](const Column& each) -> std::string_view { return each.field.name; });
     if (found == columns_.end()) {
       if (position_ != 0) throw std::runtime_error("earlier samples of the batch lack it");
       return columns_.emplace_back(Column{.field = {std::string(name), field.ragged != 0}});
@@ -99,7 +100,8 @@ class Builder : public spawnloader_sample {
     if (column.field.ragged || position_ == 0) {
       std::vector<std::int64_t> whole(shape.begin(), shape.end());
       if (!column.field.ragged) whole.insert(whole.begin(), static_cast<std::int64_t>(samples_));
-      column.leaves.push_back((*allocate_)(Format::contiguous(static_cast<Kind>(field.kind), field.bits / 8, std::move(whole))));
+      column.leaves.push_back(
+          (*allocate_)(Format::contiguous(static_cast<Kind>(field.kind), field.bits / 8, std::move(whole))));
       ++column.filled;
       return column.leaves.back().data.get();
     }
@@ -139,7 +141,8 @@ void Contents::check(std::span<const Array> leaves) const {
     for (const Array& leaf : leaves.first(count)) {
       const Format& format = leaf.format;
       const bool stacked = !format.shape.empty() && static_cast<std::size_t>(format.shape[0]) == samples;
-      if (format.span() != format.bytes() || !(field.ragged || stacked)) throw shm::Corruption("a leaf has the wrong shape");
+      if (format.span() != format.bytes() || !(field.ragged || stacked))
+        throw shm::Corruption("a leaf has the wrong shape");
     }
     leaves = leaves.subspan(count);
   }
@@ -173,7 +176,9 @@ Made Dataset::make(const Request& request, const Allocate& allocate, const Reach
   spawnloader_error error;
   for (std::size_t position = 0; position < request.indices.size(); ++position) {
     const std::int64_t given = request.indices[position];
-    const auto fail = [&](const std::string& why) { return Failure{"sample " + std::to_string(given) + ": " + why, {given}}; };
+    const auto fail = [&](const std::string& why) {
+      return Failure{"sample " + std::to_string(given) + ": " + why, {given}};
+    };
     if (given < 0 || given >= size_) throw fail("it is out of range for a dataset of " + std::to_string(size_));
     reach(position);
     builder.seed = mix(mix(request.seed, position), static_cast<std::uint64_t>(given));

@@ -19,7 +19,8 @@ void copy_past_cache(std::byte* target, const std::byte* source, std::size_t siz
   for (; done + line <= size; done += line) {
     const auto* from = reinterpret_cast<const __m128i*>(source + done);
     auto* to = reinterpret_cast<__m128i*>(target + done);
-    for (std::size_t part = 0; part < line / sizeof *to; ++part) _mm_stream_si128(to + part, _mm_loadu_si128(from + part));
+    for (std::size_t part = 0; part < line / sizeof *to; ++part)
+      _mm_stream_si128(to + part, _mm_loadu_si128(from + part));
   }
   std::memcpy(target + done, source + done, size - done);
   _mm_sfence();  // Such stores are not ordered before the message that announces them.

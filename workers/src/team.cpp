@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-
 namespace spawnloader::workers {
 namespace {
 

@@ -19,7 +19,8 @@ struct Image {
 };
 
 /// Decodes only the box that `choose` picks, given the height and width. Throws std::runtime_error.
-void decode_jpeg(std::span<const std::uint8_t> file, const std::function<Box(std::size_t, std::size_t)>& choose, Image& image);
+void decode_jpeg(std::span<const std::uint8_t> file, const std::function<Box(std::size_t, std::size_t)>& choose,
+                 Image& image);
 
 /// Antialiased and bilinear, as Pillow's is. It writes three planes, normalised with ImageNet's mean and deviation.
 void resize(const Image& image, std::size_t side, bool flip, std::span<float> planes);

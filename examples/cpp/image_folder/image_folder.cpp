@@ -26,12 +26,15 @@ std::string utf8(const fs::path& path) {
 bool is_picture(const fs::path& path) {
   static const std::set<std::string> known{".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"};
   std::string extension = utf8(path.extension());
-  for (char& letter : extension) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  for (char& letter : extension)
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   return known.contains(extension);
 }
 
 Box random_crop(std::size_t height, std::size_t width, std::mt19937_64& random) {
-  const auto between = [&](double low, double high) { return low + (high - low) * static_cast<double>(random() >> 11U) * 0x1p-53; };
+  const auto between = [&](double low, double high) {
+    return low + (high - low) * static_cast<double>(random() >> 11U) * 0x1p-53;
+  };
   const auto whole = [](double length) { return static_cast<std::size_t>(std::lround(length)); };
   constexpr double widest = 4.0 / 3;
   for (int attempt = 0; attempt < 10; ++attempt) {
@@ -39,7 +42,8 @@ Box random_crop(std::size_t height, std::size_t width, std::mt19937_64& random) 
     const double ratio = std::exp(between(-std::log(widest), std::log(widest)));
     const std::size_t high = whole(std::sqrt(area / ratio));
     const std::size_t wide = whole(std::sqrt(area * ratio));
-    if (high != 0 && wide != 0 && high <= height && wide <= width) return {random() % (height - high + 1), random() % (width - wide + 1), high, wide};
+    if (high != 0 && wide != 0 && high <= height && wide <= width)
+      return {random() % (height - high + 1), random() % (width - wide + 1), high, wide};
   }
   const std::size_t high = std::min(height, whole(static_cast<double>(width) * widest));
   const std::size_t wide = std::min(width, whole(static_cast<double>(height) * widest));
@@ -57,7 +61,8 @@ class ImageFolder {
     std::int64_t label = 0;
     for (const std::u8string& name : classes) {
       std::set<std::pair<std::u8string, std::u8string>> files;
-      for (const auto& entry : fs::recursive_directory_iterator(name, fs::directory_options::follow_directory_symlink)) {
+      for (const auto& entry :
+           fs::recursive_directory_iterator(name, fs::directory_options::follow_directory_symlink)) {
         const fs::path& path = entry.path();
         if (is_picture(path) && !entry.is_directory()) files.emplace(path.parent_path().u8string(), path.u8string());
       }
@@ -75,7 +80,9 @@ class ImageFolder {
     Box box{};
     try {
       read(name);
-      decode_jpeg(file_, [&](std::size_t height, std::size_t width) { return box = random_crop(height, width, random); }, image_);
+      decode_jpeg(
+          file_, [&](std::size_t height, std::size_t width) { return box = random_crop(height, width, random); },
+          image_);
     } catch (const std::exception& error) {
       throw std::runtime_error(utf8(name) + ": " + error.what());
     }
@@ -83,7 +90,8 @@ class ImageFolder {
     resize(image_, side, flip == 1, sample.field<float>("image", {3, side, side}));
     sample.scalar("label", label);
     const std::array crop{box.top, box.left, box.height, box.width, flip};
-    std::ranges::transform(crop, sample.field<std::int64_t>("crop", {5}).begin(), [](std::size_t each) { return static_cast<std::int64_t>(each); });
+    std::ranges::transform(crop, sample.field<std::int64_t>("crop", {5}).begin(),
+                           [](std::size_t each) { return static_cast<std::int64_t>(each); });
   }
 
  private:

@@ -40,13 +40,15 @@ struct Decoder {
 // As Pillow does, it takes the inks to be inverted, which is how Adobe writes them.
 void cmyk_to_rgb(std::span<std::uint8_t> pixels) {
   for (std::size_t at = 0; at < pixels.size(); at += 4) {
-    for (std::size_t ink = at; ink < at + 3; ++ink) pixels[ink] = static_cast<std::uint8_t>((pixels[ink] * pixels[at + 3] + 127) / 255);
+    for (std::size_t ink = at; ink < at + 3; ++ink)
+      pixels[ink] = static_cast<std::uint8_t>((pixels[ink] * pixels[at + 3] + 127) / 255);
   }
 }
 
 }  // namespace
 
-void decode_jpeg(std::span<const std::uint8_t> file, const std::function<Box(std::size_t, std::size_t)>& choose, Image& image) {
+void decode_jpeg(std::span<const std::uint8_t> file, const std::function<Box(std::size_t, std::size_t)>& choose,
+                 Image& image) {
   Decoder decoder;
   jpeg_decompress_struct& state = decoder.state;
   jpeg_mem_src(&state, file.data(), static_cast<unsigned long>(file.size()));

@@ -20,7 +20,8 @@ struct Filter {
       const std::span own(&weights[output * taps], taps);
       float total = 0;
       for (std::size_t tap = 0; tap < taps; ++tap) {
-        total += own[tap] = std::max(1 - std::abs(static_cast<float>(first[output] + tap) + 0.5F - centre) / reach, 0.0F);
+        total += own[tap] =
+            std::max(1 - std::abs(static_cast<float>(first[output] + tap) + 0.5F - centre) / reach, 0.0F);
       }
       for (float& weight : own) weight /= total;
     }
@@ -48,7 +49,8 @@ void resize(const Image& image, std::size_t side, bool flip, std::span<float> pl
     for (std::size_t tap = 0; tap < down.taps; ++tap) {
       const float weight = down.weights[y * down.taps + tap];
       const std::uint8_t* const source = &image.pixels[(box.top + down.first[y] + tap) * image.stride + box.left * 4];
-      for (std::size_t at = 0; weight != 0 && at < line.size(); ++at) line[at] += weight * static_cast<float>(source[at]);
+      for (std::size_t at = 0; weight != 0 && at < line.size(); ++at)
+        line[at] += weight * static_cast<float>(source[at]);
     }
     for (std::size_t x = 0; x < side; ++x) {
       Pixel sum{};

@@ -18,7 +18,8 @@ namespace spawnloader {
 /// A contiguous array. It holds a share in its memory, so it stays valid after its batch and its loader have gone.
 class View {
  public:
-  View(std::shared_ptr<std::byte> data, DataType type, std::vector<std::int64_t> shape, std::optional<int> cuda_device = {});
+  View(std::shared_ptr<std::byte> data, DataType type, std::vector<std::int64_t> shape,
+       std::optional<int> cuda_device = {});
 
   DataType type() const noexcept { return type_; }
   const std::vector<std::int64_t>& shape() const noexcept { return shape_; }

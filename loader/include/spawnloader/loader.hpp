@@ -41,7 +41,8 @@ struct Options {
   std::optional<int> cuda_device;
   /// The cudaStream_t that reads them. A dropped batch is overwritten only after what had been queued there.
   void* cuda_stream = nullptr;
-  /// Otherwise spawnloader-host is sought by SPAWNLOADER_HOST, beside this program, in ../bin, and where CMake found it.
+  /// Otherwise spawnloader-host is sought by SPAWNLOADER_HOST, beside this program, in ../bin, and where CMake found
+  /// it.
   std::filesystem::path host;
 };
 

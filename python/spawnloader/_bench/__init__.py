@@ -83,7 +83,9 @@ def _show(table: Table) -> None:
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m spawnloader bench", description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"all, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}")
+    parser.add_argument(
+        "cases", nargs="*", metavar="CASE", help=f"all, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}"
+    )
     parser.add_argument("--workers", type=positive, default=2)
     parser.add_argument("--rounds", type=positive, default=5)
     parser.add_argument("--json", type=Path, help="also write the figures to this file")

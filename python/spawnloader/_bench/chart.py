@@ -21,7 +21,9 @@ def draw(report: dict[str, Any], path: Path) -> None:
     axes = figure.subplots()
     for column, (label, colour) in enumerate(((OURS, "#1f6feb"), ("the best of torchdata and SPDL", "#afb8c1"))):
         if any(ratios := [row[column] for row in rows.values()]):
-            bars = axes.barh([place - 0.2 + 0.4 * column for place in range(len(rows))], ratios, 0.4, label=label, color=colour)
+            bars = axes.barh(
+                [place - 0.2 + 0.4 * column for place in range(len(rows))], ratios, 0.4, label=label, color=colour
+            )
             axes.bar_label(bars, fmt="%.1fx", padding=3)
     axes.set_xscale("log")
     axes.axvline(1, color="black", linewidth=0.8)

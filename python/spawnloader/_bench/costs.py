@@ -53,7 +53,9 @@ def memory(args: argparse.Namespace) -> Table:
 
 def overheads(args: argparse.Namespace) -> Table:
     def ready_batches() -> dict[str, float]:
-        with spawnloader.DataLoader(WORKLOADS["rows"].dataset(), 32, num_workers=args.workers, prefetch_factor=100, persistent_workers=True) as loader:
+        with spawnloader.DataLoader(
+            WORKLOADS["rows"].dataset(), 32, num_workers=args.workers, prefetch_factor=100, persistent_workers=True
+        ) as loader:
             next(batches := iter(loader))
             time.sleep(1)  # Until the workers have made all that they may.
             workers = _processes(loader)
@@ -70,7 +72,11 @@ def overheads(args: argparse.Namespace) -> Table:
         with spawnloader.DataLoader(WORKLOADS["images"].dataset(), 64, num_workers=args.workers) as loader:
             size = max(images.nbytes for images, _ in loader)
             share = loader.stats()["pool_bytes"] / (size * 2 * args.workers)
-        return {"us for next() on a ready batch": statistics.median(times) * 1e6, "idle workers' CPU, ms a second": idle * 1000, "shared memory / batches in flight": share}
+        return {
+            "us for next() on a ready batch": statistics.median(times) * 1e6,
+            "idle workers' CPU, ms a second": idle * 1000,
+            "shared memory / batches in flight": share,
+        }
 
     return measure.interleaved({OURS: ready_batches}, args.rounds)
 
@@ -81,11 +87,21 @@ def growth(args: argparse.Namespace) -> Table:
 
         def measure_once() -> dict[str, float]:
             spawnloader.shutdown()
-            with spawnloader.DataLoader(dataset, batch_size, num_workers=args.workers, persistent_workers=True) as loader:
+            with spawnloader.DataLoader(
+                dataset, batch_size, num_workers=args.workers, persistent_workers=True
+            ) as loader:
                 collections.deque(loader, 0)
-                return {"ms an epoch": batches / measure.epochs(loader)()[RATE] * 1000, "shared MB": loader.stats()["pool_bytes"] / _MB}
+                return {
+                    "ms an epoch": batches / measure.epochs(loader)()[RATE] * 1000,
+                    "shared MB": loader.stats()["pool_bytes"] / _MB,
+                }
 
         return measure_once
 
-    sizes = {OURS: (500, 32, 6), "10x the dataset": (5000, 32, 6), "10x the batch": (500, 320, 6), "10x the leaves": (500, 32, 60)}
+    sizes = {
+        OURS: (500, 32, 6),
+        "10x the dataset": (5000, 32, 6),
+        "10x the batch": (500, 320, 6),
+        "10x the leaves": (500, 32, 60),
+    }
     return measure.interleaved({name: cost(*size) for name, size in sizes.items()}, args.rounds)

@@ -21,7 +21,10 @@ def interleaved(sides: Mapping[str, Callable[[], Mapping[str, float]]], rounds: 
             for what, value in measure().items():
                 values[name][what].append(value)
     return {
-        name: {what: {"median": statistics.median(all_), "lowest": min(all_), "highest": max(all_)} for what, all_ in own.items()}
+        name: {
+            what: {"median": statistics.median(all_), "lowest": min(all_), "highest": max(all_)}
+            for what, all_ in own.items()
+        }
         for name, own in values.items()
     }
 

@@ -59,7 +59,9 @@ def whole_script(args: argparse.Namespace) -> Table:
 
     with tempfile.TemporaryDirectory() as folder:
         (script := Path(folder, "train.py")).write_text(_SCRIPT)
-        table = measure.interleaved({name: functools.partial(run, script, name) for name in sides.loaders(1)}, args.rounds)
+        table = measure.interleaved(
+            {name: functools.partial(run, script, name) for name in sides.loaders(1)}, args.rounds
+        )
     if len(outputs) != 1:
         raise RuntimeError("the loaders delivered different data")
     return table

@@ -81,7 +81,9 @@ def jpeg(args: argparse.Namespace) -> Table:
         # Not a random crop, because then the sides' data could not be compared.
         dataset = _repeated(_photos(folder, transforms.Resize(256), transforms.CenterCrop(224)))
         options = {"batch_size": 64, "collate_fn": None, "persistent_workers": True}
-        return race({name: make(dataset, **options) for name, make in sides.everyone(args.workers).items()}, args.rounds)
+        return race(
+            {name: make(dataset, **options) for name, make in sides.everyone(args.workers).items()}, args.rounds
+        )
 
 
 def native(args: argparse.Namespace) -> Table:
@@ -97,8 +99,14 @@ def native(args: argparse.Namespace) -> Table:
 
 def _seeded_and_not(dataset: Any, batch_size: int, args: argparse.Namespace, *others: str) -> Table:
     makers = sides.loaders(args.workers)
-    makers = {OURS: functools.partial(makers[OURS], seeding="batch"), "default seeding": makers[OURS]} | {name: makers[name] for name in others}
-    return race({name: make(dataset, batch_size, persistent_workers=True) for name, make in makers.items()}, args.rounds)
+    chosen: dict[str, sides.Side] = {
+        OURS: functools.partial(makers[OURS], seeding="batch"),
+        "default seeding": makers[OURS],
+    }
+    chosen |= {name: makers[name] for name in others}
+    return race(
+        {name: make(dataset, batch_size, persistent_workers=True) for name, make in chosen.items()}, args.rounds
+    )
 
 
 def heavy_tail(args: argparse.Namespace) -> Table:
@@ -123,8 +131,15 @@ class _Moved:
 
 def gpu(args: argparse.Namespace) -> Table:
     workload, makers = WORKLOADS["images"], sides.loaders(args.workers)
-    ways = {OURS: (OURS, {"device": "cuda"}), "ours, pin_memory": (OURS, {"pin_memory": True}), STOCK: (STOCK, {"pin_memory": True})}
-    loaders = {name: _Moved(makers[side](workload.dataset(200), 64, persistent_workers=True, **extra)) for name, (side, extra) in ways.items()}
+    ways: dict[str, tuple[str, dict[str, Any]]] = {
+        OURS: (OURS, {"device": "cuda"}),
+        "ours, pin_memory": (OURS, {"pin_memory": True}),
+        STOCK: (STOCK, {"pin_memory": True}),
+    }
+    loaders = {
+        name: _Moved(makers[side](workload.dataset(200), 64, persistent_workers=True, **extra))
+        for name, (side, extra) in ways.items()
+    }
 
     @functools.cache
     def pinned() -> torch.Tensor:
@@ -138,4 +153,7 @@ def gpu(args: argparse.Namespace) -> Table:
 
 def gpu_tensors(args: argparse.Namespace) -> Table:
     makers, dataset = sides.loaders(min(args.workers, 4)), workloads.Cycle(workloads.on_gpu, 7, 64 * 200)
-    return race({name: _Moved(makers[name](dataset, 64, persistent_workers=True)) for name in (OURS, "stock spawn")}, args.rounds)
+    return race(
+        {name: _Moved(makers[name](dataset, 64, persistent_workers=True)) for name in (OURS, "stock spawn")},
+        args.rounds,
+    )

@@ -41,7 +41,7 @@ class Arrays:
         if shared := _shared_bytes(root, owner):
             source, start = shared
         elif root.flags.forc and not root.dtype.hasobject and (root is array or self._worth_sending(root, array)):
-            source, start = pickle.PickleBuffer(np.asarray(root).ravel("K").view("u1")), _address(root)
+            source, start = pickle.PickleBuffer(np.asarray(root).ravel("K").view("u1").data), _address(root)
         else:
             return self.reduce(array.copy("K"))
         where = (_address(array) - start, array.shape, array.strides)
@@ -119,5 +119,5 @@ def _view(kind: Any, source: Any, dtype: Any, where: tuple[Any, ...], writeable:
     return array
 
 
-class _Keeper(np.ndarray):  # type: ignore[type-arg]
+class _Keeper(np.ndarray):
     keep: object

@@ -18,7 +18,7 @@ from spawnloader import _known
 from spawnloader._carry import facts, rebuild, script, sources
 from spawnloader._carry.sources import Kind
 
-CACHED_FUNCTION: type = type(functools.cache(len))
+CACHED_FUNCTION: Any = type(functools.cache(len))
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, type(Ellipsis))
 _FUNCTION_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")

@@ -25,11 +25,9 @@ def reducer_for(kind: type) -> Callable[[Any], Any] | None:
             return databases.reduce_lmdb_transaction
     for base in kind.__mro__:
         if reducer := _BY_NAME.get((str(base.__module__).partition(".")[0], base.__name__)):
-            # A subclass that knows how to pickle itself keeps its way.
-            if not any(
-                {"__reduce__", "__reduce_ex__"} & vars(each).keys() for each in kind.__mro__[: kind.__mro__.index(base)]
-            ):
-                return reducer
+            return reducer
+        if {"__reduce__", "__reduce_ex__"} & vars(base).keys():
+            break  # A subclass that knows how to pickle itself keeps its way.
     return None
 
 

@@ -164,11 +164,14 @@ class Live:
                 handle = _Spawning().duplicate_for_child(value.fileno())
                 return lambda pipe: (type(pipe), (handle, pipe.readable, pipe.writable))
             return self._by_side_table if name == "Connection" else registered
-        if name == "Connection" and stat.S_ISSOCK(os.fstat(value.fileno()).st_mode):
-            return self._by_side_table
-        if hasattr(value, "_make_methods") and hasattr(value, "_semlock"):
-            unnamed = (
-                value in _early.semaphore_files or value._semlock.name is None or getattr(value, "_is_fork_ctx", False)
-            )
-            return _reduce_unnamed_lock if unnamed else None
-        return registered
+        else:
+            if name == "Connection" and stat.S_ISSOCK(os.fstat(value.fileno()).st_mode):
+                return self._by_side_table
+            if hasattr(value, "_make_methods") and hasattr(value, "_semlock"):
+                unnamed = (
+                    value in _early.semaphore_files
+                    or value._semlock.name is None
+                    or getattr(value, "_is_fork_ctx", False)
+                )
+                return _reduce_unnamed_lock if unnamed else None
+            return registered

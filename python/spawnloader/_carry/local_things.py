@@ -132,12 +132,13 @@ def reduce_delegating(value: Any) -> Any:
     reduced = value.__reduce_ex__(5)
     if isinstance(reduced, str) or len(reduced) < 3 or len(reduced) == 6 or reduced[2] is None:
         return reduced
-    return (*reduced, None, None)[:5] + (fill_attributes,)
+    return *(*reduced, None, None)[:5], fill_attributes
 
 
 def reduce_attribute_dict(value: Any) -> Any:
     """For a dict that is its own `__dict__`."""
-    if getattr(value, "__dict__", None) is not value:
+    is_own = getattr(value, "__dict__", None) is value
+    if not is_own:
         return NotImplemented
     return dict.__new__, (type(value),), True, None, iter(dict.items(value)), _be_own_attributes
 

@@ -26,9 +26,10 @@ def owners(module: ModuleType, code: Definitions) -> Iterator[tuple[Any, str, li
                 continue
         elif is_a(value, type | FunctionType) and value.__name__ == key and code.goes_by_name(value):
             # The host has it if this module defines it. An import of it still says which module it came from.
-            if value.__module__ == name or not code.catalogue.is_users(value):
-                if is_a(value, type) and value.__module__ == name:
-                    yield from _classes(value, code)
+            is_own = value.__module__ == name
+            if is_own and is_a(value, type):
+                yield from _classes(value, code)
+            if is_own or not code.catalogue.is_users(value):
                 continue
         names.append(key)
     yield module, name, names

@@ -5,9 +5,9 @@ import pickle
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-from spawnloader._carry import facts, module_state, patches, rebuild, script, setting, sources, undo
+from spawnloader._carry import facts, module_state, patch_finder, patches, rebuild, script, setting, sources, undo
 from spawnloader._carry.blame import Fault, Walker
 from spawnloader._carry.definitions import Call, Definitions, is_a, is_constant
 from spawnloader._carry.missing import Missing
@@ -18,6 +18,18 @@ from spawnloader._job import Job
 
 # Globals and objects that could not travel before. Checking these first saves a failed attempt in every epoch.
 _suspects: set[Any] = set()
+
+
+class _Home(NamedTuple):
+    """The global that holds the host's own copy of something that cannot travel, and why it cannot."""
+
+    module: str
+    name: str
+    reason: str
+
+
+def _label(module: str, name: str) -> str:
+    return f"the global {name}" if module == "__main__" else f"{module}.{name}"
 
 
 class _Shallow(Definitions):
@@ -47,7 +59,7 @@ class Packing(Definitions):
         self._pending: list[str] = []
         self._scripts: dict[int, tuple[dict[str, Any], dict[CodeType, None]]] = {}
         self._values: dict[tuple[int, str], Any] = {}
-        self._from_home: dict[int, tuple[Any, ...]] = {}
+        self._from_home: dict[int, _Home] = {}
         shallow = _Shallow()
         shallow.catalogue = self.catalogue
         self._walker = Walker(Reducer(shallow, self._homes_of_builtins).reduce, self._excuse)
@@ -88,7 +100,8 @@ class Packing(Definitions):
     def reduce_any(self, value: Any) -> Any:
         if id(value) in _suspects and id(value) not in self._from_home:
             self._walker.find_fault(value)
-        return self._from_home.get(id(value)) or self.reducer.reduce(value)
+        home = self._from_home.get(id(value))
+        return (rebuild.from_home, tuple(home)) if home else self.reducer.reduce(value)
 
     def reach(self, module: str) -> None:
         if module not in self.modules and self.catalogue.kind(module) is Kind.USER:
@@ -132,9 +145,7 @@ class Packing(Definitions):
 
     def value_of(self, namespace: dict[str, Any], name: str) -> Any:
         module = "__main__" if script.is_main(namespace) else str(namespace.get("__name__"))
-        value = self._checked(
-            id(namespace), name, namespace[name], f"the global {name}" if module == "__main__" else f"{module}.{name}"
-        )
+        value = self._checked(id(namespace), name, namespace[name], _label(module, name))
         if type(value) is Missing:
             self.wanted.add((module, name))
             rebound = name in self.script.names_under_guard and name in self.script.top_level_names
@@ -148,12 +159,10 @@ class Packing(Definitions):
             return value
         if key not in self._values:
             fault = self._walker.find_fault(value)
-            if fault is None and id(value) in self._from_home:
-                self._values[key] = (
-                    Missing(self._from_home[id(value)][1][2]) if self._from_home[id(value)][1][1] == name else value
-                )
-            else:
-                self._values[key] = Missing(fault.explain(label)) if fault else value
+            reason = fault and fault.explain(label)
+            if fault is None and (home := self._from_home.get(id(value))) and home.name == name:
+                reason = home.reason
+            self._values[key] = Missing(reason) if reason else value
             (_suspects.discard if self._values[key] is value else _suspects.add)(key)
         return self._values[key]
 
@@ -176,14 +185,7 @@ class Packing(Definitions):
         for module, namespace, names in self._homes():
             for name in names:
                 if namespace.get(name, undo.ABSENT) is value:
-                    self._from_home[id(value)] = (
-                        rebuild.from_home,
-                        (
-                            module,
-                            name,
-                            fault.explain(f"the global {name}" if module == "__main__" else f"{module}.{name}"),
-                        ),
-                    )
+                    self._from_home[id(value)] = _Home(module, name, fault.explain(_label(module, name)))
                     self.wanted.add((module, name))
                     _suspects.add(id(value))
                     return True
@@ -210,7 +212,7 @@ class Packing(Definitions):
                     self._pickler.dump(Call(rebuild.bind, owner, part))
 
     def _write_patches(self) -> None:
-        finder = patches.Finder(self)
+        finder = patch_finder.Finder(self)
         main = vars(sys.modules["__main__"])
         finder.read(self.script.facts(), main, self.reruns_script)
         if not self.script.text and "_ih" not in main:
@@ -234,7 +236,7 @@ class Packing(Definitions):
         ]
 
     def _write_patch(self, patch: patches.Patch, owner: Any, assigned: bool) -> None:
-        value = patches.lookup(owner, patch.name)
+        value = patch_finder.lookup(owner, patch.name)
         values = []
         if patch.merge or patch.name in getattr(owner, "__dict__", ()):
             value = patches.items_of(value) if patch.merge else value
@@ -251,4 +253,4 @@ class Packing(Definitions):
 class _Pickler(pickle.Pickler):
     def __init__(self, packing: Packing) -> None:
         super().__init__(packing.file, 5, buffer_callback=packing.buffers.append)
-        self.reducer_override = packing.reduce_any  # type: ignore[method-assign, assignment]
+        self.reducer_override = packing.reduce_any  # type: ignore[method-assign]

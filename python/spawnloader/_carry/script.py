@@ -6,7 +6,7 @@ import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, TypeGuard
 
 from spawnloader._carry import facts, sources
 
@@ -20,7 +20,7 @@ def is_main(namespace: dict[str, Any]) -> bool:
     return namespace.get("__name__") == "__mp_main__" and path is not None and path == main.get("__file__")
 
 
-def _is_guard(statement: ast.stmt) -> bool:
+def _is_guard(statement: ast.stmt) -> TypeGuard[ast.If]:
     if not isinstance(statement, ast.If):
         return False
     return any(

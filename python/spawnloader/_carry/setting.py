@@ -145,9 +145,10 @@ def _setter(name: str, state: Any) -> Callable[[], object]:
 
 def warning_filters(is_installed: Callable[[str], bool]) -> list[tuple[Any, ...]]:
     """An installed category goes by name, so that a filter does not make the host import its package."""
+    filters: Any = warnings.filters
     return [
         (action, message, (kind.__module__, kind.__qualname__) if is_installed(kind.__module__) else kind, module, line)
-        for action, message, kind, module, line in warnings.filters
+        for action, message, kind, module, line in filters
     ]
 
 

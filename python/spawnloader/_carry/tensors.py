@@ -64,7 +64,7 @@ class Tensors:
         key = _torch.storage_identity(storage)
         if key not in self._storages:
             if storage.device.type != "cpu":
-                call = Call(_to_device, self._stand_in(storage.cpu()), storage.device)  # type: ignore[no-untyped-call]
+                call = Call(_to_device, self._stand_in(storage.cpu()), storage.device)
             elif storage.is_shared():
                 call = Call(*self._for_each_worker(storage))
             else:

@@ -22,7 +22,7 @@ def capture() -> dict[str, Any]:
         "meta": _torch.default_device() == "meta",
         "deterministic": torch.get_deterministic_debug_mode(),
         "matmul": torch.get_float32_matmul_precision(),
-        "sharing": torch.multiprocessing.get_sharing_strategy(),  # type: ignore[no-untyped-call]
+        "sharing": torch.multiprocessing.get_sharing_strategy(),
         "group": (dist.get_rank(), dist.get_world_size(), str(dist.get_backend())) if distributed else None,
     }
 
@@ -41,7 +41,7 @@ def apply(state: dict[str, Any]) -> None:
         torch.set_deterministic_debug_mode(state["deterministic"])
     if torch.get_float32_matmul_precision() != state["matmul"]:
         torch.set_float32_matmul_precision(state["matmul"])
-    torch.multiprocessing.set_sharing_strategy(state["sharing"])  # type: ignore[no-untyped-call]
+    torch.multiprocessing.set_sharing_strategy(state["sharing"])
     if state["group"] and not dist.is_initialized():
         undo.later(_torch.pretend_distributed(*state["group"]))
     modes = contextlib.ExitStack()

@@ -41,7 +41,9 @@ class Sender:
             return _from_host, (gpu.to_host(tensor), ordinal)
         stream = gpu.current_stream(ordinal)
         self._copying.setdefault((ordinal, stream), []).append(tensor)
-        routes.device(ordinal).copy(self._blocks[ticket].address + offset, gpu.address_of(tensor), tensor.nbytes, stream)
+        routes.device(ordinal).copy(
+            self._blocks[ticket].address + offset, gpu.address_of(tensor), tensor.nbytes, stream
+        )
         return _from_block, (ticket, offset, tuple(gpu.Form.of(tensor)), ordinal)
 
     def finish(self) -> None:
@@ -61,7 +63,9 @@ def _from_block(ticket: str, offset: int, form: tuple[Any, ...], ordinal: int) -
     block, tensor = _lent[ticket], gpu.empty(gpu.Form(*form), ordinal)
     if not 0 <= offset <= block.size - tensor.nbytes:
         raise RuntimeError("a worker sent a CUDA tensor that lies outside its block")
-    routes.device(ordinal).copy(gpu.address_of(tensor), block.address + offset, tensor.nbytes, gpu.current_stream(ordinal))
+    routes.device(ordinal).copy(
+        gpu.address_of(tensor), block.address + offset, tensor.nbytes, gpu.current_stream(ordinal)
+    )
     return tensor
 
 

@@ -62,7 +62,7 @@ def current_stream(ordinal: int) -> int:
 
 def new_stream(ordinal: int) -> Any:
     """Its handle is `cuda_stream`."""
-    return torch.cuda.Stream(ordinal)  # type: ignore[no-untyped-call]
+    return torch.cuda.Stream(ordinal)
 
 
 def empty(form: Form, ordinal: int, stream: Any = None) -> torch.Tensor:

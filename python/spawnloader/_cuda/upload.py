@@ -31,7 +31,12 @@ class Upload:
         uploaded: dict[int, tuple[Any, torch.Tensor]] = {}
 
         def begin(leaf: Any) -> Any:
-            if type(leaf) is torch.Tensor and _torch.is_plain(leaf) and not leaf.requires_grad and id(leaf) not in uploaded:
+            if (
+                type(leaf) is torch.Tensor
+                and _torch.is_plain(leaf)
+                and not leaf.requires_grad
+                and id(leaf) not in uploaded
+            ):
                 sources.append(gpu.dense(leaf))
                 uploaded[id(leaf)] = leaf, self._copy(sources[-1])
             return leaf

@@ -27,7 +27,7 @@ def _train(name: str, loader: Any, test: images.Pictures, epochs: int) -> tuple[
         start = time.perf_counter()
         for batch, labels in tqdm(loader, desc=f"{name}, epoch {epoch}", leave=False, file=sys.stderr):
             optimizer.zero_grad()
-            nn.functional.cross_entropy(model(batch), labels).backward()  # type: ignore[no-untyped-call]
+            nn.functional.cross_entropy(model(batch), labels).backward()
             optimizer.step()
         seconds.append(time.perf_counter() - start)
         print(f"{name:<12} epoch {epoch}: {seconds[-1]:6.1f} s", flush=True)

@@ -48,7 +48,7 @@ def _read(unpickler: Any) -> dict[type, Any]:
 
 def unpack(assignment: Assignment, modules: UserModules) -> tuple[Job, Label]:
     address = assignment.parcel
-    view = memoryview(_native.Segment.open(address.name, address.size, False))  # type: ignore[arg-type]
+    view = memoryview(_native.Segment.open(address.name, address.size, False))
     label: Label = pickle.loads(view[address.label_offset :])
     gc.disable()  # Nothing made here is garbage, and there may be millions of objects.
     try:

@@ -26,7 +26,7 @@ class _Baseline:
 
     def __init__(self, module: ModuleType) -> None:
         self._owners: list[tuple[Any, dict[str, Any]]] = [(module, dict(vars(module)))]
-        for owner, bindings in self._owners:
+        for _, bindings in self._owners:
             for value in bindings.values():
                 own = is_a(value, type) and value.__module__ == vars(module)["__name__"]
                 if own and not any(value is each for each, _ in self._owners):

@@ -1,4 +1,4 @@
-"""Lets a PyInstaller application be its own host. Its runtime hook takes over before the script, and its window, start."""
+"""Lets a PyInstaller application be its own host. A runtime hook takes over before the script can open a window."""
 
 import sys
 from pathlib import Path

@@ -115,9 +115,10 @@ struct Functions {
 }  // namespace spawnloader
 
 /// Use it once in a library, outside any namespace. The constructor takes the loader's argument, or nothing.
-#define SPAWNLOADER_DATASET(Class)                                                           \
-  extern "C" SPAWNLOADER_EXPORT const spawnloader_dataset_functions* spawnloader_dataset() { \
-    using Own = ::spawnloader::detail::Functions<Class>;                                     \
-    static constexpr spawnloader_dataset_functions table{SPAWNLOADER_DATASET_VERSION, Own::open, Own::get, Own::close}; \
-    return &table;                                                                           \
+#define SPAWNLOADER_DATASET(Class)                                                                         \
+  extern "C" SPAWNLOADER_EXPORT const spawnloader_dataset_functions* spawnloader_dataset() {               \
+    using Own = ::spawnloader::detail::Functions<Class>;                                                   \
+    static constexpr spawnloader_dataset_functions table{SPAWNLOADER_DATASET_VERSION, Own::open, Own::get, \
+                                                         Own::close};                                      \
+    return &table;                                                                                         \
   }

@@ -101,7 +101,7 @@ struct Result {
   std::vector<Piece> delivered;
   std::vector<Piece> kept;          ///< Still referenced in the worker, until it sends Release.
   std::vector<std::size_t> needed;  ///< The sizes of the blocks that the task used.
-  Effort effort;  ///< Since the last Result.
+  Effort effort;                    ///< Since the last Result.
   static auto fields(auto& self) {
     return std::tie(self.number, self.outcome, self.payload, self.delivered, self.kept, self.needed, self.effort);
   }

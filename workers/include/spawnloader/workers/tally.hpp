@@ -31,7 +31,7 @@ struct Tally {
   shm::Clock::time_point began = shm::Clock::now();
   shm::Clock::time_point first = began;  ///< Of the deliveries.
   shm::Clock::time_point last = began;
-  shm::Clock::duration waited{};  ///< By the trainer, between those two.
+  shm::Clock::duration waited{};   ///< By the trainer, between those two.
   shm::Clock::duration waiting{};  ///< Since the last.
 };
 
