@@ -6,8 +6,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tools import debian, toolbox
-from tools.shell import DEV, ROOT, Command, files
+from tools import debian, examples, toolbox
+from tools.shell import DEV, ROOT, WINDOWS, Command, files
 from tools.targets import Native, Target, Wine, build_folder
 
 _CPP_FOLDERS = ("shm", "workers", "cuda_ipc", "loader", "python/bindings", "tests", "bench", "examples", "tools")
@@ -31,7 +31,12 @@ def check_style() -> bool:
     native = Native()
     native.prepare()
     mypy: Command = ["mypy", "--python-executable", native.python]
-    return _all_pass(
+    workflow = (
+        WINDOWS
+        or subprocess.call([toolbox.conda("actionlint", False, "actionlint") / "bin/actionlint", *files(".github")])
+        == 0
+    )
+    return workflow & _all_pass(
         ["clang-format", "--dry-run", "--Werror", *_cpp_files()],
         ["ruff", "format", "--check"],
         ["ruff", "check"],
@@ -49,13 +54,11 @@ def check_cpp() -> bool:
     builds: list[tuple[Target, list[str]]] = [(Wine(), cross), (Native(), [])]
     for target, extra in builds:
         target.prepare()
-        folder = build_folder(target.preset)
-        for entry in json.loads((folder / "compile_commands.json").read_text()):
-            flags[Path(entry["file"])] = [
-                f"-p={folder}",
-                "--extra-arg=-Wno-unknown-warning-option",
-                *(f"--extra-arg={flag}" for flag in extra),
-            ]
+        examples.build(target)
+        options = [f"--extra-arg={flag}" for flag in ("-Wno-unknown-warning-option", *extra)]
+        for folder in (build_folder(target.preset), examples.folder(target)):
+            entries = json.loads((folder / "compile_commands.json").read_text())
+            flags |= {Path(entry["file"]): [f"-p={folder}", *options] for entry in entries}
 
     def tidy(path: Path) -> bool:
         command: Command = [toolbox.BIN / "clang-tidy", "--quiet", *flags[path], path]

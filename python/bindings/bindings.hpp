@@ -61,6 +61,7 @@ class WithoutGil {
   WithoutGil(WithoutGil&&) = delete;
   // Python ends a daemon thread that asks for the GIL during exit by unwinding it, which would abort the process.
   // Such a thread stops here instead.
+  // NOLINTNEXTLINE(bugprone-unsafe-to-allow-exceptions)
   ~WithoutGil() noexcept(false) {
     Park park;
     PyEval_RestoreThread(state_);

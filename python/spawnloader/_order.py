@@ -205,8 +205,13 @@ class Order:
     def _settle_if_complete(self) -> None:
         if not self._out:
             self._refill()
-            if self._spent and not self._steps:
+            if self.is_complete:
                 self._settle(self._private)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the last batch has been yielded."""
+        return self.finished or (self._spent and not (self._steps or self._out))
 
     def _settle(self, states: list[torch.Tensor]) -> None:
         """Leaves the loader's generators so, unless the program has used them since the epoch began."""

@@ -2,6 +2,8 @@
 
 import copy
 import json
+import sys
+import traceback
 import warnings
 import zlib
 from collections.abc import Mapping, Sized
@@ -73,7 +75,7 @@ def save(loader: Any) -> dict[str, Any]:
         sampler = _order.sampler_of(loader)
         place = Place(sampler={"sampler": sampler.state_dict()} if _bookmarks.is_stateful(sampler) else None)
         marks, generators = [{} for _ in range(max(loader.num_workers, 1))], _frozen_generators(loader)
-    finished = order is not None and order.finished
+    following = {"random": record.source, "generators": _frozen_generators(loader)}
     state = {
         "version": VERSION,
         "loader": _describe(loader),
@@ -86,7 +88,8 @@ def save(loader: Any) -> dict[str, Any]:
         "ahead": list(place.ahead),
         "sampler": place.sampler or {},
         "workers": marks,
-        "next_epoch": {"random": record.source, "generators": _frozen_generators(loader)} if finished else None,
+        "next_epoch": following if order and order.is_complete else None,
+        "finished": bool(order and order.finished),
     }
     return copy.deepcopy(state) | {"checksum": _checksum(state)}
 
@@ -124,6 +127,14 @@ def _depends_on_workers(state: Mapping[str, Any], loader: Any) -> bool:
     return iterable or loader.seeding != "batch" or any(state["workers"])
 
 
+def _caller_counts_batches() -> bool:
+    """Lightning ends an epoch at its last batch without asking for more, and would take an empty rest for the next."""
+    packages = (
+        str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    return not {"lightning", "pytorch_lightning"}.isdisjoint(packages)
+
+
 def load(loader: Any, given: Any) -> None:
     """Changes nothing if the state is refused."""
     _check(loader, given)
@@ -131,7 +142,7 @@ def load(loader: Any, given: Any) -> None:
     loader.close()
     record = Record.of(loader)
     record.order, record.resume, record.loaded, record.epochs = None, None, state, state["epoch"]
-    if (following := state["next_epoch"]) is None:
+    if (following := state["next_epoch"]) is None or not (state["finished"] or _caller_counts_batches()):
         record.resume = lambda loader: _reopen(loader, state)
         if any(
             mark.get("count") and not (mark.get("ended") or _bookmarks.has_state(mark)) for mark in state["workers"]

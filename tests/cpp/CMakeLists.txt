@@ -22,3 +22,10 @@ add_library(spawnloader_fuzz OBJECT EXCLUDE_FROM_ALL ../fuzz/decoders.cpp)
 target_link_libraries(spawnloader_fuzz PRIVATE spawnloader_workers)
 
 add_test(NAME spawnloader_tests COMMAND spawnloader_tests)
+
+if(NOT MSVC)
+  target_compile_options(spawnloader_tests PRIVATE -O0) # Optimising them takes far longer than running them.
+endif()
+if(MINGW)
+  target_compile_options(spawnloader_tests PRIVATE -Wa,-mbig-obj)
+endif()

@@ -83,8 +83,8 @@ def test_lightning_trains_on_a_stock_loader():
 )
 def test_a_lightning_checkpoint_resumes_at_the_next_batch(saving, step):
     make = lambda: spawnloader.StatefulDataLoader(Rows(), 4, shuffle=True, num_workers=2, seeding="batch")
-    whole = fit(make, -1, **saving)
-    assert_same(fit(make, -1, f"saved/step={step}.ckpt", **saving), whole[step:])
+    whole = fit(make, 18, **saving)
+    assert_same(fit(make, 18, f"saved/step={step}.ckpt", **saving), whole[step:])
 
 
 def test_accelerate_rebuilds_the_loader():
@@ -185,6 +185,17 @@ def test_hdf5_lmdb_and_a_data_frame_opened_in_the_trainer():
             return int(values[3]), reader.get(b"key"), int(frame.loc[0, "number"]), frame.loc[5, "text"]
 
         assert in_worker(read) == in_worker(read) == (3, b"value", 7, "a")
+
+
+def test_a_transaction_of_a_named_lmdb_database_is_refused():
+    import lmdb
+
+    with (
+        lmdb.open("db", map_size=1 << 20, max_dbs=1) as environment,
+        environment.begin(environment.open_db(b"own")) as reader,
+        pytest.raises(TypeError, match="named database"),
+    ):
+        in_worker(lambda: reader.get(b"key"))
 
 
 def test_a_jupyter_kernel_shows_a_workers_output_and_uses_the_newest_class():

@@ -41,12 +41,14 @@ def test_a_dataset_with_a_5_gb_array():
 
 def test_100_000_kept_labels_hold_no_shared_memory_or_handles():
     loader = loader_of(lambda index: (torch.ones(5000), torch.tensor(index)), 100_000)
-    next(iter(loader))
-    handles = open_handles().total()
-    labels = [label for _, label in loader]
+    labels, handles = [], []
+    for _, label in loader:
+        labels.append(label)
+        if len(labels) in (1000, 99_000):
+            handles.append(open_handles().total())
     assert torch.equal(torch.stack(labels), torch.arange(100_000))
     assert _native.census()[2] < 20 << 20
-    assert open_handles().total() <= handles + 2
+    assert handles[1] <= handles[0]
 
 
 @pytest.mark.skipif(WINDOWS, reason="Windows has no /dev/shm")

@@ -10,7 +10,6 @@
 #include "spinner.hpp"
 
 namespace spawnloader::workers {
-namespace {
 
 // A doorbell wakes one thread, but one may wait for orders while another waits for room. One of them listens for all.
 class SharedDoorbell {
@@ -39,8 +38,6 @@ class SharedDoorbell {
   std::condition_variable rung_;
   bool listening_ = false;
 };
-
-}  // namespace
 
 struct Connection::Body {
   explicit Body(const std::string& name)

@@ -15,12 +15,16 @@ Lease Purse::lend(Host& host, TaskNumber task, std::size_t size) {
   return lease;
 }
 
-std::vector<Lease> Purse::advance(Host& host, TaskNumber task) {
+std::vector<Lease> Purse::advance(Host& host, TaskNumber task, TaskNumber oldest) {
   std::vector<Lease> leases;
   const auto& sizes = forecast_.sizes();
+  if (task == oldest) accounts_[task].held_back.clear();
   if (sizes.empty() || !affords(std::reduce(sizes.begin(), sizes.end()))) return leases;
   try {
-    for (const std::size_t size : sizes) leases.push_back(lend(host, task, size));
+    for (const std::size_t size : sizes) {
+      if (task != oldest) hold_back_for(oldest, task, size);
+      leases.push_back(lend(host, task, size));
+    }
   } catch (const std::exception&) {
     return leases;  // The worker will ask for the rest, and that path knows what to do about a refusal.
   }
@@ -37,7 +41,8 @@ void Purse::hold_back_for(TaskNumber oldest, TaskNumber task, std::size_t size) 
   account.held_back.push_back(roster_->memory.hand_over(roster_->memory.allocate(size)));
 }
 
-std::optional<Grant> Purse::request(Host& host, TaskNumber task, std::size_t size, TaskNumber oldest) {
+std::optional<Grant> Purse::request(Host& host, TaskNumber task, std::size_t size, TaskNumber oldest,
+                                    bool trainer_waits) {
   if (task == oldest) accounts_[task].held_back.clear();
   if (task != oldest && !affords(size)) return std::nullopt;
   std::optional<Grant> grant;
@@ -49,7 +54,8 @@ std::optional<Grant> Purse::request(Host& host, TaskNumber task, std::size_t siz
   } catch (const std::exception& error) {
     // Once more for the oldest, in case the system has only just caught up with what we freed.
     const bool first_refusal = !std::exchange(frugal_, true);
-    if (task == oldest) return first_refusal ? request(host, task, size, oldest) : Grant::refuse(refusal(size, error));
+    if (task == oldest && first_refusal) return request(host, task, size, oldest, trainer_waits);
+    if (task == oldest && trainer_waits) return Grant::refuse(refusal(size, error));
   }
   return grant;
 }

@@ -29,9 +29,10 @@ class Purse {
   Purse(Roster& roster, std::size_t budget) noexcept : roster_(&roster), budget_(budget) {}
 
   /// Leases to send along with a task.
-  std::vector<Lease> advance(Host& host, TaskNumber task);
-  /// The answer to a Request, or nothing if it must wait.
-  std::optional<Grant> request(Host& host, TaskNumber task, std::size_t size, TaskNumber oldest);
+  std::vector<Lease> advance(Host& host, TaskNumber task, TaskNumber oldest);
+  /// The answer to a Request, or nothing if it must wait. It refuses only when the trainer waits too, and so will
+  /// drop no more batches.
+  std::optional<Grant> request(Host& host, TaskNumber task, std::size_t size, TaskNumber oldest, bool trainer_waits);
   void answered(const Result& result);
   /// The task's memory has left the loader's hands.
   void forget(TaskNumber task);

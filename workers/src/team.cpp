@@ -40,7 +40,9 @@ void Team::send_orders(Worker& worker) {
   if (worker.pid == 0 || worker.host == nullptr || dismissed_) return;
   for (; worker.sent < worker.orders.size(); ++worker.sent) {
     Order& order = worker.orders[worker.sent];
-    if (auto* task = std::get_if<Task>(&order)) task->leases = purse_.advance(*worker.host, task->number);
+    if (auto* task = std::get_if<Task>(&order))
+      task->leases =
+          purse_.advance(*worker.host, task->number, std::min(task->number, scheduler_.oldest().value_or(no_task)));
     worker.host->queue(order);
   }
   worker.host->flush();
@@ -165,7 +167,7 @@ void Team::answer_requests() {
     if (task != nullptr && asks(worker)) waiting.emplace(task->number, &worker);
   }
   for (const auto& [task, worker] : waiting) {
-    auto grant = purse_.request(*worker->host, task, worker->asked, oldest);
+    auto grant = purse_.request(*worker->host, task, worker->asked, oldest, sleepers_ != 0);
     if (!grant) continue;
     worker->asked = 0;
     worker->host->asking = false;
@@ -211,6 +213,7 @@ Event Team::poll() {
 
 bool Team::prepare_to_sleep() {
   ++sleepers_;
+  answer_requests();
   // In order, only the worker with the oldest task can end the wait. With a backlog, any other may want more.
   TaskNumber awaited = no_task;
   if (options_.schedule.in_order && !options_.schedule.any_worker) awaited = scheduler_.oldest().value_or(awaited);

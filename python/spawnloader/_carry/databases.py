@@ -105,15 +105,20 @@ def _open_lmdb(path: str, options: dict[str, Any]) -> Any:
 
 
 def reduce_lmdb_transaction(transaction: Any) -> Any:
-    lmdb = sys.modules["lmdb"]
-    environment, database = (_member(transaction, kind) for kind in (lmdb.Environment, lmdb._Database))
-    if environment is None or database is not environment.open_db():
-        raise CannotTravel("it reads a named database: keep the environment, and begin a transaction in __getitem__")
-    if transaction.id() > environment.info()["last_txnid"]:
+    environment = _member(transaction, sys.modules["lmdb"].Environment)
+    if environment is not None and transaction.id() > environment.info()["last_txnid"]:
         raise CannotTravel("it is a write transaction: commit it, and begin one that only reads")
+    # Nothing tells which database it reads, but a named one does not start and end as the main one does.
+    if environment is None or _ends(transaction.cursor()) != _ends(transaction.cursor(environment.open_db())):
+        raise CannotTravel("it reads a named database: keep the environment, and begin a transaction in __getitem__")
     with transaction.cursor() as cursor:
         buffers = cursor.first() and isinstance(cursor.key(), memoryview)
     return _begin, (environment, buffers)
+
+
+def _ends(cursor: Any) -> list[list[bytes]]:
+    with cursor:
+        return [[bytes(part) for part in cursor.item()] for move in (cursor.first, cursor.last) if move()]
 
 
 def _begin(environment: Any, buffers: bool) -> Any:
