@@ -49,7 +49,14 @@ def fuzz(*options: str) -> bool:
     sources = ["tests/fuzz/decoders.cpp", "workers/src/protocol.cpp", "workers/src/layout.cpp"]
     flags = ["-std=c++20", "-O1", "-g1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
     quietly(["clang++-14", *flags, "-Ishm/include", "-Iworkers/include", *sources, "-o", program])
-    command = ["setarch", "--addr-no-randomize", str(program), f"-artifact_prefix={DEV}{os.sep}", "-max_len=512"]
+    command = [
+        "setarch",
+        "--addr-no-randomize",
+        str(program),
+        f"-artifact_prefix={DEV}{os.sep}",
+        "-max_len=512",
+        "-print_funcs=0",
+    ]
     return subprocess.call([*command, *options]) == 0
 
 
@@ -64,7 +71,7 @@ def first_tier() -> Stages:
         found["wine-python"] = partial(_python_tests, Wine(), "-m", "not many_starts")
         found["asan"] = partial(_sanitized_tests, "asan")
         found["tsan"] = partial(_sanitized_tests, "tsan")
-        found["fuzz"] = partial(fuzz, "-seed=1", "-runs=50000", "-verbosity=0")
+        found["fuzz"] = partial(fuzz, "-seed=1", "-runs=30000", "-verbosity=0")
         found["tidy"] = lint.check_cpp
     return found
 

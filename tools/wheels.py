@@ -14,7 +14,10 @@ DIST = ROOT / "dist"
 
 def python_folder(version: str, windows: bool) -> Path:
     return toolbox.conda(
-        f"pythons/{'windows' if windows else 'linux'}-{version}", windows, f"python={version}", "python_abi=*=*_cp3??"
+        f"pythons/{'windows' if windows else 'linux'}-{version}",
+        windows,
+        f"python={version}",
+        f"python_abi {version}.* *_cp{version.replace('.', '')}",
     )
 
 

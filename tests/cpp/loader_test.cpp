@@ -151,8 +151,8 @@ TEST(Loader, SaysWhyALibraryDoesNotLoad) {
   namespace fs = std::filesystem;
   const fs::path folder = workers::own_program().parent_path();
   const bool is_windows = fs::exists(folder / "obedient.dll");
-  fs::copy_file(folder / (is_windows ? "obedient.dll" : "obedient.so"), folder / "foreign.lib",
-                fs::copy_options::overwrite_existing);
+  fs::remove(folder / "foreign.lib");
+  fs::copy_file(folder / (is_windows ? "obedient.dll" : "obedient.so"), folder / "foreign.lib");
   {
     std::fstream file(folder / "foreign.lib", std::ios::binary | std::ios::in | std::ios::out);
     std::int32_t header = 14;

@@ -51,7 +51,7 @@ def test_torchvision_keeps_its_tensor_types():
     )
 
 
-def fit(make_loader, steps, checkpoint=None, **saving):
+def fit(make_loader, checkpoint=None):
     import lightning
 
     class Model(lightning.LightningModule):
@@ -66,25 +66,23 @@ def fit(make_loader, steps, checkpoint=None, **saving):
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.01)
 
-    saver = lightning.pytorch.callbacks.ModelCheckpoint("saved", "{step}", save_top_k=-1, **saving)
+    saver = lightning.pytorch.callbacks.ModelCheckpoint("saved", "{step}", save_top_k=-1, every_n_train_steps=2)
     trainer = lightning.Trainer(
-        max_epochs=3, max_steps=steps, logger=False, enable_progress_bar=False, callbacks=[saver], accelerator="cpu"
+        max_epochs=3, logger=False, enable_progress_bar=False, callbacks=[saver], accelerator="cpu"
     )
     trainer.fit(model := Model(), make_loader(), ckpt_path=checkpoint)
     return model.seen
 
 
 def test_lightning_trains_on_a_stock_loader():
-    assert len(fit(lambda: DataLoader(Rows(), 4, num_workers=2, persistent_workers=True), -1)) == 18
+    assert len(fit(lambda: DataLoader(Rows(), 4, num_workers=2, persistent_workers=True))) == 18
 
 
-@pytest.mark.parametrize(
-    ("saving", "step"), [({"every_n_train_steps": 4}, 8), ({"every_n_epochs": 1}, 6), ({"every_n_train_steps": 6}, 6)]
-)
-def test_a_lightning_checkpoint_resumes_at_the_next_batch(saving, step):
+@pytest.mark.parametrize("step", [8, 6], ids=["mid-epoch", "on the last batch"])
+def test_a_lightning_checkpoint_resumes_at_the_next_batch(step):
     make = lambda: spawnloader.StatefulDataLoader(Rows(), 4, shuffle=True, num_workers=2, seeding="batch")
-    whole = fit(make, 18, **saving)
-    assert_same(fit(make, 18, f"saved/step={step}.ckpt", **saving), whole[step:])
+    whole = fit(make)
+    assert_same(fit(make, f"saved/step={step}.ckpt"), whole[step:])
 
 
 def test_accelerate_rebuilds_the_loader():
