@@ -21,7 +21,7 @@ def build(target: Target) -> None:
 
     def action() -> None:
         target.build("spawnloader")
-        first, moved = DEV / "installs/first", DEV / "installs" / f"moved {target.preset}"
+        first, moved = DEV / "installs" / target.preset, DEV / "installs" / f"moved {target.preset}"
         for place in (first, moved):
             shutil.rmtree(place, ignore_errors=True)
         _cmake("--install", build_folder(target.preset), "--config", "Release", "--prefix", first)

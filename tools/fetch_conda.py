@@ -1,6 +1,7 @@
 """Unpacks conda-forge's packages: PLATFORM FOLDER SPECS... Runs in the toolbox, which has py-rattler."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -19,3 +20,4 @@ async def fetch(platform: str, folder: str, *specs: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(fetch(*sys.argv[1:]))
+    os._exit(0)  # rattler's threads may crash an interpreter that is shutting down.

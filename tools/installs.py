@@ -16,7 +16,7 @@ _RUNS: tuple[Command, ...] = (
     ("-m", "spawnloader", "doctor"),
     ("-m", "spawnloader", "demo", "--workers", "2", "--epochs", "1", "--samples", "2000"),
 )
-_PYTEST: Command = ("-m", "pytest", "-q", "-p", "no:cacheprovider", *(ROOT / path for path in _TESTS))
+_PYTEST: Command = ("-m", "pytest", "-q", "--tb=short", "--disable-warnings", *(ROOT / path for path in _TESTS))
 
 
 def check_wheels(windows: bool) -> bool:

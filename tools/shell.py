@@ -58,8 +58,7 @@ def once(name: str, inputs: str, action: Callable[[], object]) -> None:
 
     if current():
         return
-    stamp.parent.mkdir(parents=True, exist_ok=True)
-    with _locked(stamp.with_suffix(".lock")):
+    with locked(stamp.with_suffix(".lock")):
         if not current():
             say(f"preparing {name}")
             stamp.unlink(missing_ok=True)
@@ -68,7 +67,8 @@ def once(name: str, inputs: str, action: Callable[[], object]) -> None:
 
 
 @contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w") as file:
         if sys.platform == "win32":
             import msvcrt

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -91,8 +92,29 @@ def run(names: list[str]) -> int:
     known = first_tier() | second_tier()
     if unknown := [name for name in names if name not in (*known, "all")]:
         raise SetupError(f"no stage is called {unknown[0]}; choose from all, {', '.join(known)}")
+    names = list(known if "all" in names else names or first_tier())
+    under_wine = [name for name in names if name.startswith("wine-")]
+    if not under_wine or under_wine == names:
+        return _in_turn(names, known)
+    # Side by side, because most stages keep only one core busy.
+    debian.install(debian.BUILD | debian.CROSS | debian.EXAMPLES | debian.FUZZER | debian.DATA, required=True)
+    with tempfile.TemporaryFile() as log:
+        say(f"{', '.join(under_wine)}: running in the background")
+        command = [sys.executable, str(ROOT / "dev.py"), "test", *under_wine]
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as other:
+            try:
+                code = _in_turn([name for name in names if name not in under_wine], known)
+            except BaseException:
+                other.terminate()
+                raise
+        log.seek(0)
+        sys.stderr.buffer.write(log.read())
+    return code or other.returncode
+
+
+def _in_turn(names: list[str], known: Stages) -> int:
     failed = []
-    for name in known if "all" in names else names or first_tier():
+    for name in names:
         start = time.monotonic()
         say(f"{name}: running")
         if not known[name]():

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from tools import debian, toolbox, wine
-from tools.shell import DEV, ROOT, WINDOWS, Command, files, fingerprint, once, quietly, with_path
+from tools.shell import DEV, ROOT, WINDOWS, Command, files, fingerprint, locked, once, quietly, with_path
 
 _REQUIREMENTS = ROOT / "tools" / "requirements.txt"
 _FRAMEWORKS = ROOT / "tools" / "framework-requirements.txt"
@@ -19,12 +19,25 @@ def build_folder(preset: str) -> Path:
     return DEV / "build" / preset
 
 
+def header_libraries() -> Path:
+    """For another compiler, in a folder of their own: /usr/include would bring glibc along."""
+    folder = DEV / "cross-include"
+    folder.mkdir(exist_ok=True)
+    for name in ("boost", "concurrentqueue", "dlpack"):
+        if not (folder / name).is_symlink():
+            (folder / name).symlink_to(f"/usr/include/{name}")
+    return folder
+
+
 def cmake(preset: str, definitions: dict[str, str | Path], *targets: str) -> None:
     env = with_path(toolbox.BIN)
     program = toolbox.BIN / "cmake"
     definitions = toolbox.cmake_definitions() | definitions
-    quietly([program, "--preset", preset, *(f"-D{key}={value}" for key, value in definitions.items())], env=env)
-    quietly([program, "--build", "--preset", preset, "--parallel", str(os.cpu_count()), "--target", *targets], env=env)
+    with locked(DEV / "stamps" / f"{preset}.lock"):
+        quietly([program, "--preset", preset, *(f"-D{key}={value}" for key, value in definitions.items())], env=env)
+        quietly(
+            [program, "--build", "--preset", preset, "--parallel", str(os.cpu_count()), "--target", *targets], env=env
+        )
 
 
 class Target(ABC):
@@ -115,7 +128,6 @@ class Wine(Target):
     python = wine.PYTHON / "python.exe"
     site_packages = wine.PYTHON / "Lib/site-packages"
     _version = "3.11"
-    _headers = DEV / "cross-include"
 
     def run(self, command: Command, *, cwd: Path | None = None) -> int:
         return wine.run(command, cwd=cwd)
@@ -140,14 +152,9 @@ class Wine(Target):
             super()._compile(folder)
 
     def definitions(self) -> dict[str, str | Path]:
-        # The header libraries get a folder of their own, since /usr/include would bring glibc along.
-        self._headers.mkdir(exist_ok=True)
-        for name in ("boost", "concurrentqueue", "dlpack"):
-            if not (self._headers / name).is_symlink():
-                (self._headers / name).symlink_to(f"/usr/include/{name}")
         return {
             "SPAWNLOADER_OTHER_PYTHON": wine.PYTHON,
-            "CMAKE_INCLUDE_PATH": self._headers,
+            "CMAKE_INCLUDE_PATH": header_libraries(),
             "FETCHCONTENT_SOURCE_DIR_GOOGLETEST": "/usr/src/googletest",
         }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tools import debian, toolbox
 from tools.shell import DEV, ROOT, WINDOWS, Command, quietly, say, with_path
-from tools.targets import Wine
+from tools.targets import Wine, header_libraries
 
 VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 DIST = ROOT / "dist"
@@ -43,6 +43,14 @@ def _build_on_linux(version: str, windows: bool) -> None:
     definitions = toolbox.cmake_definitions()
     if windows:
         definitions |= Wine().definitions() | {"CMAKE_TOOLCHAIN_FILE": ROOT / "cmake/mingw-w64.cmake"}
+    else:  # For an old glibc, which the system's compiler cannot target.
+        compiler = toolbox.conda("manylinux", False, "gxx_impl_linux-64=12", "sysroot_linux-64=2.28")
+        definitions["CMAKE_CXX_COMPILER"] = compiler / "bin/x86_64-conda-linux-gnu-g++"
+        definitions |= {
+            "CMAKE_INCLUDE_PATH": header_libraries(),
+            "CMAKE_IGNORE_PREFIX_PATH": "/;/usr",
+            "CMAKE_SKIP_RPATH": "ON",
+        }
     definitions["SPAWNLOADER_OTHER_PYTHON"] = python_folder(version, windows)
     settings = [f"-Ccmake.define.{key}={value}" for key, value in definitions.items()]
     # The linker strips, because the install step would use the strip for Linux.
@@ -60,6 +68,8 @@ def _build_on_linux(version: str, windows: bool) -> None:
     tags = ["--python-tag", tag, "--abi-tag", tag, *(["--platform-tag", "win_amd64"] if windows else [])]
     quietly([toolbox.BIN / "wheel", "tags", "--remove", *tags, *raw.glob("*.whl")])
     [wheel] = raw.glob("*.whl")
+    for old in DIST.glob(f"*-{tag}-{'win' if windows else 'manylinux'}*.whl"):
+        old.unlink()
     if windows:
         shutil.copy(wheel, DIST)
     else:

@@ -11,10 +11,13 @@ from spawnloader._cuda import gpu
 if TYPE_CHECKING:
     from spawnloader._results import ResultPickler
 
-# DLPack carries these in every version of torch. The others cross as integers of their size.
+# DLPack carries these. The others cross as integers of their size.
 PORTABLE = frozenset(
-    getattr(torch, name)
-    for name in "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128".split()  # noqa: SIM905
+    [
+        *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+        *(torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex64, torch.complex128),
+        *([torch.bool] if torch.__version__ >= "2.2" else []),
+    ]
 )
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _SPARSE = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc)

@@ -179,7 +179,8 @@ def test_bad_arguments_get_stocks_errors(dataset, options):
         iter(data.DataLoader(dataset, **options))
     with pytest.raises(expected.type) as raised:
         iter(spawnloader.DataLoader(dataset, **options))
-    assert str(raised.value) == str(expected.value)
+    if str(expected.value):  # Older versions of torch have a bare assert for some.
+        assert str(raised.value) == str(expected.value)
 
 
 def test_the_signature_starts_as_stocks_does():

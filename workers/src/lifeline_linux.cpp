@@ -10,6 +10,10 @@
 
 #include "spawnloader/workers/lifeline.hpp"
 
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434  // On every architecture. The headers of old systems lack it.
+#endif
+
 namespace spawnloader::workers {
 
 void become_host(std::int64_t trainer, std::int64_t crash_pipe) {
