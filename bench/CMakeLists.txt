@@ -6,6 +6,7 @@ spawnloader_settings(copies)
 add_executable(spawnloader_bench loader_bench.cpp runtime_bench.cpp)
 target_link_libraries(spawnloader_bench PRIVATE spawnloader spawnloader_workers benchmark::benchmark)
 add_dependencies(spawnloader_bench copies)
+set_target_properties(spawnloader_bench PROPERTIES UNITY_BUILD OFF)
 spawnloader_settings(spawnloader_bench)
 
 set(TORCH_FOLDER "" CACHE PATH "libtorch, to compare with its DataLoader")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -45,23 +46,36 @@ def check_style() -> bool:
     )
 
 
+def _compile_commands(folder: Path, extra: str) -> dict[Path, dict[str, str]]:
+    """For each source by itself, although the build compiles several as one."""
+    commands = {}
+    for entry in json.loads((folder / "compile_commands.json").read_text()):
+        file = entry["file"]
+        for source in re.findall(r'#include "(.*)"', Path(file).read_text()) if "/Unity/" in file else [file]:
+            commands[Path(source)] = entry | {
+                "file": source,
+                "command": f"{entry['command'].replace(file, source)} {extra}",
+            }
+    return commands
+
+
 def check_cpp() -> bool:
     """Runs clang-tidy on each source once: with the Linux flags, or with MinGW's if only Windows builds it."""
     debian.install(debian.CROSS, required=True)
     headers = next(_MINGW.glob("*-posix")) / "include/c++"
     cross = ["--target=x86_64-w64-mingw32", f"-isystem{headers}", f"-isystem{headers}/x86_64-w64-mingw32"]
-    flags: dict[Path, list[str]] = {}
+    commands: dict[Path, dict[str, str]] = {}
     builds: list[tuple[Target, list[str]]] = [(Wine(), cross), (Native(), [])]
     for target, extra in builds:
         target.prepare()
         examples.build(target)
-        options = [f"--extra-arg={flag}" for flag in ("-Wno-unknown-warning-option", *extra)]
         for folder in (build_folder(target.preset), examples.folder(target)):
-            entries = json.loads((folder / "compile_commands.json").read_text())
-            flags |= {Path(entry["file"]): [f"-p={folder}", *options] for entry in entries}
+            commands |= _compile_commands(folder, " ".join(["-Wno-unknown-warning-option", *extra]))
+    (DEV / "tidy").mkdir(exist_ok=True)
+    (DEV / "tidy/compile_commands.json").write_text(json.dumps(list(commands.values())))
 
     def tidy(path: Path) -> bool:
-        command: Command = [toolbox.BIN / "clang-tidy", "--quiet", *flags[path], path]
+        command: Command = [toolbox.BIN / "clang-tidy", "--quiet", f"-p={DEV / 'tidy'}", commands[path]["file"]]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
         if done.returncode:
             print(done.stdout, done.stderr, flush=True)

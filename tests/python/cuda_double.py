@@ -139,7 +139,7 @@ class Machine:
         return driver().double_calls(b"cuDevicePrimaryCtxRetain") > 0
 
 
-if _runtime.is_host:
+if _runtime.is_host and "SPAWNLOADER_CUDA_DRIVER" in os.environ:
     install()
     # The package takes a host that has used CUDA out of service, and asks torch whether it has.
     torch.cuda.is_initialized = Machine().has_context

@@ -234,6 +234,7 @@ def test_a_small_view_travels_without_its_base():
     assert list(batches) == [20, 20]
 
 
+@pytest.mark.many_starts
 def test_without_commit_for_private_views_arrays_are_read_only_and_a_write_says_why(monkeypatch, light_hosts):
     monkeypatch.setattr(_native, "commit_headroom", lambda: 1000)
     array, tensor = np.ones(100_000), torch.ones(100_000)

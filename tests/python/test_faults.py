@@ -229,6 +229,7 @@ def big(index):
     return numpy.full(300_000, index)
 
 
+@pytest.mark.many_starts
 def test_one_refusal_of_memory_anywhere_in_the_trainer_is_survived():
     import numpy
 

@@ -119,6 +119,7 @@ def test_a_loader_can_be_copied_and_pickled():
         assert (twin.max_shared_bytes, next(iter(twin)).tolist()) == (5, [0, 1, 2, 3])
 
 
+@pytest.mark.many_starts
 def test_hosts_start_with_the_loader_and_stay_warm_across_epochs_and_loaders(light_hosts):
     loader = loader_of(pid)
     eventually(lambda: host_states() == ["idle", "idle"])
@@ -134,6 +135,7 @@ def test_without_reuse_every_iterator_gets_new_hosts(light_hosts):
     assert len({*loader, *loader, *loader_of(pid)}) == 6
 
 
+@pytest.mark.many_starts
 def test_without_the_host_executable_the_interpreter_serves(light_hosts, monkeypatch, tmp_path):
     monkeypatch.setattr(_launch, "HOST_PROGRAM", tmp_path / "missing")
     assert set(loader_of(pid)) == host_pids()

@@ -39,6 +39,7 @@ def test_three_epochs_equal_stocks_bit_for_bit(persistent):
     assert_same(ours, epochs(stock, samples.Augmented(), 3, **options))
 
 
+@pytest.mark.many_starts
 def test_uneven_streams_equal_stocks_even_after_a_break():
     options = {"batch_size": 2, "num_workers": 2, "persistent_workers": True}
     loaders = [

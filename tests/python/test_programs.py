@@ -82,6 +82,7 @@ def test_ctrl_c_reaches_the_trainer_alone():
     assert (output.splitlines()[-1], errors) == ("alive True True", "")
 
 
+@pytest.mark.many_starts
 def test_run_serves_an_unguarded_script_and_its_other_children(folder):
     write("sitecustomize.py", "import sys; sys.customised = True")
     script = write(
@@ -164,6 +165,7 @@ if sys.platform != "win32":
 
 
 @pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="dev.py installs the data only on Debian")
+@pytest.mark.many_starts
 def test_the_example_learns_fashion_mnist_through_eight_workers():
     output, _ = run_python(ROOT / "examples/fashion_mnist.py", FASHION_MNIST)
     assert float(re.search(r"epoch 2: accuracy ([\d.]+)%", output)[1]) > 80
