@@ -46,7 +46,8 @@ def _environment(folder: Path, version: str, windows: bool, *packages: str | Pat
         toolbox.uv_install("--python", folder, "--compile-bytecode", *packages)
         return folder / "bin/python"
     wine.prepare()
-    shutil.copytree(base, folder)
+    # Without WMI, which crashes Wine 8. Python then asks the system in other ways.
+    shutil.copytree(base, folder, ignore=shutil.ignore_patterns("_wmi.pyd"))
     platform = ("--python-platform", "x86_64-pc-windows-msvc", "--python-version", version, "--only-binary", ":all:")
     # Bytecode is the same on every system, and the Python for Linux is quicker at it.
     twin = wheels.python_folder(version, False) / "bin/python"

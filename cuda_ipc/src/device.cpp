@@ -5,7 +5,7 @@
 
 namespace spawnloader::cuda_ipc {
 
-Device::Device(int ordinal) : ordinal_(ordinal) {
+Device::Device(int ordinal) : driver_(&driver()), ordinal_(ordinal) {
   if (const int count = describe_driver().devices; ordinal < 0 || ordinal >= count) {
     throw Error("there is no CUDA device " + std::to_string(ordinal) + ": this process sees " + std::to_string(count));
   }
@@ -13,7 +13,7 @@ Device::Device(int ordinal) : ordinal_(ordinal) {
   check(driver().cuDevicePrimaryCtxRetain(&context_, handle_), "cuDevicePrimaryCtxRetain");
 }
 
-Device::~Device() { driver().cuDevicePrimaryCtxRelease(handle_); }
+Device::~Device() { driver_->cuDevicePrimaryCtxRelease(handle_); }
 
 void Device::copy(Address target, Address source, std::size_t size, StreamHandle stream) const {
   if (size != 0) check(Current(*this)->cuMemcpyAsync(target, source, size, stream), "cuMemcpyAsync");
@@ -32,7 +32,7 @@ Event::Event(SharedDevice device, StreamHandle stream) : device_(std::move(devic
 }
 
 Event::~Event() {
-  if (const Device::Current current(*device_); current) driver().cuEventDestroy(event_);
+  if (const Device::Current current(*device_); current) current.functions().cuEventDestroy(event_);
 }
 
 bool Event::has_passed() const {
@@ -52,7 +52,7 @@ Stream::Stream(SharedDevice device) : device_(std::move(device)) {
 }
 
 Stream::~Stream() {
-  if (const Device::Current current(*device_); current) driver().cuStreamDestroy(stream_);
+  if (const Device::Current current(*device_); current) current.functions().cuStreamDestroy(stream_);
 }
 
 DeviceMemory::DeviceMemory(SharedDevice device, std::size_t size) : device_(std::move(device)), size_(size) {
@@ -62,7 +62,7 @@ DeviceMemory::DeviceMemory(SharedDevice device, std::size_t size) : device_(std:
 }
 
 DeviceMemory::~DeviceMemory() {
-  if (const Device::Current current(*device_); current) driver().cuMemFree(address_);
+  if (const Device::Current current(*device_); current) current.functions().cuMemFree(address_);
 }
 
 }  // namespace spawnloader::cuda_ipc

@@ -40,10 +40,10 @@ struct DeviceBlock::Body {
   ~Body() {
     const Device::Current current(*device);
     if (!current) return;
-    if (mapped) driver().cuMemUnmap(reserved, size);
-    if (reserved != 0) driver().cuMemAddressFree(reserved, size);
-    if (physical) driver().cuMemRelease(*physical);
-    if (opened != 0) driver().cuIpcCloseMemHandle(opened);
+    if (mapped) current.functions().cuMemUnmap(reserved, size);
+    if (reserved != 0) current.functions().cuMemAddressFree(reserved, size);
+    if (physical) current.functions().cuMemRelease(*physical);
+    if (opened != 0) current.functions().cuIpcCloseMemHandle(opened);
   }
 
   std::string create_virtual() {

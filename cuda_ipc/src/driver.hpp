@@ -30,7 +30,7 @@ struct Driver {
 #undef SPAWNLOADER_MEMBER
 };
 
-/// Loaded and initialised at the first call that succeeds. So whoever holds a Device may call it without a care.
+/// Loaded and initialised at the first call that succeeds.
 const Driver& driver();
 
 void check(CUresult result, const char* attempt);
@@ -38,11 +38,11 @@ void check(CUresult result, const char* attempt);
 class Device::Current {
  public:
   explicit Current(const Device& device) noexcept
-      : pushed_(driver().cuCtxPushCurrent(device.context_) == CUDA_SUCCESS) {}
+      : driver_(device.driver_), pushed_(driver_->cuCtxPushCurrent(device.context_) == CUDA_SUCCESS) {}
   Current(Current&&) = delete;
   ~Current() {
     CUcontext popped = nullptr;
-    if (pushed_) driver().cuCtxPopCurrent(&popped);
+    if (pushed_) driver_->cuCtxPopCurrent(&popped);
   }
 
   /// Throws if it failed, because a call would then go to whatever context the thread has.
@@ -51,11 +51,15 @@ class Device::Current {
   }
   const Driver* operator->() const {
     require();
-    return &driver();
+    return driver_;
   }
   explicit operator bool() const noexcept { return pushed_; }
 
+  /// For destructors, which test it first.
+  const Driver& functions() const noexcept { return *driver_; }
+
  private:
+  const Driver* driver_;
   bool pushed_;
 };
 

@@ -45,7 +45,8 @@ std::shared_ptr<const Registration> Registration::of(const SharedDevice& device,
 
 Registration::~Registration() {
   const std::scoped_lock lock(books().mutex);
-  if (const Device::Current current(*device_); current) driver().cuMemHostUnregister(segment_->bytes().data());
+  if (const Device::Current current(*device_); current)
+    current.functions().cuMemHostUnregister(segment_->bytes().data());
   books().registrations.erase(segment_.get());
   books().bytes -= segment_->size();
 }

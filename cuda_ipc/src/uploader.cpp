@@ -6,7 +6,7 @@
 namespace spawnloader::cuda_ipc {
 
 Uploader::~Uploader() {
-  if (const Device::Current current(*device_); current) driver().cuStreamSynchronize(stream_);
+  if (const Device::Current current(*device_); current) current.functions().cuStreamSynchronize(stream_);
 }
 
 void Uploader::copy(Address target, std::span<const std::byte> source,

@@ -82,6 +82,7 @@ std::shared_ptr<std::byte> held_by(py::object owner, void* data) {
 }  // namespace
 
 py::object text(std::string_view utf8) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size follows
   return checked(PyUnicode_DecodeUTF8(utf8.data(), std::ssize(utf8), "replace"));
 }
 
@@ -175,7 +176,7 @@ py::object decode_indices(std::string_view payload) {
   };
   if (payload.starts_with('I') && payload.size() == 9) return read(0);
   if (!payload.starts_with('L') || payload.size() % 8 != 1) return py::bytes(payload);
-  const py::list indices(payload.size() / 8);
+  py::list indices(payload.size() / 8);
   for (std::size_t position = 0; position < payload.size() / 8; ++position) {
     PyList_SET_ITEM(indices.ptr(), static_cast<Py_ssize_t>(position), read(position).release().ptr());
   }

@@ -5,10 +5,9 @@
 
 namespace {
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11's signature
 void translate(std::exception_ptr thrown) {
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const std::system_error& error) {
     // Windows words its errors in the system's code page.
     const auto message = spawnloader::python::text(error.what());

@@ -18,7 +18,8 @@ py::dict by_name(const native::Contents& contents, const py::list& leaves) {
   for (const native::Field& field : contents.list) {
     const py::ssize_t first = next;
     next += field.ragged ? py::ssize_t_cast(contents.samples) : 1;
-    fields[text(field.name)] = field.ragged ? py::object(leaves[py::slice(first, next, 1)]) : py::object(leaves[first]);
+    fields[text(field.name)] = field.ragged ? py::object(leaves[py::slice(first, next, 1)])
+                                            : py::object(leaves[static_cast<std::size_t>(first)]);
   }
   if (static_cast<std::size_t>(next) != leaves.size()) throw shm::Corruption("a batch has the wrong number of leaves");
   return fields;

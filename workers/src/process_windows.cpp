@@ -59,7 +59,8 @@ class Attributes {
   LPPROC_THREAD_ATTRIBUTE_LIST get() { return reinterpret_cast<LPPROC_THREAD_ATTRIBUTE_LIST>(storage_.data()); }
   template <std::size_t Count>
   void set(DWORD_PTR attribute, std::array<HANDLE, Count>& handles) {
-    if (!::UpdateProcThreadAttribute(get(), 0, attribute, handles.data(), sizeof handles, nullptr, nullptr)) {
+    if (!::UpdateProcThreadAttribute(get(), 0, attribute, static_cast<void*>(handles.data()), sizeof handles, nullptr,
+                                     nullptr)) {
       throw_last_error("UpdateProcThreadAttribute for a host");
     }
   }

@@ -24,6 +24,8 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+struct Driver;
+
 struct DriverInfo {
   int version;  ///< 12040 is CUDA 12.4.
   int devices;
@@ -48,6 +50,7 @@ class Device {
   void synchronize(StreamHandle stream) const;
 
  private:
+  const Driver* driver_;
   int ordinal_;
   int handle_ = 0;
   CUctx_st* context_ = nullptr;
