@@ -1,6 +1,7 @@
 """The public names, and the private ones that frameworks use."""
 
 import copy
+import gc
 import multiprocessing
 import multiprocessing.context
 import os
@@ -207,3 +208,14 @@ def test_a_trainer_that_forks_keeps_its_batches_and_its_child_gets_its_own_worke
     assert os.waitpid(child, 0)[1] == 0
     for end in (reading, writing):
         os.close(end)
+
+
+def test_a_dropped_iterator_frees_its_workers_without_the_collector():
+    gc.disable()
+    try:
+        batches = iter(loader_of(int, 100))
+        next(batches)
+        del batches
+        assert "serving" not in host_states()
+    finally:
+        gc.enable()

@@ -111,9 +111,10 @@ class Catalogue:
     """The kinds of modules at one moment."""
 
     def __init__(self) -> None:
-        stack = list(frames())
-        self._running = {id(frame.f_globals) for frame in stack if frame.f_code.co_name == "<module>"}
-        self.on_stack = {name for frame in stack if isinstance(name := frame.f_globals.get("__name__"), str)}
+        # Not the frames themselves: this one would hold itself, and with it the iterator, until a collection.
+        stack = [(frame.f_code, frame.f_globals) for frame in frames()]
+        self._running = {id(namespace) for code, namespace in stack if code.co_name == "<module>"}
+        self.on_stack = {name for _, namespace in stack if isinstance(name := namespace.get("__name__"), str)}
         self._kinds: dict[str, Kind] = {}
 
     def kind(self, name: str) -> Kind:
