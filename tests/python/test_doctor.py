@@ -13,6 +13,16 @@ from spawnloader.__main__ import main
 from support import BUILT, WINDOWS, run_python
 
 
+@pytest.fixture(autouse=True)
+def _no_driver(monkeypatch):
+    """The driver double cannot be unloaded, and other tests may have loaded it."""
+
+    def refuse():
+        raise _native.CudaError("there is no NVIDIA driver")
+
+    monkeypatch.setattr(_native, "describe_driver", refuse)
+
+
 def test_it_moves_a_batch_and_reports(capsys):
     assert main(["doctor", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)

@@ -46,6 +46,13 @@ TABLE = [
 ]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _nothing_idle():
+    """The other tests' idle segments would otherwise time out between two counts."""
+    gc.collect()
+    spawnloader.shutdown()
+
+
 def resources():
     gc.collect()
     return {"segments": _native.census()[1], "handles": open_handles()}
