@@ -23,11 +23,11 @@ class WorkerProxy:
 
     @property
     def pid(self) -> int | None:
-        """Waits until a host has taken the post."""
-        while self._pid is None and (shift := self._shift()):
+        """Waits until a host has taken the post. It changes when the worker is restarted."""
+        while (shift := self._shift()) and not shift.crew.inherited:
             serving = shift.is_open
-            self._pid = shift.activity(self._worker, SLICE_SECONDS).pid or None
-            if not serving:
+            self._pid = shift.activity(self._worker, 0 if self._pid else SLICE_SECONDS).pid or self._pid
+            if self._pid or not serving:
                 break
         return self._pid
 

@@ -11,6 +11,7 @@ from spawnloader import _native, _runtime
 from spawnloader._cuda import gpu, routes
 
 _driver = None
+_allocated = []
 _streams = {}  # The current one of each device. By process too, because a module's data travels to workers.
 
 
@@ -43,10 +44,17 @@ def over(owner, address, size, form, ordinal):
 
 
 def empty(form, ordinal, stream=None):
-    """Never freed, because the double's cuMemFree runs every stream, which would hide a missing wait."""
+    """Freed only after the test, because the double's cuMemFree runs every stream, which would hide a missing wait."""
     address, size = ctypes.c_uint64(), form.dtype.itemsize * torch.Size(form.shape).numel()
     _call(ordinal, "cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(max(size, 1)))
+    _allocated.append((ordinal, address.value))
     return over(None, address.value, size, form, ordinal)
+
+
+def free_everything():
+    while _allocated:
+        ordinal, address = _allocated.pop()
+        _call(ordinal, "cuMemFree_v2", ctypes.c_uint64(address))
 
 
 def ordinal_of(tensor):

@@ -33,6 +33,7 @@ def machine(monkeypatch, _own_hosts):
     yield cuda_double.Machine()
     gc.collect()
     _runtime.drop_what_was_kept()
+    cuda_double.free_everything()
     calls = lambda name: cuda_double.driver().double_calls(name.encode())
     assert cuda_double.driver().double_violations() == violations
     assert calls("cuMemCreate") + calls("cuMemImport") == calls("cuMemRelease")

@@ -8,7 +8,7 @@ import torch
 import spawnloader
 from calls import deadly_at_five, die_once, drawn
 from resumable import ResetsAtTheEnd, StartsWhereItIsTold, Stateless
-from support import loader_of
+from support import eventually, host_pids, loader_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:spawnloader. restart")
 
@@ -25,12 +25,17 @@ def test_random_kills_change_nothing(options, light_hosts):
         with loader_of(drawn if seeded else int, 60, 3, max_restarts=20, persistent_workers=True, **options) as loader:
             for _ in range(2):
                 batches = iter(loader)
+                victims = chance.sample(batches._workers, 3)
                 for step, value in enumerate(batches):
                     seen.append(value)
                     if kills and step % 20 == 3:
-                        chance.choice(batches._workers).kill()
+                        victim = victims.pop()
+                        eventually(lambda: victim.pid in host_pids())
+                        pid = victim.pid
+                        victim.kill()
+                        eventually(lambda: pid not in host_pids())
                 restarts += loader.stats()["restarts"]
-        assert (restarts > 0) == kills
+        assert restarts == 6 * kills
         return seen if options.get("in_order", True) else sorted(seen)
 
     assert epochs(kills=True) == epochs(kills=False)

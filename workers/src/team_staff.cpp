@@ -121,6 +121,7 @@ void Team::on_tick() {
 
 Activity Team::describe(std::size_t number, const Host* host) const {
   const Worker& worker = workers_.at(number);
+  if (worker.fallen && !dismissed_) return *worker.fallen;
   Activity activity{.worker = number, .pid = worker.pid, .exit = worker.exit};
   if (host != nullptr) {
     const Status& status = host->channel.status();
