@@ -1,6 +1,7 @@
 """Sorts modules into three kinds, and captures the source of the user's own."""
 
 import ast
+import contextlib
 import enum
 import functools
 import importlib.util
@@ -98,7 +99,9 @@ def frames() -> Iterator[FrameType]:
 def is_installed_file(path: str) -> bool:
     if path.startswith(("<frozen", getattr(sys, "_MEIPASS", "<frozen"))):  # That is the folder of a PyInstaller bundle.
         return True
-    path = os.path.normcase(os.path.realpath(path))
+    with contextlib.suppress(OSError):  # Some drives cannot resolve a path, or a long one.
+        path = os.path.realpath(path)
+    path = os.path.normcase(path)
     return path.startswith(_STANDARD_LIBRARY) or not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
 
 
