@@ -1,6 +1,8 @@
 """Runs Windows programs under Wine, in a prefix of the project's own."""
 
+import contextlib
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -74,7 +76,8 @@ def run(command: Command, *, cwd: Path | None = None, home: Path = PYTHON) -> in
     assert process.stdin and process.stdout and process.stderr
     own = [open(descriptor, mode, 0, closefd=False) for descriptor, mode in enumerate(("rb", "wb", "wb"))]  # noqa: SIM115
     pairs = [(own[0], process.stdin), (process.stdout, own[1]), (process.stderr, own[2])]
-    relays = [threading.Thread(target=_relay, args=pair, daemon=True) for pair in pairs]
+    ended = threading.Event()
+    relays = [threading.Thread(target=_relay, args=(*pair, ended), daemon=True) for pair in pairs]
     for relay in relays:
         relay.start()
     # A terminal's Ctrl+C reaches the program by itself, and the program decides what it means.
@@ -83,6 +86,7 @@ def run(command: Command, *, cwd: Path | None = None, home: Path = PYTHON) -> in
         signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: process.terminate()),
     }
     code = process.wait()
+    ended.set()
     for number, handler in handlers.items():
         signal.signal(number, handler)
     for relay in relays[1:]:
@@ -90,11 +94,15 @@ def run(command: Command, *, cwd: Path | None = None, home: Path = PYTHON) -> in
     return code if code >= 0 else 128 - code
 
 
-def _relay(source: IO[bytes], sink: IO[bytes]) -> None:
-    with source, sink:
-        try:
-            while chunk := source.read(65536):
+def _relay(source: IO[bytes], sink: IO[bytes], ended: threading.Event) -> None:
+    """It does not wait for the pipe's end once the program has gone: a console host that Wine left may hold it open."""
+    with source, sink, contextlib.suppress(OSError):  # The other end has gone, and closing ours passes that on.
+        while True:
+            is_last_look = ended.is_set()
+            if select.select([source], [], [], 0 if is_last_look else 0.1)[0]:
+                if not (chunk := source.read(65536)):
+                    return
                 while chunk:
                     chunk = chunk[sink.write(chunk) :]
-        except OSError:
-            return  # The other end has gone, and closing ours passes that on.
+            elif is_last_look:
+                return
