@@ -56,6 +56,22 @@ void ring_write_and_read(benchmark::State& state) {
 }
 BENCHMARK(ring_write_and_read)->ArgName("bytes")->Arg(64)->Arg(8192);
 
+// All that stats() adds to a batch, in the worker and in the trainer.
+void keep_statistics(benchmark::State& state) {
+  Status status{};
+  Tally tally(1);
+  const std::string task(256, 'x');
+  for ([[maybe_unused]] auto step : state) {
+    status.enter(Stage::waiting);
+    for (std::int64_t sample = 0; sample < state.range(0); ++sample)
+      status.enter_sample(static_cast<std::uint64_t>(sample));
+    for (const Stage stage : {Stage::collating, Stage::sending, Stage::sending}) status.enter(stage);
+    tally.add(0, status.take_effort(), task);
+    tally.delivered();
+  }
+}
+BENCHMARK(keep_statistics)->ArgName("samples")->Arg(32);
+
 void round_trip(benchmark::State& state) {
   const Recipe recipe{.commands = {{.program = to_utf8(own_program()), .arguments = {"host"}}}};
   HostPool pool;

@@ -1,4 +1,4 @@
-set(sources arrays.cpp cuda.cpp memory.cpp module.cpp native.cpp trainer.cpp worker.cpp)
+set(sources collate.cpp column.cpp cuda.cpp indices.cpp memory.cpp module.cpp native.cpp tensors.cpp trainer.cpp worker.cpp)
 list(TRANSFORM sources PREPEND bindings/)
 if(SPAWNLOADER_OTHER_PYTHON)
   add_library(_native MODULE ${sources})

@@ -1,10 +1,10 @@
 #include "spawnloader/batch.hpp"
 
-#include <dlpack/dlpack.h>
-
 #include <algorithm>
 #include <array>
 #include <stdexcept>
+
+#include "spawnloader/workers/dlpack.hpp"
 
 namespace spawnloader {
 namespace {
@@ -39,25 +39,9 @@ View View::row(std::size_t position) const {
 }
 
 DLManagedTensor* View::to_dlpack() const {
-  struct Export {
-    DLManagedTensor managed;
-    View view;
-    std::vector<std::int64_t> strides;
-  };
-  auto owner = std::make_unique<Export>(Export{{}, *this, std::vector<std::int64_t>(shape_.size(), 1)});
-  for (std::size_t axis = shape_.size(); axis > 1; --axis)
-    owner->strides[axis - 2] = owner->strides[axis - 1] * shape_[axis - 1];
-  DLTensor& tensor = owner->managed.dl_tensor;
-  tensor.data = data();
-  tensor.device = {.device_type = cuda_device_ ? kDLCUDA : kDLCPU, .device_id = cuda_device_.value_or(0)};
-  tensor.ndim = static_cast<int>(shape_.size());
-  tensor.dtype = {
-      .code = static_cast<std::uint8_t>(type_.kind), .bits = static_cast<std::uint8_t>(type_.bits), .lanes = 1};
-  tensor.shape = owner->view.shape_.data();
-  tensor.strides = owner->strides.data();
-  owner->managed.manager_ctx = owner.get();
-  owner->managed.deleter = [](DLManagedTensor* self) { delete static_cast<Export*>(self->manager_ctx); };
-  return &owner.release()->managed;
+  auto format = workers::Format::contiguous(static_cast<workers::Kind>(type_.kind), type_.bits / 8, shape_);
+  const DLDevice device{.device_type = cuda_device_ ? kDLCUDA : kDLCPU, .device_id = cuda_device_.value_or(0)};
+  return workers::export_dlpack({data_, std::move(format)}, device).release();
 }
 
 const Batch::Field& Batch::find(std::string_view name) const {

@@ -24,19 +24,6 @@ void bind_native(py::module_& module);
 void bind_trainer(py::module_& module);
 void bind_worker(py::module_& module);
 
-/// Tensors cross by DLPack, through the two torch functions that this is given.
-void use_dlpack(py::handle tensor_type, py::handle to_dlpack, py::handle from_dlpack);
-py::object to_tensor(workers::Array array);
-/// The array keeps the tensor's memory alive. Drop it only with the GIL.
-workers::Array from_tensor(py::handle tensor);
-/// Samples that can be stacked by copying their bytes. They are valid while the Python objects are left alone.
-struct Rows {
-  workers::Format format;
-  std::vector<const std::byte*> data;
-};
-/// Nothing unless all are plain, contiguous CPU tensors of one dtype and shape.
-std::optional<Rows> tensor_rows(py::handle samples);
-
 /// A memoryview of an opaque leaf.
 py::object to_buffer(workers::Array array);
 /// Contiguous bytes as an opaque leaf. Drop it only with the GIL.
@@ -47,11 +34,27 @@ py::object encode_indices(py::handle indices);
 /// Returns any other payload as bytes.
 py::object decode_indices(std::string_view payload);
 
-py::object text(std::string_view utf8);
-
 inline py::object checked(PyObject* result) {
   if (result == nullptr) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(result);
+}
+
+inline py::object text(std::string_view utf8) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size follows
+  return checked(PyUnicode_DecodeUTF8(utf8.data(), std::ssize(utf8), "replace"));
+}
+
+inline std::vector<py::object> items_of(py::handle sequence) {
+  const py::tuple all = checked(PySequence_Tuple(sequence.ptr()));
+  std::vector<py::object> items;
+  items.reserve(all.size());
+  for (const py::handle item : all) items.push_back(py::reinterpret_borrow<py::object>(item));
+  return items;
+}
+
+/// A share in memory that a Python object owns. Drop it only with the GIL.
+inline std::shared_ptr<std::byte> held_by(py::object owner, void* data) {
+  return {std::make_shared<py::object>(std::move(owner)), static_cast<std::byte*>(data)};
 }
 
 /// Releases the GIL for a scope.

@@ -4,6 +4,7 @@
 #include "spawnloader/shm/census.hpp"
 #include "spawnloader/shm/segment.hpp"
 #include "spawnloader/workers/system.hpp"
+#include "tensors.hpp"
 
 namespace spawnloader::python {
 namespace {
@@ -32,6 +33,15 @@ py::buffer_info describe(std::byte* data, std::size_t size, bool read_only) {
 }
 
 }  // namespace
+
+py::object to_buffer(workers::Array array) { return py::memoryview(py::cast(std::move(array))); }
+
+workers::Array from_buffer(py::handle object) {
+  py::object view = checked(PyMemoryView_FromObject(object.ptr()));
+  const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(view.ptr());
+  if (PyBuffer_IsContiguous(&buffer, 'A') == 0) throw py::value_error("the buffer is not contiguous");
+  return {held_by(std::move(view), buffer.buf), workers::Format::contiguous(workers::Kind::opaque, 1, {buffer.len})};
+}
 
 void bind_memory(py::module_& module) {
   py::class_<workers::Array>(module, "Buffer", py::buffer_protocol()).def_buffer([](workers::Array& self) {

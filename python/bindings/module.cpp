@@ -2,6 +2,7 @@
 
 #include "bindings.hpp"
 #include "spawnloader/shm/segment.hpp"
+#include "tensors.hpp"
 
 namespace {
 

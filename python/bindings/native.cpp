@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "bindings.hpp"
+#include "tensors.hpp"
 
 namespace spawnloader::python {
 namespace {

@@ -6,6 +6,7 @@
 #include "bindings.hpp"
 #include "spawnloader/workers/crew.hpp"
 #include "spawnloader/workers/forks.hpp"
+#include "tensors.hpp"
 
 namespace spawnloader::python {
 namespace {

@@ -1,12 +1,11 @@
-#include <bit>
-#include <cstring>
 #include <utility>
 
-#include "bindings.hpp"
+#include "collate.hpp"
 #include "spawnloader/workers/forks.hpp"
 #include "spawnloader/workers/lifeline.hpp"
 #include "spawnloader/workers/packer.hpp"
 #include "spawnloader/workers/serve.hpp"
+#include "tensors.hpp"
 
 namespace spawnloader::python {
 namespace {
@@ -24,6 +23,7 @@ class Session final : public Handler {
 
   void serve(py::object handler) {
     handler_ = std::move(handler);
+    run_ = handler_.attr("run");
     const WithoutGil released;
     workers::serve(connection_, workspace_, *this);
   }
@@ -58,53 +58,22 @@ class Session final : public Handler {
 
   /// Room for `count` tensors like this one.
   py::object empty_stack(py::handle like, std::int64_t count) {
-    return to_tensor(allocate(from_tensor(like).format, count));
+    return to_tensor(allocate(stacked(from_tensor(like).format, count)));
   }
 
-  /// None unless their bytes can simply be copied.
-  py::object stack_tensors(py::handle samples) {
-    const auto rows = tensor_rows(samples);
-    if (!rows || rows->data.empty()) return py::none();
-    Array out = allocate(rows->format, std::ssize(rows->data));
-    stack(rows->data, rows->format.bytes(), out.data.get());
-    return to_tensor(std::move(out));
+  /// The samples as one tensor. None unless their bytes can simply be copied.
+  py::object stack(py::handle samples, const Column::Types& types) {
+    const auto column = Column::read(items_of(samples), types);
+    return column ? to_tensor(fill(*column)) : py::none();
   }
 
-  /// Stacks contiguous arrays that are all like the tensor. None if they differ.
-  py::object stack_buffers(py::handle like, const py::sequence& items) {
-    std::vector<py::buffer_info> views;
-    for (const py::handle item : items) {
-      if (!py::type::handle_of(item).is(py::type::handle_of(items[0]))) return py::none();
-      const auto& view = views.emplace_back(py::reinterpret_borrow<py::buffer>(item).request());
-      if (view.format != views[0].format || view.shape != views[0].shape ||
-          PyBuffer_IsContiguous(view.view(), 'C') == 0) {
-        return py::none();
-      }
-    }
-    Array out = allocate(from_tensor(like).format, std::ssize(views));
-    const auto size = static_cast<std::size_t>(views.at(0).view()->len);
-    if (size * views.size() != out.format.bytes()) return py::none();
-    std::vector<const std::byte*> rows;
-    rows.reserve(views.size());
-    for (const auto& view : views) rows.push_back(static_cast<const std::byte*>(view.ptr));
-    stack(rows, size, out.data.get());
-    return to_tensor(std::move(out));
-  }
-
-  /// int64 for ints, or float64 for floats. None unless they are all exactly the one or the other.
-  py::object stack_numbers(const py::sequence& items) {
-    const bool real = PyFloat_CheckExact(py::object(items[0]).ptr());
-    Array out = allocate({.kind = real ? Kind::real : Kind::integer, .item_size = 8}, py::ssize_t_cast(items.size()));
-    for (std::size_t row = 0; row < static_cast<std::size_t>(out.format.shape[0]); ++row) {
-      const py::object item = items[row];
-      if (Py_TYPE(item.ptr()) != (real ? &PyFloat_Type : &PyLong_Type)) return py::none();
-      int overflow = 0;
-      const std::int64_t bits = real ? std::bit_cast<std::int64_t>(PyFloat_AS_DOUBLE(item.ptr()))
-                                     : PyLong_AsLongLongAndOverflow(item.ptr(), &overflow);
-      if (overflow != 0) return py::none();
-      std::memcpy(out.data.get() + row * sizeof bits, &bits, sizeof bits);
-    }
-    return to_tensor(std::move(out));
+  /// Replaces the leaves with the batch's, and returns the structure around them. None if only Python can collate it.
+  py::object collate(py::handle samples, const Column::Types& types, py::handle placeholder) {
+    leaves_.clear();
+    auto collation = plan_collation(samples, types, placeholder);
+    if (!collation) return py::none();
+    for (const Column& column : collation->columns) leaves_.push_back(fill(column));
+    return std::move(collation->structure);
   }
 
   void add(Array leaf) {
@@ -124,13 +93,18 @@ class Session final : public Handler {
   }
 
   // Another thread, or a forked child, may collate too. Only the serving thread has leases.
-  Array allocate(Format format, std::int64_t count) {
-    format.shape.insert(format.shape.begin(), count);
+  Array allocate(Format format) {
     if (std::this_thread::get_id() == thread_ && forks().depth == depth_ && workspace_.in_task()) {
       return allocate_leaf(workspace_, std::move(format));
     }
-    format = Format::contiguous(format.kind, format.item_size, std::move(format.shape));
-    return {allocate_private(format.bytes()), format};
+    auto data = allocate_private(format.bytes());
+    return {std::move(data), std::move(format)};
+  }
+
+  Array fill(const Column& column) {
+    Array out = allocate(column.format());
+    column.copy_to(out.data.get());
+    return out;
   }
 
   bool call(const char* method, const auto&... payload) const {
@@ -144,13 +118,14 @@ class Session final : public Handler {
   bool reset() override { return call("reset"); }
   Answer run(std::string_view payload) override {
     const py::gil_scoped_acquire gil;
-    handler_.attr("run")(decode_indices(payload));
+    checked(PyObject_CallOneArg(run_.ptr(), decode_indices(payload).ptr()));
     return std::exchange(answer_, {});
   }
 
   Connection connection_;
   Workspace workspace_{connection_};
   py::object handler_;
+  py::object run_;
   std::vector<Array> leaves_;
   Answer answer_;
   std::thread::id thread_ = std::this_thread::get_id();
@@ -170,6 +145,7 @@ void bind_worker(py::module_& module) {
   module.attr("COLLATING") = static_cast<int>(Stage::collating);
   module.attr("SENDING") = static_cast<int>(Stage::sending);
 
+  py::class_<Column::Types>(module, "ColumnTypes").def(py::init<py::type, py::type, bool>());
   py::class_<Session>(module, "Session")
       .def(py::init<std::string>())
       .def("serve", &Session::serve)
@@ -183,9 +159,8 @@ void bind_worker(py::module_& module) {
       .def("fetch", &Session::fetch)
       .def("draw", &Session::draw)
       .def("empty_stack", &Session::empty_stack)
-      .def("stack_tensors", &Session::stack_tensors)
-      .def("stack_buffers", &Session::stack_buffers)
-      .def("stack_numbers", &Session::stack_numbers)
+      .def("stack", &Session::stack)
+      .def("collate", &Session::collate)
       .def("add_tensor", [](Session& self, py::handle tensor) { self.add(from_tensor(tensor)); })
       .def("add_buffer", [](Session& self, py::handle buffer) { self.add(from_buffer(buffer)); })
       .def("discard_leaves", &Session::discard_leaves)

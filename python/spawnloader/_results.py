@@ -12,7 +12,7 @@ from typing import Any
 from spawnloader import _known, _native
 
 # Stands in the pickle for each leaf. Unpickling hands over the next item of `buffers` in its place, whatever its type.
-_LEAF = pickle.PickleBuffer(bytearray(1))
+LEAF = pickle.PickleBuffer(bytearray(1))
 # As under stock, whatever multiprocessing can send may be in a batch.
 _REDUCERS: Any = ChainMap(vars(ForkingPickler)["_extra_reducers"], copyreg.dispatch_table)
 
@@ -30,15 +30,19 @@ class ResultPickler(pickle.Pickler):
 
     def __init__(self, session: _native.Session) -> None:
         self._file = io.BytesIO()
-        super().__init__(self._file, 5, buffer_callback=lambda buffer: buffer is not _LEAF)
+        super().__init__(self._file, 5, buffer_callback=lambda buffer: buffer is not LEAF)
         self._session = session
         self._reducers: dict[type, Any] = {}
         self.tickets: dict[int, str] = {}  # Of the device blocks that this task may write.
         self._sender: Any = None
 
     def dumps(self, value: Any) -> bytes:
-        """Adds the value's leaves to the session, and keeps no reference to it."""
+        """Makes the value's leaves the session's, and keeps no reference to it."""
         self._session.discard_leaves()
+        return self.dumps_collated(value)
+
+    def dumps_collated(self, value: Any) -> bytes:
+        """For a value that starts with placeholders for the leaves that the session has."""
         try:
             self.dump(value)
             return self._file.getvalue()
@@ -49,7 +53,7 @@ class ResultPickler(pickle.Pickler):
 
     def tensor_leaf(self, tensor: Any) -> Any:
         self._session.add_tensor(tensor)
-        return same, (_LEAF,)
+        return same, (LEAF,)
 
     def cuda_leaf(self, tensor: Any, ordinal: int) -> Any:
         if self._sender is None:
@@ -90,7 +94,7 @@ class ResultPickler(pickle.Pickler):
             return array.__reduce__()  # Protocol 5 would keep a read-only flag that stock drops.
         order = "F" if array.flags.fnc else "C"
         self._session.add_buffer(array.ravel(order).view("u1"))
-        return type(array), (array.shape, array.dtype, _LEAF, 0, None, order)
+        return type(array), (array.shape, array.dtype, LEAF, 0, None, order)
 
 
 def _reduce_definition(_pickler: ResultPickler, value: Any) -> Any:

@@ -5,6 +5,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
@@ -32,11 +33,20 @@ _native.use_dlpack(torch.Tensor, _find("utils.dlpack", "to_dlpack"), _find("_C",
 BaseIterator: Any = _find("utils.data.dataloader", "_BaseDataLoaderIter")
 StockIterator: Any = _find("utils.data.dataloader", "_MultiProcessingDataLoaderIter")
 StockLocalIterator: Any = _find("utils.data.dataloader", "_SingleProcessDataLoaderIter")
+_collate = _find("utils.data._utils.collate")
+_stock_collate = _find("utils.data._utils.collate", "collate")
 collators: dict[Any, Callable[..., Any]] = _find("utils.data._utils.collate", "default_collate_fn_map")
-stock_collate_tensors = _find("utils.data._utils.collate", "collate_tensor_fn")
-stock_collate_arrays = _find("utils.data._utils.collate", "collate_numpy_array_fn")
-stock_collate_ints = _find("utils.data._utils.collate", "collate_int_fn")
-stock_collate_floats = _find("utils.data._utils.collate", "collate_float_fn")
+stock_collators: dict[Any, Callable[..., Any]] = {
+    kind: _find("utils.data._utils.collate", f"collate_{name}_fn")
+    for kind, name in {
+        torch.Tensor: "tensor",
+        np.ndarray: "numpy_array",
+        (np.bool_, np.number, np.object_): "numpy_scalar",
+        float: "float",
+        int: "int",
+        str: "str",
+    }.items()
+}
 pin: Callable[[Any, Any], Any] = _find("utils.data._utils.pin_memory", "pin_memory")
 is_profiling: Callable[[], bool] = _find("_C", "_autograd._profiler_enabled")
 _worker = _find("utils.data._utils.worker")
@@ -110,6 +120,16 @@ class Members:
         return functools.partial(
             _find("utils.data.dataloader", "_sharding_worker_init_fn"), init, self._world_size, self._rank
         )
+
+
+def collates_by_its_table() -> bool:
+    """False if the program has replaced a part of `default_collate`."""
+    return _collate.collate is _stock_collate and _collate.default_collate_fn_map is collators
+
+
+def is_default_collate(function: Any) -> bool:
+    """Even if the program has given that name to a function of its own."""
+    return getattr(function, "__globals__", None) is vars(_collate) and function.__name__ == "default_collate"
 
 
 def reduce_sparse(tensor: torch.Tensor) -> Any:

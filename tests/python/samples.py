@@ -36,6 +36,29 @@ def burn_random_numbers(worker_id):
     torch.rand(1 + worker_id)
 
 
+SCALARS = {
+    "int": int,
+    "huge": lambda index: 2**70 + index,
+    "float": lambda index: index / 3,
+    "bool": lambda index: index % 2 == 0,
+    "str": "n°{}".format,
+    "bytes": lambda index: b"%d" % index,
+    "none": lambda _: None,
+    "time": lambda index: np.timedelta64(index, "s"),
+    **{
+        f"np.{kind.__name__}": kind
+        for kind in (np.bool_, np.uint8, np.int16, np.int64, np.float16, np.float32, np.float64)
+    },
+    # These differ from one sample to the next.
+    "mixed": lambda index: index if index % 2 else float(index),
+    "widths": lambda index: (np.int16, np.int64)[index % 2](index),
+    "lengths": lambda index: [index] * (1 + index % 3 // 2),
+    "keys": lambda index: dict.fromkeys(("abc", "cba", "ab")[index % 3], index),
+    "shapes": lambda index: torch.full((2, 3) if index % 3 < 2 else (3, 2), index),
+    "dtypes": lambda index: np.full(2, index, "i4" if index % 3 < 2 else "f4"),
+}
+
+
 def build(spec, index):
     """A sample from its description, which is one of the tuples that test_parity draws."""
     kind, *details = spec
@@ -49,9 +72,7 @@ def build(spec, index):
             value = value.expand(2, *shape)
         return value if kind == "tensor" else value.numpy()
     if kind == "scalar":
-        return {"int": index, "huge": 2**70 + index, "float": index / 3, "bool": index % 2 == 0, "str": f"n°{index}",
-                "bytes": b"%d" % index, "np.float32": np.float32(index), "np.int16": np.int16(index), "none": None,
-                "mixed": index if index % 2 else float(index)}[details[0]]  # fmt: skip
+        return SCALARS[details[0]](index)
     parts = [build(part, index + position) for position, part in enumerate(details[0])]
     if kind == "pair":
         return Pair(parts[0], parts[-1])
@@ -66,6 +87,11 @@ class Built:
     def __getitem__(self, index):
         how, spec, number = index
         return how, build(spec, number)
+
+
+class Bare:
+    def __getitem__(self, index):
+        return build(*index[1:])
 
 
 def collate_as_told(samples):

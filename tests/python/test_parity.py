@@ -1,7 +1,10 @@
 """spawnloader against the stock loader: with fork where there is one, and otherwise with spawn."""
 
 import inspect
+from collections.abc import Sequence
+from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
@@ -10,7 +13,7 @@ from torch.utils import data
 
 import samples
 import spawnloader
-from support import HAS_FORK, STOCK_METHOD, assert_same
+from support import HAS_FORK, STOCK_METHOD, assert_same, loader_of
 
 
 def stock(dataset, **options):
@@ -101,10 +104,7 @@ LEAVES = st.one_of(
         st.sampled_from(["plain", "permuted", "expanded"]),
     ),
     st.tuples(st.just("array"), st.sampled_from(NUMPY_DTYPES), SHAPES, st.sampled_from(["plain", "permuted"])),
-    st.tuples(
-        st.just("scalar"),
-        st.sampled_from(["int", "huge", "float", "bool", "str", "bytes", "np.float32", "np.int16", "none", "mixed"]),
-    ),
+    st.tuples(st.just("scalar"), st.sampled_from(list(samples.SCALARS))),
 )
 SPECS = st.recursive(
     LEAVES,
@@ -131,19 +131,38 @@ def test_any_nested_sample_arrives_as_stock_delivers_it():
         "persistent_workers": True,
     }
     loaders = spawnloader.DataLoader(samples.Built(), **options), stock(samples.Built(), **options)
+    # With default_collate itself, most samples are taken apart in C++.
+    direct = spawnloader.DataLoader(samples.Bare(), **options | {"collate_fn": None})
     delivered = []
 
-    @settings(max_examples=200)
+    @settings(max_examples=400)
     @given(SPECS, st.sampled_from(["default", "wrapped", "raw"]), st.integers(1, 5))
     def compare(spec, how, size):
         told.batches = [[(how, spec, start + number) for number in range(size)] for start in (0, 7)]
         ours, theirs = map(outcome, loaders)
         assert_same(ours, theirs)
+        if how == "default":
+            assert_same(outcome(direct), theirs)
         delivered.append(isinstance(ours, list))
 
-    with loaders[0]:
+    with loaders[0], direct:
         compare()
-    assert sum(delivered) > 150
+    assert sum(delivered) > 300
+
+
+@pytest.mark.parametrize("kind", [list, dict, int, str, torch.Tensor, np.memmap, np.int64, Sequence, object], ids=str)
+def test_a_collator_that_is_registered_half_way_is_used_from_then_on(kind):
+    def sample(index):
+        if index == 2:
+            data._utils.collate.default_collate_fn_map[kind] = lambda batch, **_: "mine"
+        return {"a": [torch.ones(2), index, "x"], "b": np.ones(3).view(np.memmap), "c": np.int64(index)}
+
+    ours = list(loader_of(sample, 4, 1, batch_size=2, collate_fn=None))
+    with mock.patch.dict(data._utils.collate.default_collate_fn_map):
+        expected = [data.default_collate([sample(first), sample(first + 1)]) for first in (0, 2)]
+    assert "mine" in repr(ours[1])
+    assert_same(ours, expected)
+    assert "mine" not in repr(list(loader_of(sample, 2, 1, batch_size=2, collate_fn=None)))
 
 
 class Stream(data.IterableDataset):

@@ -50,6 +50,12 @@ std::size_t Format::span() const {
   return size;
 }
 
+Format stacked(const Format& row, std::int64_t count) {
+  std::vector<std::int64_t> shape(row.shape.size() + 1, count);
+  std::ranges::copy(row.shape, shape.begin() + 1);
+  return Format::contiguous(row.kind, row.item_size, std::move(shape));
+}
+
 std::string encode(const Layout& layout) {
   std::size_t size = layout.structure.size() + (layout.leaves.size() + 1) * 128;
   for (const std::string_view region : layout.inline_regions) size += region.size();

@@ -96,7 +96,7 @@ void Workspace::answer(TaskNumber task, Answer answer) {
   loans_.clear();
   spare_.clear();
   in_task_ = false;
-  result.effort = std::exchange(connection_->status().effort, {});
+  result.effort = connection_->status().take_effort();
   connection_->send(std::move(result));
   release_unused();
 }

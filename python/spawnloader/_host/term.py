@@ -1,6 +1,7 @@
 """One term of service after another: what the worker loop calls."""
 
 import contextlib
+import functools
 import gc
 import io
 import multiprocessing
@@ -100,7 +101,9 @@ class Handler:
 
         self._introduce()
         undo.later(_torch.clear_worker_info)
-        collate.install(self._session)
+        collation = collate.Collation(self._session)
+        if self._job and _torch.is_default_collate(self._job.collate_fn):
+            self._job = self._job._replace(collate_fn=functools.partial(collation.into_leaves, self._job.collate_fn))
 
     def _introduce(self) -> None:
         if self._job and (torch := sys.modules.get("spawnloader._torch")):
@@ -151,7 +154,9 @@ class Handler:
             batch = self._fetcher.fetch(index)
             session.enter(_native.SENDING)
             try:
-                structure = self._pickler.dumps((batch, self._fetcher.changes()) if self._plan.bookmarks else batch)
+                structure = self._pickler.dumps_collated(
+                    (batch, self._fetcher.changes()) if self._plan.bookmarks else batch
+                )
             except RecursionError:
                 raise RecursionError("a batch is nested too deeply to be sent to the trainer") from None
             # A block that nothing here refers to any more is handed over without a copy.
@@ -161,7 +166,7 @@ class Handler:
             assert self._fetcher
             self._answer(EXHAUSTED, self._pickler.dumps(self._fetcher.changes() if self._plan.bookmarks else None))
         except _native.Dismissed:
-            self._answer(SKIPPED, b"")
+            self._answer(SKIPPED, self._pickler.dumps(None))
         except Exception as error:
             if isinstance(error, RecursionError) and "collate.py" in "".join(
                 traceback.format_tb(error.__traceback__, -3)

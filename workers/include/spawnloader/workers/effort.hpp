@@ -5,7 +5,7 @@
 
 namespace spawnloader::workers {
 
-/// Where a worker's time went, in nanoseconds.
+/// Where a worker's time went. In a message it is in nanoseconds.
 struct Effort {
   std::uint64_t samples = 0;
   std::uint64_t collation = 0;  ///< With serializing.

@@ -34,6 +34,9 @@ struct Format {
   std::size_t bytes() const;
 };
 
+/// Contiguous, for that many arrays like this one.
+Format stacked(const Format& row, std::int64_t count);
+
 struct Layout {
   struct Leaf {
     std::size_t region = 0;  ///< The delivered blocks are numbered first, then the inline regions.

@@ -30,12 +30,16 @@ struct Status {
   std::atomic<std::uint64_t> progress;  ///< Rises while a slow start is getting somewhere.
   std::atomic<std::uint64_t> ending;    ///< Set by the trainer: stop after the sample in hand.
 
-  // Only the host's serving thread touches these two.
-  std::int64_t entered;
-  Effort effort;
+  // Only the host's serving thread touches these.
+  std::uint64_t entered;       ///< In ticks, which are quicker to read than the clock.
+  Effort effort;               ///< In ticks too.
+  std::uint64_t ticks_before;  ///< When the effort began,
+  std::int64_t time_before;    ///< and that by the clock.
 
   /// Charges the time since the last call to the stage that ends.
   void enter(Stage next) noexcept;
+  /// The effort since the last call.
+  Effort take_effort() noexcept;
   void enter_sample(std::uint64_t at) noexcept {
     enter(Stage::sample);
     position.store(at, std::memory_order_relaxed);

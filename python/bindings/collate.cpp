@@ -1,0 +1,91 @@
+#include "collate.hpp"
+
+#include <algorithm>
+
+namespace spawnloader::python {
+namespace {
+
+using Samples = std::vector<py::object>;
+
+// Also ends a sample that contains itself.
+constexpr int deepest = 16;
+
+/// Each step returns a null object if it cannot do as `default_collate` does.
+class Planner {
+ public:
+  Planner(const Column::Types& types, py::handle placeholder) : types_(&types), placeholder_(placeholder) {}
+
+  /// Strings stay in the container in which `default_collate` has gathered them: a tuple for the items of sequences.
+  // NOLINTNEXTLINE(misc-no-recursion)
+  py::object plan(Samples samples, int depth, bool from_sequences) {
+    PyTypeObject* const type = Py_TYPE(samples[0].ptr());
+    const auto differs = [&](const py::object& sample) { return Py_TYPE(sample.ptr()) != type; };
+    if (depth > deepest || std::ranges::any_of(samples, differs)) return {};
+    if (type == &PyTuple_Type || type == &PyList_Type) return plan_sequences(samples, depth);
+    if (type == &PyDict_Type) return plan_dicts(samples, depth);
+    if (type == &PyUnicode_Type) {
+      py::list strings;
+      for (const py::object& sample : samples) strings.append(sample);
+      return from_sequences ? py::object(py::tuple(strings)) : py::object(strings);
+    }
+    auto column = Column::read(std::move(samples), *types_);
+    if (!column) return {};
+    columns.push_back(std::move(*column));
+    return py::reinterpret_borrow<py::object>(placeholder_);
+  }
+
+  std::vector<Column> columns;
+
+ private:
+  // NOLINTNEXTLINE(misc-no-recursion)
+  py::object plan_sequences(const Samples& samples, int depth) {
+    const Py_ssize_t size = PySequence_Fast_GET_SIZE(samples[0].ptr());
+    const auto differs = [&](const py::object& sample) { return PySequence_Fast_GET_SIZE(sample.ptr()) != size; };
+    if (std::ranges::any_of(samples, differs)) return {};
+    py::list parts;
+    for (Py_ssize_t position = 0; position < size; ++position) {
+      Samples items;
+      items.reserve(samples.size());
+      for (const py::object& sample : samples) items.push_back(checked(PySequence_GetItem(sample.ptr(), position)));
+      const py::object part = plan(std::move(items), depth + 1, true);
+      if (!part) return {};
+      parts.append(part);
+    }
+    return parts;
+  }
+
+  // NOLINTNEXTLINE(misc-no-recursion)
+  py::object plan_dicts(const Samples& samples, int depth) {
+    const py::dict parts;
+    for (const py::handle key : py::list(samples[0])) {
+      // Another key might hold leaves of its own.
+      if (!PyUnicode_CheckExact(key.ptr()) && !PyLong_CheckExact(key.ptr())) return {};
+      Samples values;
+      values.reserve(samples.size());
+      for (const py::object& sample : samples) {
+        PyObject* const value = PyDict_GetItem(sample.ptr(), key.ptr());
+        if (value == nullptr) return {};
+        values.push_back(py::reinterpret_borrow<py::object>(value));
+      }
+      const py::object part = plan(std::move(values), depth + 1, false);
+      if (!part) return {};
+      parts[key] = part;
+    }
+    return parts;
+  }
+
+  const Column::Types* types_;
+  py::handle placeholder_;
+};
+
+}  // namespace
+
+std::optional<Collation> plan_collation(py::handle samples, const Column::Types& types, py::handle placeholder) {
+  if (!PyList_CheckExact(samples.ptr()) || PyList_GET_SIZE(samples.ptr()) == 0) return std::nullopt;
+  Planner planner(types, placeholder);
+  py::object structure = planner.plan(items_of(samples), 0, false);
+  if (!structure) return std::nullopt;
+  return Collation{std::move(structure), std::move(planner.columns)};
+}
+
+}  // namespace spawnloader::python
