@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import spawnloader
-from spawnloader import _launch, _notes, _runtime
+from spawnloader import _notes, _runtime
+from spawnloader._trainer import launch
 from support import eventually, host_states
 
 hypothesis.settings.register_profile(
@@ -41,7 +42,7 @@ def _leaves_nothing():
 @pytest.fixture
 def light_hosts(monkeypatch):
     """A pool of its own, whose hosts import neither torch nor pytest unless the dataset does. They start quickly."""
-    monkeypatch.setattr(_launch, "PRELOAD", ())
+    monkeypatch.setattr(launch, "PRELOAD", ())
     monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__main__"))
     shared, _runtime._pools = _runtime._pools, {}
     yield

@@ -28,21 +28,33 @@ def format_sources() -> bool:
     return _all_pass(["clang-format", "-i", *_cpp_files()], ["ruff", "check", "--fix-only", "-q"], ["ruff", "format"])
 
 
+def _check_workflow() -> bool:
+    if WINDOWS:
+        return True
+    return (
+        subprocess.call([toolbox.conda("actionlint", False, "actionlint") / "bin/actionlint", *files(".github")]) == 0
+    )
+
+
+def _check_imports() -> bool:
+    command: Command = [toolbox.BIN / "lint-imports", "--no-cache", ROOT / "pyproject.toml"]
+    return subprocess.call(command, cwd=ROOT / "python") == 0
+
+
 def check_style() -> bool:
     native = Native()
     native.prepare()
     mypy: Command = ["mypy", "--python-executable", native.python]
-    workflow = (
-        WINDOWS
-        or subprocess.call([toolbox.conda("actionlint", False, "actionlint") / "bin/actionlint", *files(".github")])
-        == 0
-    )
-    return workflow & _all_pass(
-        ["clang-format", "--dry-run", "--Werror", *_cpp_files()],
-        ["ruff", "format", "--check"],
-        ["ruff", "check"],
-        [*mypy, "--platform", "linux", "--cache-dir", DEV / "mypy/linux"],
-        [*mypy, "--platform", "win32", "--cache-dir", DEV / "mypy/windows"],
+    return (
+        _check_workflow()
+        & _check_imports()
+        & _all_pass(
+            ["clang-format", "--dry-run", "--Werror", *_cpp_files()],
+            ["ruff", "format", "--check"],
+            ["ruff", "check"],
+            [*mypy, "--platform", "linux", "--cache-dir", DEV / "mypy/linux"],
+            [*mypy, "--platform", "win32", "--cache-dir", DEV / "mypy/windows"],
+        )
     )
 
 

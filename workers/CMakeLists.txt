@@ -27,8 +27,8 @@ add_library(spawnloader_workers STATIC
   src/status.cpp
   src/system_${SPAWNLOADER_OS}.cpp
   src/tally.cpp
-  src/team.cpp
-  src/team_staff.cpp
+  src/crew_tasks.cpp
+  src/crew_staff.cpp
   src/unpack.cpp
   src/watch.cpp
   src/workspace.cpp)

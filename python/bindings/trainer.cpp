@@ -84,7 +84,7 @@ py::tuple convert(const Tally& tally) {
                         seconds(tally.waited), workers, slowest);
 }
 
-// The kinds are those of _runtime.py: the outcomes first.
+// They go on from the outcomes.
 enum class EventKind : std::uint8_t {
   note = static_cast<std::uint8_t>(Outcome::count),
   death,
@@ -141,6 +141,17 @@ py::tuple view(const Owned<HostPool>& pool) {
 
 void bind_trainer(py::module_& module) {
   using Released = py::call_guard<WithoutGil>;
+  const auto name = [&](const char* text, auto kind) { module.attr(text) = static_cast<int>(kind); };
+  name("BATCH", Outcome::batch);
+  name("ERROR", Outcome::error);
+  name("EXHAUSTED", Outcome::exhausted);
+  name("SKIPPED", Outcome::skipped);
+  name("NOTE", EventKind::note);
+  name("DEATH", EventKind::death);
+  name("FINISHED", EventKind::finished);
+  name("NOTHING", EventKind::nothing);
+  name("HUNGRY", EventKind::hungry);
+
   const py::class_<HeldSegment> held(module, "HeldSegment");
   py::class_<Demand>(module, "Demand").def(py::init(&make_demand));
 

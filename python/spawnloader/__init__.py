@@ -7,11 +7,11 @@ from spawnloader import _early, _extension
 from spawnloader._errors import WorkerDied
 
 if TYPE_CHECKING:
+    from spawnloader._carry.shared_list import SharedList
     from spawnloader._install import install, uninstall
     from spawnloader._loader import DataLoader, StatefulDataLoader
     from spawnloader._native_dataset import NativeDataset
     from spawnloader._runtime import shutdown
-    from spawnloader._shared_list import SharedList
 
 __all__ = [
     "DataLoader",
@@ -28,7 +28,7 @@ __all__ = [
 _HOMES = {
     "DataLoader": "_loader",
     "NativeDataset": "_native_dataset",
-    "SharedList": "_shared_list",
+    "SharedList": "_carry.shared_list",
     "StatefulDataLoader": "_loader",
     "install": "_install",
     "shutdown": "_runtime",

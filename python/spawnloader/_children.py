@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from spawnloader import _known
 from spawnloader._imports import when_imported
+from spawnloader._pickling import Call
 
 _inheritance: Callable[[], object] | None = None
 _watching = False
-# True in a process whose `__main__` is not the script, but only holds what was sent to it.
-script_is_elsewhere = False
 
 
 def pass_on(inheritance: Callable[[], object] | None) -> None:
@@ -22,21 +22,10 @@ def pass_on(inheritance: Callable[[], object] | None) -> None:
         when_imported("multiprocessing.spawn", _step_in)
 
 
-class _Greeting:
-    """Rides in a child's preparation data, and acts when that is unpickled."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self._arguments = arguments
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _greet, self._arguments
-
-
 def _greet(inheritance: Callable[[], object], by_value: bool) -> None:
-    global script_is_elsewhere
     inheritance()
     if by_value:
-        script_is_elsewhere = True
+        _known.script_is_elsewhere = True
         _send_definitions_by_value()
 
 
@@ -51,12 +40,13 @@ def _step_in() -> None:
             return data
         from spawnloader._carry import script
 
-        by_value = script_is_elsewhere or not script.current().is_inside_guard()
+        by_value = _known.script_is_elsewhere or not script.current().is_inside_guard()
         if by_value:
             data.pop("init_main_from_path", None)
             data.pop("init_main_from_name", None)
             _send_definitions_by_value()
-        return {**data, "spawnloader": _Greeting(_inheritance, by_value)}
+        # It acts when the child unpickles its preparation data.
+        return {**data, "spawnloader": Call(_greet, _inheritance, by_value)}
 
     spawn.get_preparation_data = prepare_child
 

@@ -8,8 +8,10 @@ from typing import Any
 
 from spawnloader._imports import when_imported
 
-# Read at once: a script that sets it later does not change its own hashes.
+# For the Pythons that this one starts. Read at once: a script that sets it later does not change its own hashes.
 hash_seed = os.environ.get("PYTHONHASHSEED", "")
+if not hash_seed.isdigit():
+    hash_seed = str(1 + int.from_bytes(os.urandom(4), "little") % (2**32 - 1))
 dll_directories: list[str] = []
 # For each lock made for fork, a descriptor of its semaphore's file.
 semaphore_files: "weakref.WeakKeyDictionary[object, int]" = weakref.WeakKeyDictionary()

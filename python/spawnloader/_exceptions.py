@@ -6,9 +6,8 @@ from collections.abc import Callable
 from types import MemberDescriptorType
 from typing import Any
 
+from spawnloader._pickling import is_static
 from spawnloader._results import load
-
-_HEAP_TYPE = 1 << 9
 
 
 class WorkerTraceback(Exception):  # noqa: N818
@@ -36,9 +35,7 @@ def pack(error: BaseException, worker_id: int, dumps: Callable[[Any], bytes]) ->
     trace = "".join(traceback.format_exception(error))
     report = f"Caught {kind.__name__} in DataLoader worker process {worker_id}.\nOriginal {trace}"
     # Its own constructor is never called: it may take anything, and do anything.
-    base: Any = next(
-        each for each in kind.__mro__ if not each.__flags__ & _HEAP_TYPE and issubclass(each, BaseException)
-    )
+    base: Any = next(each for each in kind.__mro__ if is_static(each) and issubclass(each, BaseException))
     _, args, *rest = base.__reduce__(error)
     state = dict(rest[0]) if rest and rest[0] else {}
     for each in kind.__mro__:

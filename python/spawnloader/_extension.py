@@ -7,7 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-HOST_PROGRAM = Path(__file__).with_name("spawnloader-host" + (".exe" if sys.platform == "win32" else ""))
+PACKAGE = Path(__file__).parent
+HOST_PROGRAM = PACKAGE / ("spawnloader-host.exe" if sys.platform == "win32" else "spawnloader-host")
 
 
 def require() -> None:

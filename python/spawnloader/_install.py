@@ -7,7 +7,7 @@ from typing import Any
 
 from spawnloader import _children
 from spawnloader._imports import when_imported
-from spawnloader._options import Options
+from spawnloader._trainer.options import Options
 
 _defaults: Options | None = None
 _undo: list[Callable[[], None]] = []
@@ -53,7 +53,8 @@ def _replace(owner: type, name: str, value: Any) -> None:
 def _patch() -> None:
     from torch.utils.data import DataLoader as StockLoader
 
-    from spawnloader import _hiring, _iterator, _loader, _local, _torch
+    from spawnloader import _loader, _torch
+    from spawnloader._trainer import hiring, iterator, local
 
     construct = StockLoader.__init__
     start = _torch.StockIterator.__init__
@@ -63,15 +64,15 @@ def _patch() -> None:
     def construct_and_warm_up(self: Any, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
         if _defaults is not None and not isinstance(self, _loader.DataLoader):
-            _hiring.warm_up(self, _defaults)
+            hiring.warm_up(self, _defaults)
 
     # The iterator is the place to step in, because fastai constructs one itself.
     @functools.wraps(start)
     def start_ours(self: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        if _defaults is None or type(self) is not _torch.StockIterator or not _hiring.can_serve(loader):
+        if _defaults is None or type(self) is not _torch.StockIterator or not hiring.can_serve(loader):
             start(self, loader, *args, **kwargs)
             return
-        self.__class__ = _iterator.Iterator
+        self.__class__ = iterator.Iterator
         self.__init__(loader, Options.of(loader) if isinstance(loader, _loader.DataLoader) else _defaults)
 
     @functools.wraps(start_local)
@@ -80,7 +81,7 @@ def _patch() -> None:
         if not matters or type(self) is not _torch.StockLocalIterator:
             start_local(self, loader, *args, **kwargs)
             return
-        self.__class__ = _local.LocalIterator
+        self.__class__ = local.LocalIterator
         self.__init__(loader, _defaults)
 
     _replace(_torch.StockLocalIterator, "__init__", start_ours_locally)

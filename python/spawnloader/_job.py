@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+# On the command line of a host for a C++ dataset, in place of the modules to import.
+NATIVE = "-"
+
 
 class Job(NamedTuple):
     """The user's objects. They are pickled together, so that what they share stays shared."""

@@ -11,6 +11,8 @@ _originals: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionar
 _copies: dict[int, Any] = {}
 # From the id of a copy to the number of its original.
 copy_numbers: dict[int, int] = {}
+# True in a process whose `__main__` is not the script, but only holds what was sent to it.
+script_is_elsewhere = False
 
 
 def number(definition: Any) -> int:

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from torch.utils import data
 
-from spawnloader import _hiring, _state, _stats, _torch
-from spawnloader._iterator import Iterator
-from spawnloader._local import LocalIterator
-from spawnloader._options import Options
-from spawnloader._record import Record
+from spawnloader import _torch
+from spawnloader._trainer import hiring, state
+from spawnloader._trainer.iterator import Iterator
+from spawnloader._trainer.local import LocalIterator
+from spawnloader._trainer.options import Options
+from spawnloader._trainer.record import Record
+from spawnloader._trainer.stats import make_stats
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -19,7 +21,7 @@ _STOCK_CONTEXT: Any = vars(data.DataLoader)["multiprocessing_context"]
 
 
 def _set_context(loader: Any, context: Any) -> None:
-    _STOCK_CONTEXT.fset(loader, _hiring.context_for(context))
+    _STOCK_CONTEXT.fset(loader, hiring.context_for(context))
 
 
 ANY_CONTEXT = property(_STOCK_CONTEXT.fget, _set_context)
@@ -95,7 +97,7 @@ class DataLoader(data.DataLoader[_T_co]):
             pin_memory_device=pin_memory_device,
         )
         self.in_order = in_order
-        _hiring.warm_up(self, options)
+        hiring.warm_up(self, options)
 
     multiprocessing_context = ANY_CONTEXT
 
@@ -103,15 +105,15 @@ class DataLoader(data.DataLoader[_T_co]):
         options = Options.of(self)
         if self.num_workers == 0:
             return LocalIterator(self, options)
-        if not _hiring.can_serve(self):
-            _hiring.check(self, options)
+        if not hiring.can_serve(self):
+            hiring.check(self, options)
             return super()._get_iterator()
         self.check_worker_number_rationality()
         return Iterator(self, options)
 
     def stats(self) -> dict[str, Any]:
         """Where the time of the latest epoch has gone, and what to do about it. The dict prints as a table."""
-        return (Record.of(self).stats or _stats.make)()
+        return (Record.of(self).stats or make_stats)()
 
     def close(self) -> None:
         """Ends this loader's iterators, and waits until their workers have dropped the dataset.
@@ -143,7 +145,7 @@ class StatefulDataLoader(DataLoader[_T_co]):
 
     def state_dict(self) -> dict[str, Any]:
         """Where the latest iterator is. It loads under `torch.load(weights_only=True)`."""
-        return _state.save(self)
+        return state.save(self)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Has the next iterator go on from there, and ends those that exist.
@@ -151,4 +153,4 @@ class StatefulDataLoader(DataLoader[_T_co]):
         Raises:
             ValueError: If the state is damaged, of a newer version, or of a loader that differs in a way that matters.
         """
-        _state.load(self, state_dict)
+        state.load(self, state_dict)

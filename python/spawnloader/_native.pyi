@@ -9,6 +9,16 @@ INITIALISING: int
 SAMPLE: int
 COLLATING: int
 SENDING: int
+# What Crew.next returns. Those before NOTE are the outcomes of a task.
+BATCH: int
+ERROR: int
+EXHAUSTED: int
+SKIPPED: int
+NOTE: int
+DEATH: int
+FINISHED: int
+NOTHING: int
+HUNGRY: int
 
 class Dismissed(BaseException): ...
 class Refused(MemoryError): ...  # noqa: N818

@@ -9,22 +9,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from spawnloader._carry import undo
-from spawnloader._imports import when_imported
 
-
-def seed_worker(base_seed: int, worker_id: int) -> None:
-    """As stock does."""
-    seed = base_seed + worker_id
-    random.seed(seed)
-
-    def seed_numpy() -> None:
-        generators = sys.modules["numpy"].random
-        entropy = [worker_id, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]
-        generators.seed(generators.SeedSequence(entropy).generate_state(4))
-
-    undo.later(when_imported("numpy", seed_numpy))
-    undo.later(when_imported("torch", lambda: sys.modules["torch"].manual_seed(seed)))
+def draw_seed(generator: Any = None) -> int:
+    """As stock draws an iterator's."""
+    torch = sys.modules["torch"]
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator))
 
 
 def derive(epoch_seed: int, number: int) -> int:

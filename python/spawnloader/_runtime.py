@@ -7,8 +7,6 @@ import threading
 
 from spawnloader import _native
 
-# What Crew.next returns.
-BATCH, ERROR, EXHAUSTED, SKIPPED, NOTE, DEATH, FINISHED, NOTHING, HUNGRY = range(9)
 # Native waits return this often, because Python runs its signal handlers only between calls. They do not poll: any
 # event ends them at once.
 SLICE_SECONDS = 0.05
@@ -40,7 +38,7 @@ def keep_until_gone(crew: _native.Crew, things: object) -> None:
 
 def drop_what_was_kept() -> None:
     for crew in list(_kept):
-        if not crew.inherited and crew.next(0)[0] == FINISHED:
+        if not crew.inherited and crew.next(0)[0] == _native.FINISHED:
             _kept.pop(crew, None)
 
 

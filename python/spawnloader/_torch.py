@@ -226,6 +226,10 @@ def tensor_over(
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage, offset, shape, strides)
 
 
+def reinterpret(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return tensor_over(tensor.untyped_storage(), dtype, 0, tuple(tensor.shape), tensor.stride())
+
+
 def pretend_distributed(rank: int, world_size: int, backend: str) -> Callable[[], None]:
     """Makes a default group that has no backend: queries answer, and collectives raise. Returns a way to undo it."""
     world: Any = dist.distributed_c10d._world

@@ -9,7 +9,7 @@ import torch
 
 import spawnloader
 from calls import Calls
-from spawnloader import _patience
+from spawnloader._trainer import patience
 from support import eventually, in_worker, loader_of
 
 
@@ -190,7 +190,7 @@ def test_a_timeout_shows_each_worker_and_can_be_waited_out(tmp_path):
 
 
 def test_a_long_stall_is_reported_once_and_waited_out(monkeypatch, capsys):
-    monkeypatch.setattr(_patience, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(patience, "STALL_SECONDS", 0.2)
     assert list(loader_of(lambda index: time.sleep(0.8) or index, 2, 1)) == [0, 1]
     report = capsys.readouterr().err
     assert report.count("still waiting") == 1

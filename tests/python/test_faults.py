@@ -16,7 +16,8 @@ import pytest
 import spawnloader
 from calls import Calls, pid
 from faults import Faulty
-from spawnloader import WorkerDied, _launch, _native, _patience, _runtime
+from spawnloader import WorkerDied, _native, _runtime
+from spawnloader._trainer import launch, patience
 from support import eventually, host_pids, host_states, loader_of, open_handles
 
 pytestmark = pytest.mark.usefixtures("light_hosts")
@@ -68,14 +69,14 @@ def test_fault_table(stage, fault, tmp_path, monkeypatch):
     _runtime.pool()
     before = resources()
     if stage == "start-up":
-        monkeypatch.setattr(_launch, "PRELOAD", ("faults",))
+        monkeypatch.setattr(launch, "PRELOAD", ("faults",))
         monkeypatch.setenv("FAULT_AT_START", f"{fault},{tmp_path}")
     dataset = Faulty(stage, fault, tmp_path)
     options = {"collate_fn": dataset.collate, "worker_init_fn": dataset.initialise, "timeout": 0.3 * (fault == "sleep")}
     loader = spawnloader.DataLoader(dataset, 2, num_workers=1, **options)
     batches, held = iter(loader), []
     if fault == "sleep":
-        monkeypatch.setattr(_patience, "START_SECONDS", 0.3)
+        monkeypatch.setattr(patience, "START_SECONDS", 0.3)
     killer = threading.Thread(target=kill_when_asleep, args=(tmp_path,)) if fault == "kill" else threading.Thread()
     killer.start()
 
@@ -204,7 +205,7 @@ def test_an_abandoned_worker_finishes_its_sample_and_no_more(tmp_path):
 def test_an_abandoned_worker_that_is_stuck_is_killed():
     batches = iter(loader_of(lambda index: time.sleep(3600 * index) or os.getpid(), 2, 1))
     stuck = next(batches)
-    eventually(lambda: batches.shift.activity(0).stage == "sample")
+    eventually(lambda: batches.crew.activity(0).stage == "sample")
     batches = None
     eventually(lambda: not psutil.pid_exists(stuck))
 

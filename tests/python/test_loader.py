@@ -15,7 +15,8 @@ from torch.utils.data import dataloader
 
 import spawnloader
 from calls import Calls, pid, same
-from spawnloader import _launch, _runtime
+from spawnloader import _runtime
+from spawnloader._trainer import launch
 from support import HAS_FORK, eventually, host_pids, host_states, in_worker, loader_of
 
 
@@ -126,8 +127,8 @@ def test_hosts_start_with_the_loader_and_stay_warm_across_epochs_and_loaders(lig
     eventually(lambda: host_states() == ["idle", "idle"])
     assert set(loader) == set(loader) == set(loader_of(pid)) == host_pids()
     assert {program for _, _, program in _runtime.pool().view()[0]} == {
-        str(_launch.HOST_PROGRAM)
-    } or not _launch._python_library()
+        str(launch.HOST_PROGRAM)
+    } or not launch._python_library()
 
 
 @pytest.mark.many_starts
@@ -138,7 +139,7 @@ def test_without_reuse_every_iterator_gets_new_hosts(light_hosts):
 
 @pytest.mark.many_starts
 def test_without_the_host_executable_the_interpreter_serves(light_hosts, monkeypatch, tmp_path):
-    monkeypatch.setattr(_launch, "HOST_PROGRAM", tmp_path / "missing")
+    monkeypatch.setattr(launch, "HOST_PROGRAM", tmp_path / "missing")
     assert set(loader_of(pid)) == host_pids()
     assert all("python" in os.path.basename(program) for _, _, program in _runtime.pool().view()[0])
 

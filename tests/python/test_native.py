@@ -10,7 +10,8 @@ import torch
 from torch.utils import data
 
 import spawnloader
-from spawnloader import DataLoader, NativeDataset, _launch, _runtime
+from spawnloader import DataLoader, NativeDataset, _runtime
+from spawnloader._trainer import launch
 from support import BUILT, assert_same, run_python
 
 OBEDIENT = BUILT / "obedient"
@@ -47,7 +48,7 @@ def test_every_way_of_loading_gives_the_same_batches(batch_size):
 def test_its_workers_have_no_python_and_new_seeds_in_each_epoch(light_hosts):
     with DataLoader(NativeDataset(OBEDIENT), 5, num_workers=2, persistent_workers=True) as loader:
         assert len({int(seed) for _ in range(2) for batch in loader for seed in batch["seed"]}) == 40
-        assert {Path(program) for _, _, program in _runtime.pool().view()[0]} == {_launch.HOST_PROGRAM}
+        assert {Path(program) for _, _, program in _runtime.pool().view()[0]} == {launch.HOST_PROGRAM}
         if sys.platform != "win32":
             maps = Path(f"/proc/{loader._iterator._workers[0].pid}/maps").read_text()
             assert "obedient" in maps
@@ -55,7 +56,7 @@ def test_its_workers_have_no_python_and_new_seeds_in_each_epoch(light_hosts):
 
 
 def test_without_the_host_executable_the_interpreter_serves(light_hosts, monkeypatch, tmp_path):
-    monkeypatch.setattr(_launch, "HOST_PROGRAM", tmp_path / "gone")
+    monkeypatch.setattr(launch, "HOST_PROGRAM", tmp_path / "gone")
     assert [int(batch["values"][0, 0]) for batch in DataLoader(NativeDataset(OBEDIENT, "size 3"), num_workers=1)] == [
         0,
         1,

@@ -7,13 +7,13 @@ import sys
 import psutil
 import pytest
 
-from spawnloader._demo import images
+from spawnloader._commands.demo import images
 from support import FASHION_MNIST, ROOT, eventually, run_python, start_python, write
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 # Only the trainer then imports torch, which halves the time.
-LIGHT = "import spawnloader._launch as launch; launch.PRELOAD = ()"
+LIGHT = "import spawnloader._trainer.launch as launch; launch.PRELOAD = ()"
 BUSY = f"""
     {LIGHT}
     import ctypes, os, subprocess, sys, threading, time
@@ -221,7 +221,7 @@ def test_the_demo_reads_a_folder_or_says_what_is_wrong(pictures, complaint, fold
 
 def test_the_benchmark_reports_every_side_and_refuses_different_data(folder, monkeypatch):
     from spawnloader.__main__ import main
-    from spawnloader._bench import measure, sides, workloads
+    from spawnloader._commands.bench import measure, sides, workloads
 
     quick = {
         name: side for name, side in sides.everyone(1).items() if name in ("spawnloader", "stock fork", "no workers")

@@ -5,7 +5,7 @@ import time
 
 import torch
 
-from spawnloader import _stats
+from spawnloader._trainer.stats import make_stats
 from support import loader_of
 
 
@@ -42,7 +42,7 @@ def test_the_advice_follows_from_the_figures(monkeypatch):
 
     def advice(waited, workers, samples=1.0, collation=0.0, idle=0.0, slowest=0.001):
         worker = {"batches": 100, "sample_seconds": samples, "collation_seconds": collation, "idle_seconds": idle}
-        return _stats.make(
+        return make_stats(
             100, 0, 1, waited, workers=[worker] * workers, slowest=[{"indices": [0], "seconds": slowest}]
         )["advice"]
 

@@ -17,8 +17,8 @@ from support import WINDOWS, run_python, start_python, write
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.timeout(900)]
 SCRIPT = """
 import json, os, sys
-import spawnloader._launch
-spawnloader._launch.PRELOAD = ()
+import spawnloader._trainer.launch
+spawnloader._trainer.launch.PRELOAD = ()
 def facts(_):
     return [sys.prefix, sys.executable, sys.flags.utf8_mode, sys.flags.no_user_site, os.getcwd()]
 [theirs] = spawnloader.DataLoader([0], num_workers=1, collate_fn=facts, timeout=200)

@@ -2,38 +2,38 @@
 
 #include <utility>
 
-#include "team.hpp"
+#include "crew_state.hpp"
 
 namespace spawnloader::workers {
 
 Crew::Crew(HostPool& pool, Options options, std::vector<std::string> payloads) : roster_(pool.roster_) {
   const std::scoped_lock lock(roster_->mutex);
-  team_ = std::make_unique<Team>(*roster_, std::move(options), std::move(payloads));
+  state_ = std::make_unique<CrewState>(*roster_, std::move(options), std::move(payloads));
 }
 
 Crew::~Crew() {
   const std::scoped_lock lock(roster_->mutex);
-  team_.reset();
+  state_.reset();
 }
 
 std::optional<TaskNumber> Crew::submit(std::string payload) {
   const std::scoped_lock lock(roster_->mutex);
-  return team_->submit(std::move(payload));
+  return state_->submit(std::move(payload));
 }
 
 Event Crew::next(shm::Clock::time_point deadline) {
   std::unique_lock lock(roster_->mutex);
   Event event;
-  const auto has_event = [&] { return !std::holds_alternative<Nothing>(event = team_->poll()); };
+  const auto has_event = [&] { return !std::holds_alternative<Nothing>(event = state_->poll()); };
   if (has_event()) return event;
   auto since = shm::Clock::now();
   if (since >= deadline) return event;
   const auto count_wait = [&] {
     const auto now = shm::Clock::now();
-    team_->tally().waiting += now - since;
+    state_->tally().waiting += now - since;
     return now - std::exchange(since, now);
   };
-  const bool found = team_->spinner().spin([&] {
+  const bool found = state_->spinner().spin([&] {
     lock.unlock();
     std::this_thread::yield();
     lock.lock();
@@ -41,13 +41,13 @@ Event Crew::next(shm::Clock::time_point deadline) {
     return has_event();
   });
   for (bool awake = !found; awake && since < deadline;) {
-    if (team_->prepare_to_sleep()) {
+    if (state_->prepare_to_sleep()) {
       lock.unlock();
-      awake = team_->doorbell().wait(deadline);
+      awake = state_->doorbell().wait(deadline);
       lock.lock();
     }
-    team_->wake_up();
-    team_->spinner().slept(count_wait());
+    state_->wake_up();
+    state_->spinner().slept(count_wait());
     if (has_event()) break;
   }
   return event;
@@ -55,43 +55,43 @@ Event Crew::next(shm::Clock::time_point deadline) {
 
 void Crew::restart(const std::string& payload) {
   const std::scoped_lock lock(roster_->mutex);
-  team_->restart(payload);
+  state_->restart(payload);
 }
 
 void Crew::replace(std::size_t worker, std::string payload) {
   const std::scoped_lock lock(roster_->mutex);
-  team_->replace(worker, std::move(payload));
+  state_->replace(worker, std::move(payload));
 }
 
 Tally Crew::tally() const {
   const std::scoped_lock lock(roster_->mutex);
-  return team_->tally();
+  return state_->tally();
 }
 
 TaskNumber Crew::oldest_unanswered() const {
   const std::scoped_lock lock(roster_->mutex);
-  return team_->oldest_unanswered();
+  return state_->oldest_unanswered();
 }
 
 void Crew::dismiss() {
   const std::scoped_lock lock(roster_->mutex);
-  team_->dismiss();
+  state_->dismiss();
 }
 
 bool Crew::await_dismissal(shm::Clock::time_point deadline) {
   std::unique_lock lock(roster_->mutex);
-  return roster_->wait_until(lock, deadline, [&] { return team_->dismissed(); });
+  return roster_->wait_until(lock, deadline, [&] { return state_->dismissed(); });
 }
 
 Activity Crew::activity(std::size_t worker, shm::Clock::time_point deadline) {
   std::unique_lock lock(roster_->mutex);
-  roster_->wait_until(lock, deadline, [&] { return team_->settled(worker); });
-  return team_->activity(worker);
+  roster_->wait_until(lock, deadline, [&] { return state_->settled(worker); });
+  return state_->activity(worker);
 }
 
 void Crew::kill(std::size_t worker) {
   const std::scoped_lock lock(roster_->mutex);
-  team_->kill(worker);
+  state_->kill(worker);
 }
 
 }  // namespace spawnloader::workers

@@ -48,14 +48,14 @@ class Packing {
     Layout layout{.structure = structure, .inline_regions = inline_};
     for (std::size_t index = 0; index < leaves_.size(); ++index) {
       const Place& place = places_[index];
-      const std::size_t region = place.region + (place.is_inline ? loans_.size() : 0);
+      const std::size_t region = place.region + (place.is_inline ? leased_.size() : 0);
       layout.leaves.push_back({region, place.offset, std::move(leaves_[index].format)});
     }
-    Answer answer{.outcome = outcome, .payload = encode(layout), .delivered = std::move(loans_)};
+    Answer answer{.outcome = outcome, .payload = encode(layout), .delivered = std::move(leased_)};
     leaves_.clear();
     // The worker may yet read or write a block that it still refers to, so the trainer gets a copy.
-    for (auto& loan : answer.delivered) {
-      if (Workspace::is_referenced(loan)) loan = copy(loan->bytes);
+    for (auto& block : answer.delivered) {
+      if (Workspace::is_referenced(block)) block = copy(block->bytes);
     }
     return answer;
   }
@@ -67,10 +67,10 @@ class Packing {
     std::size_t offset = 0;
   };
 
-  std::shared_ptr<const Loan> copy(std::span<const std::byte> bytes) {
-    auto loan = workspace_->borrow(bytes.size());
-    std::memcpy(loan->bytes.data(), bytes.data(), bytes.size());
-    return loan;
+  std::shared_ptr<const LeasedBlock> copy(std::span<const std::byte> bytes) {
+    auto block = workspace_->borrow(bytes.size());
+    std::memcpy(block->bytes.data(), bytes.data(), bytes.size());
+    return block;
   }
 
   void place(const Group& group) {
@@ -80,16 +80,16 @@ class Packing {
       settle(group, true, inline_.size() - 1, group.begin);
       return;
     }
-    auto loan = workspace_->find(bytes);
+    auto block = workspace_->find(bytes);
     // A column of a large matrix should not bring the matrix along.
-    if (bytes.size() / 2 > group.item_bytes && (!loan || group.item_bytes <= largest_inline_leaf)) {
+    if (bytes.size() / 2 > group.item_bytes && (!block || group.item_bytes <= largest_inline_leaf)) {
       for (const std::size_t index : group.members) compact(index);
       return;
     }
-    const std::byte* const origin = loan ? loan->bytes.data() : group.begin;
-    if (!loan) loan = copy(bytes);
-    const auto [number, is_new] = numbers_.try_emplace(loan.get(), loans_.size());
-    if (is_new) loans_.push_back(std::move(loan));
+    const std::byte* const origin = block ? block->bytes.data() : group.begin;
+    if (!block) block = copy(bytes);
+    const auto [number, is_new] = numbers_.try_emplace(block.get(), leased_.size());
+    if (is_new) leased_.push_back(std::move(block));
     settle(group, false, number->second, origin);
   }
 
@@ -112,8 +112,8 @@ class Packing {
   std::vector<Array> leaves_;
   std::vector<Place> places_;
   std::vector<std::string_view> inline_;
-  std::vector<std::shared_ptr<const Loan>> loans_;
-  std::map<const Loan*, std::size_t> numbers_;
+  std::vector<std::shared_ptr<const LeasedBlock>> leased_;
+  std::map<const LeasedBlock*, std::size_t> numbers_;
 };
 
 }  // namespace
@@ -142,8 +142,8 @@ Array allocate_leaf(Workspace& workspace, Format format) {
   format = Format::contiguous(format.kind, format.item_size, std::move(format.shape));
   const std::size_t size = format.bytes();
   if (size <= largest_inline_leaf) return {allocate_private(size), std::move(format)};
-  const auto loan = workspace.borrow(size);
-  return {{loan, loan->bytes.data()}, std::move(format)};
+  const auto block = workspace.borrow(size);
+  return {{block, block->bytes.data()}, std::move(format)};
 }
 
 Answer pack(Workspace& workspace, Outcome outcome, std::string_view structure, std::vector<Array> leaves) {

@@ -35,7 +35,7 @@ std::shared_ptr<const shm::Segment> Workspace::map(shm::SegmentId id) {
 }
 
 void Workspace::reclaim() {
-  std::erase_if(loans_, [&](const auto& entry) {
+  std::erase_if(leased_, [&](const auto& entry) {
     const bool unused = entry.second.use_count() == 1;
     if (unused) spare_.emplace(entry.second->piece.size, entry.second->piece);
     return unused;
@@ -53,7 +53,7 @@ void Workspace::ask(std::size_t size) {
   accept(grant.lease);
 }
 
-std::shared_ptr<const Loan> Workspace::borrow(std::size_t size) {
+std::shared_ptr<const LeasedBlock> Workspace::borrow(std::size_t size) {
   if (!in_task_) throw std::logic_error("memory can be borrowed only during a task");
   size = shm::round_up(std::max<std::size_t>(size, 1));
   if (spare_.lower_bound(size) == spare_.end()) reclaim();
@@ -62,38 +62,41 @@ std::shared_ptr<const Loan> Workspace::borrow(std::size_t size) {
   const Piece room = best->second;
   auto segment = map(room.segment);
   const auto bytes = segment->bytes().subspan(room.offset, size);
-  auto loan = std::make_shared<const Loan>(Loan{{room.segment, room.offset, size}, bytes, std::move(segment)});
+  auto block =
+      std::make_shared<const LeasedBlock>(LeasedBlock{{room.segment, room.offset, size}, bytes, std::move(segment)});
   spare_.erase(best);
   if (room.size > size) spare_.emplace(room.size - size, Piece{room.segment, room.offset + size, room.size - size});
-  loans_.emplace(bytes.data(), loan);
-  return loan;
+  leased_.emplace(bytes.data(), block);
+  return block;
 }
 
-std::shared_ptr<const Loan> Workspace::find(std::span<const std::byte> bytes) const {
-  const auto after = loans_.upper_bound(bytes.data());
-  if (after == loans_.begin()) return nullptr;
-  const auto& loan = std::prev(after)->second;
-  return std::less_equal()(bytes.data() + bytes.size(), loan->bytes.data() + loan->bytes.size()) ? loan : nullptr;
+std::shared_ptr<const LeasedBlock> Workspace::find(std::span<const std::byte> bytes) const {
+  const auto after = leased_.upper_bound(bytes.data());
+  if (after == leased_.begin()) return nullptr;
+  const auto& block = std::prev(after)->second;
+  return std::less_equal()(bytes.data() + bytes.size(), block->bytes.data() + block->bytes.size()) ? block : nullptr;
 }
 
-bool Workspace::is_referenced(const std::shared_ptr<const Loan>& loan) noexcept { return loan.use_count() > 2; }
+bool Workspace::is_referenced(const std::shared_ptr<const LeasedBlock>& block) noexcept {
+  return block.use_count() > 2;
+}
 
 void Workspace::answer(TaskNumber task, Answer answer) {
   Result result{.number = task, .outcome = answer.outcome, .payload = std::move(answer.payload)};
-  for (const auto& loan : answer.delivered) {
-    if (is_referenced(loan) || loans_.erase(loan->bytes.data()) == 0) {
+  for (const auto& block : answer.delivered) {
+    if (is_referenced(block) || leased_.erase(block->bytes.data()) == 0) {
       throw std::logic_error("delivering a block that is still in use, or is not this task's");
     }
-    result.delivered.push_back(loan->piece);
-    result.needed.push_back(loan->piece.size);
+    result.delivered.push_back(block->piece);
+    result.needed.push_back(block->piece.size);
   }
-  for (auto& [address, loan] : loans_) {
-    result.needed.push_back(loan->piece.size);
-    if (loan.use_count() == 1) continue;
-    result.kept.push_back(loan->piece);
-    kept_.push_back(std::move(loan));
+  for (auto& [address, block] : leased_) {
+    result.needed.push_back(block->piece.size);
+    if (block.use_count() == 1) continue;
+    result.kept.push_back(block->piece);
+    kept_.push_back(std::move(block));
   }
-  loans_.clear();
+  leased_.clear();
   spare_.clear();
   in_task_ = false;
   result.effort = connection_->status().take_effort();
@@ -102,9 +105,9 @@ void Workspace::answer(TaskNumber task, Answer answer) {
 }
 
 void Workspace::release_unused() {
-  std::erase_if(kept_, [&](const auto& loan) {
-    const bool unused = loan.use_count() == 1;
-    if (unused) connection_->send(Release{loan->piece});
+  std::erase_if(kept_, [&](const auto& block) {
+    const bool unused = block.use_count() == 1;
+    if (unused) connection_->send(Release{block->piece});
     return unused;
   });
 }

@@ -12,10 +12,9 @@ import numpy as np
 
 from spawnloader import _native
 from spawnloader._carry import paths
+from spawnloader._carry.views import Coverage
+from spawnloader._pickling import Call, with_attributes
 
-# Views that together cover less of their base than this are sent without it.
-_SMALL_SHARE = 1 / 16
-_LARGE_BASE = 1 << 20
 # A copy-on-write map may hold changes that its file does not. Up to this size it is copied, to be sure.
 _LARGEST_COPIED_MAP = 256 << 20
 
@@ -29,7 +28,7 @@ class Arrays:
     """For one pickle."""
 
     def __init__(self) -> None:
-        self._taken: dict[int, tuple[Any, int]] = {}
+        self._coverage = Coverage()
 
     def reduce(self, array: Any) -> Any:
         if array.dtype.hasobject or array.size == 0 or array.itemsize == 0:
@@ -45,27 +44,11 @@ class Arrays:
         else:
             return self.reduce(array.copy("K"))
         where = (_address(array) - start, array.shape, array.strides)
-        return (
-            _view,
-            (type(array), source, array.dtype, where, array.flags.writeable),
-            _attributes(array),
-            None,
-            None,
-            _fill,
-        )
+        attributes = {name: value for name, value in getattr(array, "__dict__", {}).items() if name != "_mmap"}
+        return with_attributes(_view, (type(array), source, array.dtype, where, array.flags.writeable), attributes)
 
     def _worth_sending(self, root: Any, view: Any) -> bool:
-        taken = self._taken.get(id(root), (root, 0))[1] + view.nbytes
-        self._taken[id(root)] = root, taken
-        return bool(root.nbytes < _LARGE_BASE or taken >= root.nbytes * _SMALL_SHARE)
-
-
-def _attributes(array: Any) -> dict[str, Any] | None:
-    return {name: value for name, value in getattr(array, "__dict__", {}).items() if name != "_mmap"} or None
-
-
-def _fill(array: Any, attributes: dict[str, Any]) -> None:
-    vars(array).update(attributes)
+        return self._coverage.is_worth_sending(id(root), root, root.nbytes, view.nbytes)
 
 
 def _shared_bytes(root: Any, owner: Any) -> tuple[Any, int] | None:
@@ -83,20 +66,12 @@ def _shared_bytes(root: Any, owner: Any) -> tuple[Any, int] | None:
         if not os.path.exists(path):
             return None
         mode = "r+" if root.mode == "w+" else root.mode
-        return _Reopened(path, mode, root.offset, root.nbytes), _address(root)
+        return Call(np.memmap, path, "u1", mode, root.offset, (root.nbytes,)), _address(root)
     for referrer in gc.get_referrers(owner):
         for candidate in gc.get_referrers(referrer) if isinstance(referrer, dict) else [referrer]:
             if isinstance(candidate, SharedMemory):
                 return candidate, _native.address_of(owner)
     return (owner, _native.address_of(owner)) if paths.of_mapping(owner) else None
-
-
-class _Reopened:
-    def __init__(self, path: str, mode: str, offset: int, size: int) -> None:
-        self._arguments = path, "u1", mode, offset, (size,)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return np.memmap, self._arguments
 
 
 def _view(kind: Any, source: Any, dtype: Any, where: tuple[Any, ...], writeable: bool) -> Any:

@@ -17,24 +17,14 @@ from cloudpickle import cloudpickle
 from spawnloader import _known
 from spawnloader._carry import facts, rebuild, script, sources
 from spawnloader._carry.sources import Kind
+from spawnloader._pickling import Call, is_immutable, is_static
 
 CACHED_FUNCTION: Any = type(functools.cache(len))
-_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, type(Ellipsis))
 _FUNCTION_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")
 _MODULE_IDENTITY = ("__file__", "__package__", "__path__")
 # IPython's own names in a notebook's namespace.
 _SHELL_NAMES = frozenset(["In", "Out", "exit", "quit", "get_ipython", "open", "_", "__", "___", "_dh", "_ih", "_oh"])
-
-
-class Call:
-    """Unpickles as the result of a call."""
-
-    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self._reduced = function, arguments
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._reduced
 
 
 def is_constant(value: Any) -> bool:
@@ -204,9 +194,9 @@ class Definitions:
         return rebuild.new_function, (*arguments, tuple(cells), lines), state, None, None, rebuild.fill_function
 
     def _reduce_class(self, cls: type) -> Any:
-        if not cls.__flags__ & _HEAP_TYPE:
+        if is_static(cls):
             return cloudpickle._class_reduce(cls)  # It has ways to name the interpreter's own types.
-        if cls.__flags__ & _IMMUTABLE_TYPE or type(cls) in copyreg.dispatch_table:
+        if is_immutable(cls) or type(cls) in copyreg.dispatch_table:
             return NotImplemented  # Made in C, or with a way of its own.
         make, arguments, state, _, _, fill = cloudpickle._dynamic_class_reduce(cls)
         # Without cloudpickle's own tracking, which would revive a class from an earlier term.

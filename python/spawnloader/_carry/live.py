@@ -15,8 +15,8 @@ from multiprocessing import context, reduction
 from typing import Any
 
 from spawnloader import _early, _native
-from spawnloader._carry.definitions import Call
 from spawnloader._errors import CannotTravel
+from spawnloader._pickling import Call
 
 # In a host: this worker's side table.
 side_table: list[bytes] = []

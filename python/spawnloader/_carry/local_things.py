@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from spawnloader._carry import rebuild, undo
+from spawnloader._pickling import with_attributes
 
 # Each is one of a kind in its process. Copying `random._inst`, as `from random import shuffle` would, gives every
 # worker the same numbers.
@@ -55,11 +56,7 @@ def _reentrant_lock() -> Any:
 
 
 def _reduce_thread_local(local: threading.local) -> Any:
-    return _thread_local, (type(local),), dict(vars(local)) or None, None, None, _fill_thread_local
-
-
-def _fill_thread_local(local: threading.local, attributes: dict[str, Any]) -> None:
-    vars(local).update(attributes)
+    return with_attributes(_thread_local, (type(local),), dict(vars(local)))
 
 
 def _thread_local(kind: type[threading.local]) -> threading.local:

@@ -8,6 +8,7 @@ from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, Modu
 from typing import Any
 
 from spawnloader._carry.definitions import Definitions, found_by_name, is_a, is_constant, is_dunder
+from spawnloader._pickling import is_static
 
 _MADE_WITH_THE_CLASS = ("_abc_impl", "_fields", "_field_defaults", "_is_protocol", "_is_runtime_protocol")
 
@@ -36,7 +37,7 @@ def owners(module: ModuleType, code: Definitions) -> Iterator[tuple[Any, str, li
 
 
 def _classes(cls: type, code: Definitions) -> Iterator[tuple[Any, str, list[str]]]:
-    if issubclass(cls, enum.Enum) or not cls.__flags__ & (1 << 9):
+    if issubclass(cls, enum.Enum) or is_static(cls):
         return
     # A library's metaclass keeps machinery in its classes, which a copy would break.
     ordinary = type(cls) in (type, abc.ABCMeta) or code.catalogue.is_users(type(cls))

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from spawnloader._carry import facts, module_state, patch_finder, patches, rebuild, script, setting, sources, undo
 from spawnloader._carry.blame import Fault, Walker
-from spawnloader._carry.definitions import Call, Definitions, is_a, is_constant
+from spawnloader._carry.definitions import Definitions, is_a, is_constant
 from spawnloader._carry.missing import Missing
 from spawnloader._carry.reducer import Reducer
 from spawnloader._carry.sources import Kind
 from spawnloader._errors import CannotTravel
 from spawnloader._job import Job
+from spawnloader._pickling import Call
 
 # Globals and objects that could not travel before. Checking these first saves a failed attempt in every epoch.
 _suspects: set[Any] = set()

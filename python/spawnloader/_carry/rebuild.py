@@ -10,7 +10,7 @@ from importlib import import_module
 from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any
 
-from spawnloader import _children, _known, _runtime
+from spawnloader import _known
 from spawnloader._carry import undo
 from spawnloader._carry.missing import Missing
 
@@ -88,7 +88,7 @@ def new_cell() -> CellType:
 
 def _existing(number: int, script_name: str | None) -> Any:
     found = _known.find(number)
-    if found is None and script_name and not (_children.script_is_elsewhere or _runtime.is_host):
+    if found is None and script_name and not _known.script_is_elsewhere:
         # It comes from a forked child, which numbered it after the fork.
         return vars(sys.modules["__main__"]).get(script_name)
     return found

@@ -7,8 +7,7 @@ from typing import Any
 
 from cloudpickle import cloudpickle
 
-from spawnloader import _shared_list
-from spawnloader._carry import definitions, handles, local_things
+from spawnloader._carry import definitions, handles, local_things, shared_list
 from spawnloader._carry.definitions import Definitions
 from spawnloader._carry.live import Live
 from spawnloader._carry.sources import Kind
@@ -47,7 +46,7 @@ class Reducer:
             return self._code.reduce
         if kind is BuiltinFunctionType:
             return lambda function: definitions.reduce_builtin(function, self._user_modules())
-        if issubclass(kind, _shared_list.SharedList):
+        if issubclass(kind, shared_list.SharedList):
             return self._reduce_shared_list
         found = (
             self._choose_for_numbers(kind)
@@ -90,4 +89,4 @@ class Reducer:
 
     def _reduce_shared_list(self, shared: Any) -> Any:
         self.kept.append(shared)
-        return _shared_list.reduce_for_worker(shared)
+        return shared_list.reduce_for_worker(shared)

@@ -8,14 +8,13 @@ from typing import Any
 import torch
 
 from spawnloader import _native, _torch
-from spawnloader._carry.definitions import Call
+from spawnloader._carry.views import Coverage
 from spawnloader._cuda import gpu
 from spawnloader._cuda.snapshots import Snapshots
+from spawnloader._pickling import Call, same, with_attributes
 
 # A tensor this small gets memory of its own in the worker, so that it can be resized.
 _SMALL = 4096
-_SMALL_SHARE = 1 / 16
-_LARGE_STORAGE = 1 << 20
 
 
 class Tensors:
@@ -25,7 +24,7 @@ class Tensors:
         self._for_each_worker = for_each_worker
         self._on_devices = Snapshots(kept)
         self._storages: dict[int, tuple[torch.UntypedStorage, Call]] = {}
-        self._taken: dict[int, int] = {}
+        self._coverage = Coverage()
 
     def reducer_for(self, kind: type) -> Callable[[Any], Any] | None:
         if kind is torch.Tensor:
@@ -33,32 +32,33 @@ class Tensors:
         if issubclass(kind, torch.Tensor):
             return lambda tensor: tensor.__reduce_ex__(4)  # Not multiprocessing's way, which would share it.
         if kind is torch.UntypedStorage:
-            return lambda storage: (_same, (self._stand_in(storage),))
+            return lambda storage: (same, (self._stand_in(storage),))
         if issubclass(kind, torch.TypedStorage):
             return lambda storage: (_torch.typed, (self._stand_in(_torch.untyped(storage)), storage.dtype))
         if issubclass(kind, _torch.BaseIterator) or issubclass(kind, torch.distributed.ProcessGroup):
             # A forked worker has these too and cannot use them. Frameworks keep them within a dataset's reach.
-            return lambda _: (_same, (None,))
+            return lambda _: (same, (None,))
         return None
 
     def _reduce_tensor(self, tensor: torch.Tensor) -> Any:
         if (ordinal := gpu.ordinal_of(tensor)) is not None:
-            return *self._on_devices.reduce(tensor, ordinal), vars(tensor) or None, None, None, _fill
+            function, arguments = self._on_devices.reduce(tensor, ordinal)
+            return with_attributes(function, arguments, vars(tensor))
         if not _torch.is_plain(tensor) or tensor.is_conj() or tensor.is_neg():
             if not (tensor.is_cpu or tensor.is_meta):
                 return torch.Tensor.to, (tensor.detach().cpu(), tensor.device)
             return _torch.reduce_sparse(tensor) if tensor.is_sparse else tensor.__reduce_ex__(4)
         data, storage = tensor, tensor.untyped_storage()
-        if storage.nbytes() >= _LARGE_STORAGE and not self._worth_sending(storage, tensor):
+        if not self._worth_sending(storage, tensor):
             data = tensor.detach().clone()
             storage = data.untyped_storage()
         view = (self._stand_in(storage), data.dtype, data.storage_offset(), tuple(data.shape), data.stride())
-        return _tensor, (view, tensor.requires_grad), vars(tensor) or None, None, None, _fill
+        return with_attributes(_tensor, (view, tensor.requires_grad), vars(tensor))
 
     def _worth_sending(self, storage: torch.UntypedStorage, view: torch.Tensor) -> bool:
         key = _torch.storage_identity(storage)
-        self._taken[key] = self._taken.get(key, 0) + view.numel() * view.element_size()
-        return key in self._storages or storage.is_shared() or self._taken[key] >= storage.nbytes() * _SMALL_SHARE
+        covered = self._coverage.is_worth_sending(key, storage, storage.nbytes(), view.numel() * view.element_size())
+        return covered or key in self._storages or storage.is_shared()
 
     def _stand_in(self, storage: torch.UntypedStorage) -> Call:
         key = _torch.storage_identity(storage)
@@ -71,10 +71,6 @@ class Tensors:
                 call = Call(_storage, pickle.PickleBuffer(_native.bytes_of(_torch.storage_bytes(storage))))
             self._storages[key] = storage, call
         return self._storages[key][1]
-
-
-def _same(value: Any) -> Any:
-    return value
 
 
 def _to_device(storage: torch.UntypedStorage, device: torch.device) -> torch.UntypedStorage:
@@ -96,7 +92,3 @@ def _storage(buffer: memoryview) -> torch.UntypedStorage:
 def _tensor(view: tuple[Any, ...], requires_grad: bool) -> torch.Tensor:
     tensor = _torch.tensor_over(*view)
     return tensor.requires_grad_() if requires_grad else tensor
-
-
-def _fill(tensor: torch.Tensor, attributes: dict[str, Any]) -> None:
-    vars(tensor).update(attributes)

@@ -2,7 +2,7 @@
 
 A worker's first batches go through host memory, and it says how much room they needed. From then on each task comes
 with a block. The worker copies its tensors there and waits for its stream; the trainer copies them into torch's memory,
-and lends the block again after that copy's event.
+and leases the block again after that copy's event.
 """
 
 import collections
@@ -17,7 +17,7 @@ from spawnloader import _native
 from spawnloader._cuda import gpu, routes
 
 NOTE = b"C"  # The start of the note in which a worker asks for room.
-_lent: "weakref.WeakValueDictionary[str, _native.DeviceBlock]" = weakref.WeakValueDictionary()
+_by_ticket: "weakref.WeakValueDictionary[str, _native.DeviceBlock]" = weakref.WeakValueDictionary()
 
 
 class Sender:
@@ -33,12 +33,12 @@ class Sender:
     def reduce(self, tensor: torch.Tensor, ordinal: int, ticket: str | None) -> tuple[Any, ...]:
         tensor = gpu.dense(tensor)
         offset = self._used.get(ordinal, 0)
-        self._used[ordinal] = offset + tensor.nbytes + -tensor.nbytes % routes.ALIGNMENT
+        self._used[ordinal] = offset + routes.room_for(tensor.nbytes)
         if ticket is not None and ticket not in self._blocks:
             self._blocks[ticket] = _native.DeviceBlock.open(routes.device(ordinal), ticket)
         if ticket is None or self._used[ordinal] > self._blocks[ticket].size:
             self._short = True
-            return _from_host, (gpu.to_host(tensor), ordinal)
+            return through_host(tensor, ordinal)
         stream = gpu.current_stream(ordinal)
         self._copying.setdefault((ordinal, stream), []).append(tensor)
         routes.device(ordinal).copy(
@@ -55,12 +55,17 @@ class Sender:
             self._session.note(NOTE + pickle.dumps(used))
 
 
-def _from_host(tensor: torch.Tensor, ordinal: int) -> torch.Tensor:
-    return gpu.to_device(tensor, ordinal)
+def through_host(tensor: torch.Tensor, ordinal: int, requires_grad: bool = False) -> tuple[Any, ...]:
+    """The reduction of a tensor that has no block."""
+    return _from_host, (gpu.to_host(tensor).detach(), ordinal, requires_grad)
+
+
+def _from_host(data: torch.Tensor, ordinal: int, requires_grad: bool) -> torch.Tensor:
+    return gpu.to_device(data, ordinal).requires_grad_(requires_grad)
 
 
 def _from_block(ticket: str, offset: int, form: tuple[Any, ...], ordinal: int) -> torch.Tensor:
-    block, tensor = _lent[ticket], gpu.empty(gpu.Form(*form), ordinal)
+    block, tensor = _by_ticket[ticket], gpu.empty(gpu.Form(*form), ordinal)
     if not 0 <= offset <= block.size - tensor.nbytes:
         raise RuntimeError("a worker sent a CUDA tensor that lies outside its block")
     routes.device(ordinal).copy(
@@ -88,7 +93,7 @@ class _Pool:
                 return block
         block = routes.new_block(self._ordinal, self.route, self.size)
         self.blocks.append(block)
-        _lent[block.ticket] = block
+        _by_ticket[block.ticket] = block
         return block
 
 
@@ -98,7 +103,7 @@ class Receiver:
     def __init__(self, crew: _native.Crew, window: int) -> None:
         self._crew, self._window = crew, window
         self._pools: dict[int, _Pool] = {}
-        self._loans: dict[int, dict[int, _native.DeviceBlock]] = {}
+        self._leases: dict[int, dict[int, _native.DeviceBlock]] = {}
         self._stale: list[int] = []
 
     @property
@@ -122,18 +127,25 @@ class Receiver:
                 blocks[ordinal] = pool.take()
         return blocks
 
-    def lend(self, task: int, blocks: dict[int, _native.DeviceBlock]) -> None:
-        self._loans[task] = blocks
+    def lease(self, task: int | None, blocks: dict[int, _native.DeviceBlock]) -> None:
+        """With None, no worker has taken the task."""
+        if task is None:
+            self._give_back(blocks)
+        else:
+            self._leases[task] = blocks
 
     def release(self, task: int) -> None:
         """Call when the task's result has been unpickled, on the same stream."""
-        for ordinal, block in self._loans.pop(task, {}).items():
+        self._give_back(self._leases.pop(task, {}))
+
+    def _give_back(self, blocks: dict[int, _native.DeviceBlock]) -> None:
+        for ordinal, block in blocks.items():
             read = _native.Event(routes.device(ordinal), gpu.current_stream(ordinal))
             self._pools[ordinal].returned.append((block, read))
 
     def restart(self) -> None:
         """Workers may still be writing for tasks whose results nobody will read."""
-        self._stale = sorted(self._loans)
+        self._stale = sorted(self._leases)
 
     def close(self) -> list[_native.DeviceBlock]:
         """Returns the blocks, once this process has stopped reading them."""

@@ -27,6 +27,10 @@ def dense(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if tensor.permute(order).is_contiguous() else tensor.contiguous()
 
 
+def version_text(driver_version: int) -> str:
+    return f"{driver_version // 1000}.{driver_version % 1000 // 10}"
+
+
 def require() -> None:
     if torch.cuda.is_available():
         return
@@ -38,7 +42,7 @@ def require() -> None:
         raise RuntimeError(f"CUDA is not available: {error}") from None
     raise RuntimeError(
         f"CUDA is not available: torch is built for CUDA {torch.version.cuda}, and the NVIDIA driver is for "
-        f"{version // 1000}.{version % 1000 // 10}. Update the driver, or install a torch for its version"
+        f"{version_text(version)}. Update the driver, or install a torch for its version"
     )
 
 

@@ -6,14 +6,14 @@ import os
 import random
 import subprocess
 import sys
-from pathlib import Path
 
 from spawnloader import _native
+from spawnloader._extension import PACKAGE
 
 # Best first, in the order of cuda_ipc::Route.
 ROUTES = ("vmm", "legacy", "staging")
 VARIABLE = "SPAWNLOADER_CUDA_ROUTE"
-ALIGNMENT = 256
+_ALIGNMENT = 256
 _PROBE_BYTES = 1 << 16
 _PROBE_SECONDS = 60
 
@@ -35,6 +35,11 @@ def choose(ordinal: int) -> str:
     raise RuntimeError(f"{VARIABLE}={forced} does not work on this machine: {problem}")
 
 
+def room_for(size: int) -> int:
+    """What a tensor takes up in a block."""
+    return size + -size % _ALIGNMENT
+
+
 def new_block(ordinal: int, route: str, size: int) -> _native.DeviceBlock:
     return _native.DeviceBlock(device(ordinal), ROUTES.index(route), size)
 
@@ -48,7 +53,7 @@ def problem_with(ordinal: int, route: str) -> str:
         block = new_block(ordinal, route, _PROBE_BYTES)
         _write(ordinal, block, there)
         code = "import sys; sys.path.append(sys.argv[1]); from spawnloader._cuda import routes; routes.answer_probe()"
-        command = [sys.executable, "-c", code, str(Path(__file__).parents[2]), str(ordinal), block.ticket]
+        command = [sys.executable, "-c", code, str(PACKAGE.parent), str(ordinal), block.ticket]
         flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
         done = subprocess.run(command, input=b"", capture_output=True, timeout=_PROBE_SECONDS, creationflags=flags)
         if done.returncode:

@@ -7,6 +7,7 @@ import torch
 
 from spawnloader import _native
 from spawnloader._cuda import gpu, routes
+from spawnloader._cuda.batches import through_host
 
 _opened: "weakref.WeakValueDictionary[str, _native.DeviceBlock]" = weakref.WeakValueDictionary()
 
@@ -22,20 +23,16 @@ class Snapshots:
         data = gpu.dense(tensor)
         route = routes.choose(ordinal)
         if route == "staging" or not data.nbytes:
-            return _from_host, (gpu.to_host(data).detach(), ordinal, tensor.requires_grad)
+            return through_host(data, ordinal, tensor.requires_grad)
         block, offset = self._room.get(ordinal, (None, 0))
         if block is None or offset + data.nbytes > block.size:
             block, offset = routes.new_block(ordinal, route, data.nbytes), 0
             self._kept.append(block)
-        self._room[ordinal] = block, offset + data.nbytes + -data.nbytes % routes.ALIGNMENT
+        self._room[ordinal] = block, offset + routes.room_for(data.nbytes)
         stream = gpu.current_stream(ordinal)
         routes.device(ordinal).copy(block.address + offset, gpu.address_of(data), data.nbytes, stream)
         routes.device(ordinal).synchronize(stream)
         return _in_block, (block.ticket, offset, data.nbytes, gpu.Form.of(data), ordinal, tensor.requires_grad)
-
-
-def _from_host(data: torch.Tensor, ordinal: int, requires_grad: bool) -> torch.Tensor:
-    return gpu.to_device(data, ordinal).requires_grad_(requires_grad)
 
 
 def _in_block(ticket: str, offset: int, size: int, form: gpu.Form, ordinal: int, requires_grad: bool) -> torch.Tensor:

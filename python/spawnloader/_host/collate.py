@@ -8,7 +8,7 @@ import torch
 
 from spawnloader import _native, _results, _torch
 from spawnloader._carry import undo
-from spawnloader._result_tensors import PORTABLE
+from spawnloader._host.tensors import PORTABLE
 
 _TYPES = _native.ColumnTypes(np.ndarray, np.generic, torch.bool in PORTABLE)
 _PLAIN = (tuple, list, dict, str, bool, int, float, torch.Tensor, np.ndarray, np.generic)

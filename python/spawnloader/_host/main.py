@@ -9,7 +9,8 @@ import sys
 import traceback
 from typing import NoReturn
 
-from spawnloader import _launch, _native, _runtime
+from spawnloader import _native, _runtime
+from spawnloader._job import NATIVE
 
 
 def main() -> NoReturn:
@@ -21,7 +22,7 @@ def main() -> NoReturn:
         if started_by == "interpreter":
             _native.become_host(int(trainer), int(crash_pipe))
         faulthandler.enable(report)
-        if preload == _launch.NATIVE:
+        if preload == NATIVE:
             _native.serve_native(channel)
             os._exit(0)
         _runtime.is_host = True

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from spawnloader import _known, _native
-from spawnloader._carry.definitions import Call, found_by_name, is_constant
+from spawnloader._carry.definitions import found_by_name, is_constant
+from spawnloader._pickling import Call
 
 _session: _native.Session | None = None
 _streams: list["_Stream"] = []

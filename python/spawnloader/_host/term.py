@@ -17,12 +17,13 @@ from spawnloader._carry import live, rebuild, undo
 from spawnloader._carry.parcel import READ_ONLY_HINT
 from spawnloader._host import relay
 from spawnloader._host.fitness import Fitness
+from spawnloader._host.pickler import ResultPickler
+from spawnloader._host.seeding import seed_worker
 from spawnloader._host.unpack import unpack
 from spawnloader._host.user_modules import UserModules
 from spawnloader._imports import when_imported
 from spawnloader._job import Assignment, Job, Plan
-from spawnloader._results import ResultPickler
-from spawnloader._runtime import BATCH, ERROR, EXHAUSTED, SKIPPED
+from spawnloader._native import BATCH, ERROR, EXHAUSTED, SKIPPED
 
 _BUFFERED_FILES = frozenset([io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom])
 
@@ -52,7 +53,7 @@ class Handler:
         self._read_only = False
         sys.meta_path.insert(0, _Progress(session))
         # A pool inside a dataset must not run the script either.
-        _children.script_is_elsewhere = True
+        _known.script_is_elsewhere = True
         _children.pass_on(int)
         os.chdir(self._home)
 
@@ -84,7 +85,7 @@ class Handler:
         self._read_only = label.manifest.read_only
         self._fitness.note_threads()
         self._session.enter(_native.INITIALISING)
-        _randomness.seed_worker(self._plan.base_seed, assignment.worker_id)
+        seed_worker(self._plan.base_seed, assignment.worker_id)
         undo.later(when_imported("torch", self._join_torch))
         try:
             self._seed_datapipe()
@@ -125,7 +126,7 @@ class Handler:
                 last.finish()
             del last
             if self._plan.reseeds:
-                _randomness.seed_worker(self._plan.base_seed, worker_id)
+                seed_worker(self._plan.base_seed, worker_id)
                 self._introduce()
             mark = pickle.loads(bookmark) if bookmark else {}
             self._fetcher = _fetch.start(self._session, self._job, self._plan, worker_id, mark)
@@ -148,7 +149,7 @@ class Handler:
                 self._answer_error(self._failure)
                 return
             if type(index) is bytes:
-                index, seed, self._pickler.tickets = _tasks.read(index)
+                index, seed, self._pickler.leaves.tickets = _tasks.read(index)
                 if seed is not None:
                     _randomness.seed_all(seed)
             batch = self._fetcher.fetch(index)
@@ -179,7 +180,7 @@ class Handler:
             self._answer_error(error)
 
     def _answer(self, outcome: int, structure: bytes) -> None:
-        self._pickler.end_task()
+        self._pickler.leaves.end_task()
         relay.send_pending()
         self._session.answer(outcome, structure)
 

@@ -3,6 +3,6 @@
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
 hiddenimports = collect_submodules(
-    "spawnloader", lambda name: not any(part in name for part in ("_bench", "_demo", "-"))
+    "spawnloader", lambda name: not any(part in name for part in (".bench", ".demo", "-"))
 )
 datas = collect_data_files("spawnloader", includes=["spawnloader-host*"])

@@ -17,4 +17,4 @@ else:
 
 # A child may be another Python, which does not have the package.
 if importlib.util.find_spec("spawnloader"):
-    importlib.import_module("spawnloader._run").start()
+    importlib.import_module("spawnloader._commands.run").start()

@@ -15,7 +15,7 @@
 
 namespace spawnloader::workers {
 
-class Team;
+class CrewState;
 
 /// What a worker is doing, or was when it died.
 struct Activity {
@@ -91,7 +91,7 @@ class Crew {
 
  private:
   std::shared_ptr<Roster> roster_;
-  std::unique_ptr<Team> team_;
+  std::unique_ptr<CrewState> state_;
 };
 
 }  // namespace spawnloader::workers

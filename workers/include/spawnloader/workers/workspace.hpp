@@ -10,8 +10,8 @@
 
 namespace spawnloader::workers {
 
-/// A leased block in a worker. It stays leased for as long as anyone holds it, even after its task.
-struct Loan {
+/// In a worker. It stays leased for as long as anyone holds it, even after its task.
+struct LeasedBlock {
   Piece piece;
   std::span<std::byte> bytes;
   std::shared_ptr<const shm::Segment> segment;
@@ -27,8 +27,8 @@ class Refused : public std::runtime_error {
 struct Answer {
   Outcome outcome = Outcome::skipped;
   std::string payload;
-  /// Loans of this task that nobody else holds. They arrive as blocks, in this order.
-  std::vector<std::shared_ptr<const Loan>> delivered;
+  /// Blocks of this task that nobody else holds. They arrive as blocks, in this order.
+  std::vector<std::shared_ptr<const LeasedBlock>> delivered;
 };
 
 /// The shared memory that a worker may write. For the thread that serves.
@@ -37,16 +37,16 @@ class Workspace {
   explicit Workspace(Connection& connection) noexcept : connection_(&connection) {}
 
   /// Only during a task. Asks the trainer if the task's leases do not suffice, and throws Refused.
-  std::shared_ptr<const Loan> borrow(std::size_t size);
-  /// The loan of this task that holds these bytes, if any.
-  std::shared_ptr<const Loan> find(std::span<const std::byte> bytes) const;
-  /// Whether anyone holds the loan besides the caller and this workspace.
-  static bool is_referenced(const std::shared_ptr<const Loan>& loan) noexcept;
+  std::shared_ptr<const LeasedBlock> borrow(std::size_t size);
+  /// The block of this task that holds these bytes, if any.
+  std::shared_ptr<const LeasedBlock> find(std::span<const std::byte> bytes) const;
+  /// Whether anyone holds the block besides the caller and this workspace.
+  static bool is_referenced(const std::shared_ptr<const LeasedBlock>& block) noexcept;
   bool in_task() const noexcept { return in_task_; }
 
   void open(const Task& task);
   void answer(TaskNumber task, Answer answer);
-  /// Gives back the loans of earlier tasks that nobody holds any more.
+  /// Gives back the blocks of earlier tasks that nobody holds any more.
   void release_unused();
   void forget(shm::SegmentId segment) { segments_.erase(segment); }
 
@@ -64,9 +64,9 @@ class Workspace {
 
   Connection* connection_;
   std::map<shm::SegmentId, Known> segments_;
-  std::multimap<std::size_t, Piece> spare_;                        // by size
-  std::map<const std::byte*, std::shared_ptr<const Loan>> loans_;  // by address
-  std::vector<std::shared_ptr<const Loan>> kept_;
+  std::multimap<std::size_t, Piece> spare_;                                // by size
+  std::map<const std::byte*, std::shared_ptr<const LeasedBlock>> leased_;  // by address
+  std::vector<std::shared_ptr<const LeasedBlock>> kept_;
   bool in_task_ = false;
 };
 

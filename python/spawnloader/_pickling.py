@@ -1,0 +1,38 @@
+"""Small parts that reductions are made of."""
+
+from collections.abc import Callable
+from typing import Any
+
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+
+
+class Call:
+    """Unpickles as the result of a call."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._reduced = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
+def same(value: Any) -> Any:
+    return value
+
+
+def with_attributes(function: Callable[..., Any], arguments: Any, attributes: dict[str, Any]) -> tuple[Any, ...]:
+    """A reduction that sets the attributes without asking the object's own `__setstate__`."""
+    return function, arguments, attributes or None, None, None, _fill
+
+
+def _fill(value: Any, attributes: dict[str, Any]) -> None:
+    vars(value).update(attributes)
+
+
+def is_static(cls: type) -> bool:
+    """Whether the class is part of a native library, and not made at run time."""
+    return not cls.__flags__ & _HEAP_TYPE
+
+
+def is_immutable(cls: type) -> bool:
+    return bool(cls.__flags__ & _IMMUTABLE_TYPE)

@@ -1,0 +1,105 @@
+"""How a Python host is started."""
+
+import functools
+import os
+import subprocess
+import sys
+
+from spawnloader import _early, _native, _pyinstaller
+from spawnloader._extension import HOST_PROGRAM, PACKAGE
+from spawnloader._job import NATIVE
+
+# Imported while a host waits for its first iterator.
+PRELOAD: tuple[str, ...] = ("numpy", "torch")
+# Each of these libraries would otherwise start a thread for every core, in every worker.
+_THREAD_CAPS = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
+_BOOT = (
+    "import os, sys; sys.path[:] = os.environ.pop('SPAWNLOADER_PATH').split(os.pathsep); "
+    "from spawnloader._host.main import main; main()"
+)
+
+
+def worker_environment() -> dict[str, str]:
+    return {**dict.fromkeys(_THREAD_CAPS, "1"), **os.environ}
+
+
+def demand(tag: str, reuse: bool, native: bool = False) -> _native.Demand:
+    environment = worker_environment()
+    if sys.flags.ignore_environment:
+        # The flag itself cannot be passed on, because the host must read the hash seed.
+        environment = {name: value for name, value in environment.items() if not name.startswith("PYTHON")}
+    for name in ("PYTHONINSPECT", "PYTHONWARNINGS"):
+        environment.pop(name, None)
+    environment["PYTHONHASHSEED"] = _early.hash_seed
+    folders = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
+    environment["SPAWNLOADER_PATH"] = os.pathsep.join([*folders, str(PACKAGE.parent)])
+
+    interpreter = sys.executable
+    if sys.platform == "win32" and (base := getattr(sys, "_base_executable", interpreter)) != interpreter:
+        # A venv's python.exe only starts the real one, whose process is the one to watch.
+        environment["__PYVENV_LAUNCHER__"] = interpreter
+        interpreter = base
+    boot = [*_interpreter_flags(), "-c", _BOOT, NATIVE if native else ",".join(PRELOAD)]
+    commands = [_as_the_debugger_wants([interpreter, *boot, "interpreter"])]
+    if _pyinstaller.can_host:
+        commands = [[sys.executable, _pyinstaller.FLAG, boot[-1], "interpreter"]]
+    if native:
+        commands.insert(0, [str(HOST_PROGRAM), "native"])
+    elif (library := _python_library()) and not why_not_the_executable():
+        commands.insert(0, [str(HOST_PROGRAM), "python", library, interpreter, *boot, "executable"])
+    return _native.Demand(
+        [[os.fsencode(word) for word in command] for command in commands],
+        [os.fsencode(f"{name}={value}") for name, value in environment.items()],
+        "native" if native else "python",
+        ascii((commands, environment if native else None)),  # A Python host is given its environment again.
+        tag,
+        reuse and not native,
+    )
+
+
+def why_not_the_executable() -> str:
+    """Why Python hosts are started as `sys.executable`, as far as can be told without trying."""
+    if _pyinstaller.can_host:
+        return "the program is frozen"
+    if "pydevd" in sys.modules:
+        return "a debugger is attached"
+    if _python_library() is None:
+        return "this Python has no shared library"
+    return "" if HOST_PROGRAM.is_file() else f"{HOST_PROGRAM} is missing"
+
+
+def _as_the_debugger_wants(command: list[str]) -> list[str]:
+    """debugpy and PyCharm follow a child by rewriting its command, and do not see those that C++ starts."""
+    setup = getattr(getattr(sys.modules.get("pydevd"), "SetupHolder", None), "setup", None) or {}
+    monkey = sys.modules.get("_pydev_bundle.pydev_monkey")
+    if monkey is None or not setup.get("multiprocess"):
+        return command
+    words = monkey.patch_args(command)
+    return list(
+        monkey.str_to_args_windows(" ".join(words)) if sys.platform == "win32" and words is not command else words
+    )
+
+
+def _interpreter_flags() -> list[str]:
+    flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    # Warning filters travel with each iterator.
+    return ["-s" if flag == "-I" else flag for flag in flags if flag != "-E" and not flag.startswith("-W")]
+
+
+@functools.cache
+def _python_library() -> str | None:
+    """The file of this interpreter's shared library, unless it is linked statically."""
+    if sys.platform == "win32":
+        import _winapi
+
+        return _winapi.GetModuleFileName(sys.dllhandle)
+    with open("/proc/self/maps", "rb") as maps:
+        paths = (line.split(maxsplit=5)[-1].rstrip(b"\n") for line in maps)
+        name = b"libpython%d.%d" % sys.version_info[:2]
+        return next((os.fsdecode(path) for path in paths if os.path.basename(path).startswith(name)), None)

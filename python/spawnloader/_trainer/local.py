@@ -1,0 +1,111 @@
+"""The iterator of a loader without workers."""
+
+import contextlib
+import copy
+import itertools
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from torch.utils.data import IterableDataset
+
+from spawnloader import _fetch, _randomness, _torch, _walk
+from spawnloader._job import Job, Plan
+from spawnloader._trainer.options import Options, saves_state
+from spawnloader._trainer.record import Record
+from spawnloader._trainer.stats import Stats, make_stats
+
+_construct_stock = _torch.StockLocalIterator.__init__  # Before install() can replace it.
+
+
+class _Hand:
+    def enter(self, stage: int) -> None:
+        """Nobody watches."""
+
+    def fetch(self, dataset: Any, indices: Iterable[Any]) -> list[Any]:
+        return [dataset[index] for index in indices]
+
+    def draw(self, iterator: Iterator[Any], count: int) -> list[Any]:
+        return list(itertools.islice(iterator, count))
+
+
+class _Clock:
+    def __init__(self) -> None:
+        self.began = self.first = self.last = time.perf_counter()
+        self.batches, self.waited = 0, 0.0
+
+    def add(self, since: float) -> None:
+        self.last = time.perf_counter()
+        self.batches += 1
+        if self.batches == 1:
+            self.first = self.last
+        else:
+            self.waited += self.last - since
+
+    def stats(self) -> Stats:
+        return make_stats(self.batches, self.first - self.began, self.last - self.first, self.waited)
+
+
+class LocalIterator(_torch.Members, _torch.StockLocalIterator):  # type: ignore[misc]
+    """Its members that start with an underscore are stock's."""
+
+    def __init__(self, loader: Any, options: Options) -> None:
+        record, saves = Record.of(loader), saves_state(loader)
+        self.options, self.clock, self.order = options, _Clock(), None
+        record.stats = self.clock.stats
+        if not saves and options.seeding == "worker":
+            _construct_stock(self, loader)
+            return
+        if loader.timeout != 0:
+            raise AssertionError("_SingleProcessDataLoaderIter requires timeout == 0")
+        is_new_here = record.loaded is not None
+        self.order = record.next_order(loader)
+        self.set_up(loader, self.order.seed)
+        self.shard_in_place()
+        iterable, seeds = isinstance(self._dataset, IterableDataset), options.seeding == "batch"
+        self.plan = Plan(
+            1, self.order.seed, iterable, self._auto_collation, self._drop_last, None, seeds, saves, False, False
+        )
+        with self.own_randomness():
+            if record.finish_epoch is not None:
+                record.finish_epoch()
+            job, mark = Job(self._dataset, self._collate_fn, None), self.order.marks[0] if is_new_here else {}
+            self.fetcher = _fetch.start(_Hand(), job, self.plan, 0, copy.deepcopy(mark))
+        record.finish_epoch = self.fetcher.finish if is_new_here else None
+
+    def own_randomness(self) -> contextlib.AbstractContextManager[None]:
+        """The trainer draws the same numbers as it would with workers."""
+        return _randomness.preserved() if self.plan.seeds_batches else contextlib.nullcontext()
+
+    def _next_data(self) -> Any:
+        since = time.perf_counter()
+        batch = super()._next_data() if self.order is None else self.next_in_order()
+        if self.options.device is not None:
+            batch = _walk.to_device(batch, self.options.device)
+        self.clock.add(since)
+        return batch
+
+    def next_in_order(self) -> Any:
+        order, plan = self.order, self.plan
+        assert order
+        if (task := order.next()) is None:
+            order.finished = True
+            raise StopIteration
+        number, index, seed = task
+        try:
+            with self.own_randomness():
+                if plan.iterable:
+                    index = len(index) if plan.batched else 0
+                elif plan.seeds_batches:
+                    _randomness.seed_all(seed)
+                batch = self.fetcher.fetch(index)
+            changes = copy.deepcopy(self.fetcher.changes()) if plan.bookmarks else None
+        except _fetch.Exhausted:
+            order.done(number, 0, self.fetcher.changes() if plan.bookmarks else None)
+            order.finished = True
+            raise StopIteration from None
+        except Exception:
+            order.done(number, 0, None)
+            raise
+        order.done(number, 0, changes)
+        return _torch.pin(batch, self._pin_memory_device) if self._pin_memory else batch

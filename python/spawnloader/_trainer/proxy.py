@@ -1,0 +1,51 @@
+"""What an iterator's `_workers` holds."""
+
+import time
+import weakref
+
+from spawnloader._runtime import SLICE_SECONDS
+from spawnloader._trainer.crew import Crew
+
+
+class WorkerProxy:
+    """Looks like a `multiprocessing.Process`, for one term of service. After that its host may be another loader's."""
+
+    daemon = True
+
+    def __init__(self, crew: Crew, worker: int) -> None:
+        self._crew = weakref.ref(crew)
+        self._worker = worker
+        self._pid: int | None = None
+        self.name = f"Process-{worker + 1}"
+
+    @property
+    def pid(self) -> int | None:
+        """Waits until a host has taken the post. It changes when the worker is restarted."""
+        while (crew := self._crew()) and not crew.native.inherited:
+            serving = crew.is_open
+            self._pid = crew.activity(self._worker, 0 if self._pid else SLICE_SECONDS).pid or self._pid
+            if self._pid or not serving:
+                break
+        return self._pid
+
+    @property
+    def exitcode(self) -> int | None:
+        if (crew := self._crew()) is None or crew.native.inherited:
+            return 0
+        if status := crew.activity(self._worker).exit:
+            return status[0]
+        return None if crew.is_open else 0
+
+    def is_alive(self) -> bool:
+        return self.exitcode is None
+
+    def terminate(self) -> None:
+        if (crew := self._crew()) and crew.is_open:
+            crew.native.kill(self._worker)
+
+    kill = terminate
+
+    def join(self, timeout: float | None = None) -> None:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while self.is_alive() and (left := deadline - time.monotonic()) > 0 and (crew := self._crew()):
+            crew.native.await_dismissal(min(left, SLICE_SECONDS))
