@@ -55,10 +55,8 @@ struct Connection::Body {
             return channel.reader().available() != 0;
           }))
         continue;
-      const auto since = shm::Clock::now();
       own.sleep_if([&] { return channel.reader().sleep_until_bytes(); });
       channel.reader().wake_up();
-      spinner.slept(shm::Clock::now() - since);
     }
   }
 

@@ -30,8 +30,7 @@ Event Crew::next(shm::Clock::time_point deadline) {
   if (since >= deadline) return event;
   const auto count_wait = [&] {
     const auto now = shm::Clock::now();
-    state_->tally().waiting += now - since;
-    return now - std::exchange(since, now);
+    state_->tally().waiting += now - std::exchange(since, now);
   };
   const bool found = state_->spinner().spin([&] {
     lock.unlock();
@@ -47,7 +46,7 @@ Event Crew::next(shm::Clock::time_point deadline) {
       lock.lock();
     }
     state_->wake_up();
-    state_->spinner().slept(count_wait());
+    count_wait();
     if (has_event()) break;
   }
   return event;

@@ -6,35 +6,44 @@
 
 namespace spawnloader::workers {
 
-/// Looks a few more times before sleeping, while waits are shorter than waking up takes. A slow peer costs no CPU.
+/// Looks a few more times before sleeping, for as long as that pays. A slow peer costs next to no CPU.
+///
+/// It does not go by how long sleeps last: where waking up is slow, they would then never end.
 class Spinner {
  public:
-  /// `ready` yields first, since the peer may need this very core. False if the caller should sleep and call slept().
+  /// `ready` yields first, since the peer may need this very core. False if the caller should sleep.
   bool spin(const auto& ready) {
-    if (doubt_ != 0) return false;
-    for (const auto start = shm::Clock::now();;) {
-      const bool found = ready();
-      const auto time = shm::Clock::now() - start;
-      // On a busy machine a yield gives away a whole time slice, where a sleeper would be woken at once.
-      if (time > brief) doubt_ = time > 10 * brief ? sleeps_when_crowded : sleeps_after_a_miss;
-      if (found || doubt_ != 0) return found;
+    if (sleeps_ != 0) {
+      --sleeps_;
+      return false;
     }
-  }
-
-  void slept(shm::Clock::duration time) noexcept {
-    if (time > 2 * brief) {
-      doubt_ = std::max(doubt_, sleeps_after_a_miss);
-    } else if (doubt_ != 0) {
-      --doubt_;
+    const auto start = shm::Clock::now();
+    bool found = false;
+    shm::Clock::duration time{};
+    while (!found && time <= brief) {
+      found = ready();
+      time = shm::Clock::now() - start;
     }
+    misses_ = found ? 0 : std::min(2 * misses_ + 1, most_misses);
+    sleeps_ = misses_ / 2;
+    // On a busy machine a yield gives away a whole time slice, where a sleeper would be woken at once.
+    if (time > 10 * brief) {
+      sleeps_ += crowding_;
+      crowding_ = std::min(4 * crowding_ + 32, most_crowding);
+    } else if (crowding_ != 0) {
+      --crowding_;
+    }
+    return found;
   }
 
  private:
   static constexpr std::chrono::microseconds brief{100};
-  static constexpr int sleeps_after_a_miss = 3;
-  static constexpr int sleeps_when_crowded = 300;
+  static constexpr int most_misses = 31;
+  static constexpr int most_crowding = 500;
 
-  int doubt_ = sleeps_after_a_miss;
+  int sleeps_ = 0;  // Before it spins again.
+  int misses_ = 0;
+  int crowding_ = 0;
 };
 
 }  // namespace spawnloader::workers

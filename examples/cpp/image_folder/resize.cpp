@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <type_traits>
 
 #include "image.hpp"
 
@@ -36,6 +37,61 @@ using Pixel = std::array<float, 4>;
 constexpr Pixel mean{0.485F, 0.456F, 0.406F, 0};
 constexpr Pixel deviation{0.229F, 0.224F, 0.225F, 1};
 
+/// Calls `work` with the number of taps. The usual ones are constants, so that the compiler unrolls their loops.
+void with_taps(std::size_t taps, const auto& work) {
+  if (taps == 2) {
+    work(std::integral_constant<std::size_t, 2>());
+  } else if (taps == 3) {
+    work(std::integral_constant<std::size_t, 3>());
+  } else if (taps == 4) {
+    work(std::integral_constant<std::size_t, 4>());
+  } else {
+    work(taps);
+  }
+}
+
+// Bytes may alias anything, and without __restrict these loops are not vectorised.
+void blend_rows(const std::uint8_t* __restrict rows, std::size_t stride, const float* __restrict weights, auto taps,
+                float* __restrict line, std::size_t size) {
+  for (std::size_t at = 0; at < size; ++at) {
+    float sum = weights[0] * static_cast<float>(rows[at]);
+    for (std::size_t tap = 1; tap < taps; ++tap) sum += weights[tap] * static_cast<float>(rows[tap * stride + at]);
+    line[at] = sum;
+  }
+}
+
+void blend_rows(const std::uint8_t* __restrict rows, std::size_t stride, const float* __restrict weights,
+                std::size_t taps, float* __restrict line, std::size_t size) {
+  std::fill_n(line, size, 0.0F);
+  for (std::size_t tap = 0; tap < taps; ++tap) {
+    for (std::size_t at = 0; at < size; ++at) line[at] += weights[tap] * static_cast<float>(rows[tap * stride + at]);
+  }
+}
+
+void blend_columns(const float* __restrict line, const Filter& filter, auto taps, bool flip, Pixel* __restrict row) {
+  const std::size_t side = filter.first.size();
+  for (std::size_t x = 0; x < side; ++x) {
+    const float* const source = &line[filter.first[x] * 4];
+    Pixel sum{};
+    for (std::size_t tap = 0; tap < taps; ++tap) {
+      const float weight = filter.weights[x * taps + tap];
+      for (std::size_t colour = 0; colour < 4; ++colour) sum[colour] += weight * source[tap * 4 + colour];
+    }
+    row[flip ? side - 1 - x : x] = sum;
+  }
+}
+
+void normalise(std::span<const Pixel> row, float* __restrict red, float* __restrict green, float* __restrict blue) {
+  const auto scaled = [](const Pixel& pixel, std::size_t colour) {
+    return pixel[colour] * (1 / (255 * deviation[colour])) - mean[colour] / deviation[colour];
+  };
+  for (std::size_t x = 0; x < row.size(); ++x) {
+    red[x] = scaled(row[x], 0);
+    green[x] = scaled(row[x], 1);
+    blue[x] = scaled(row[x], 2);
+  }
+}
+
 }  // namespace
 
 void resize(const Image& image, std::size_t side, bool flip, std::span<float> planes) {
@@ -45,28 +101,12 @@ void resize(const Image& image, std::size_t side, bool flip, std::span<float> pl
   std::vector<float> line(box.width * 4);
   std::vector<Pixel> row(side);
   for (std::size_t y = 0; y < side; ++y) {
-    std::ranges::fill(line, 0.0F);
-    for (std::size_t tap = 0; tap < down.taps; ++tap) {
-      const float weight = down.weights[y * down.taps + tap];
-      const std::uint8_t* const source = &image.pixels[(box.top + down.first[y] + tap) * image.stride + box.left * 4];
-      for (std::size_t at = 0; weight != 0 && at < line.size(); ++at)
-        line[at] += weight * static_cast<float>(source[at]);
-    }
-    for (std::size_t x = 0; x < side; ++x) {
-      Pixel sum{};
-      for (std::size_t tap = 0; tap < across.taps; ++tap) {
-        const float weight = across.weights[x * across.taps + tap];
-        const float* const source = &line[(across.first[x] + tap) * 4];
-        for (std::size_t colour = 0; colour < 4; ++colour) sum[colour] += weight * source[colour];
-      }
-      row[flip ? side - 1 - x : x] = sum;
-    }
-    for (std::size_t colour = 0; colour < 3; ++colour) {
-      const float factor = 1 / (255 * deviation[colour]);
-      const float shift = mean[colour] / deviation[colour];
-      float* const target = &planes[(colour * side + y) * side];
-      for (std::size_t x = 0; x < side; ++x) target[x] = row[x][colour] * factor - shift;
-    }
+    const std::uint8_t* const rows = &image.pixels[(box.top + down.first[y]) * image.stride + box.left * 4];
+    with_taps(down.taps, [&](auto taps) {
+      blend_rows(rows, image.stride, &down.weights[y * taps], taps, line.data(), line.size());
+    });
+    with_taps(across.taps, [&](auto taps) { blend_columns(line.data(), across, taps, flip, row.data()); });
+    normalise(row, &planes[y * side], &planes[(side + y) * side], &planes[(2 * side + y) * side]);
   }
 }
 
