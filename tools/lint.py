@@ -4,12 +4,13 @@ import json
 import os
 import re
 import subprocess
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools import debian, examples, toolbox
 from tools.shell import DEV, ROOT, WINDOWS, Command, files
-from tools.targets import Native, Target, Wine, build_folder
+from tools.targets import Native, Wine, build_folder
 
 _CPP_FOLDERS = ("shm", "workers", "cuda_ipc", "loader", "python/bindings", "tests", "bench", "examples", "tools")
 _MINGW = Path("/usr/lib/gcc/x86_64-w64-mingw32")
@@ -37,7 +38,7 @@ def _check_workflow() -> bool:
 
 
 def _check_imports() -> bool:
-    command: Command = [toolbox.BIN / "lint-imports", "--no-cache", ROOT / "pyproject.toml"]
+    command: Command = [toolbox.BIN / "lint-imports", "--no-cache", "--no-logo", ROOT / "pyproject.toml"]
     return subprocess.call(command, cwd=ROOT / "python") == 0
 
 
@@ -71,23 +72,28 @@ def _compile_commands(folder: Path, extra: str) -> dict[Path, dict[str, str]]:
     return commands
 
 
-def check_cpp() -> bool:
+def _tidy(library_flags: Callable[[bool], list[str]], *options: str) -> bool:
     """Runs clang-tidy on each source once: with the Linux flags, or with MinGW's if only Windows builds it."""
     debian.install(debian.CROSS, required=True)
-    headers = next(_MINGW.glob("*-posix")) / "include/c++"
-    cross = ["--target=x86_64-w64-mingw32", f"-isystem{headers}", f"-isystem{headers}/x86_64-w64-mingw32"]
     commands: dict[Path, dict[str, str]] = {}
-    builds: list[tuple[Target, list[str]]] = [(Wine(), cross), (Native(), [])]
-    for target, extra in builds:
+    for target in (Wine(), Native()):
         target.prepare()
         examples.build(target)
+        windows = isinstance(target, Wine)
+        flags = ["-Wno-unknown-warning-option", *["--target=x86_64-w64-mingw32"] * windows, *library_flags(windows)]
         for folder in (build_folder(target.preset), examples.folder(target)):
-            commands |= _compile_commands(folder, " ".join(["-Wno-unknown-warning-option", *extra]))
+            commands |= _compile_commands(folder, " ".join(flags))
     (DEV / "tidy").mkdir(exist_ok=True)
     (DEV / "tidy/compile_commands.json").write_text(json.dumps(list(commands.values())))
 
     def tidy(path: Path) -> bool:
-        command: Command = [toolbox.BIN / "clang-tidy", "--quiet", f"-p={DEV / 'tidy'}", commands[path]["file"]]
+        command: Command = [
+            toolbox.BIN / "clang-tidy",
+            "--quiet",
+            *options,
+            f"-p={DEV / 'tidy'}",
+            commands[path]["file"],
+        ]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
         if done.returncode:
             print(done.stdout, done.stderr, flush=True)
@@ -95,3 +101,23 @@ def check_cpp() -> bool:
 
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         return all(list(threads.map(tidy, (path for path in _cpp_files() if path.suffix == ".cpp"))))
+
+
+def check_cpp() -> bool:
+    def gnu_library(windows: bool) -> list[str]:
+        headers = next(_MINGW.glob("*-posix")) / "include/c++"
+        return [f"-isystem{headers}", f"-isystem{headers}/x86_64-w64-mingw32"] if windows else []
+
+    return _tidy(gnu_library)
+
+
+def check_portability() -> bool:
+    """The nearest to MSVC that Linux has: a second compiler and standard library, with nothing that is only GNU's.
+
+    Like MSVC's, this library then has iterators that are not pointers, and its headers do not include each other.
+    """
+    toolbox.prepare()
+    headers = toolbox.conda("libcxx", False, "libcxx-devel=21") / "include/c++/v1"
+    switches = ("REMOVE_TRANSITIVE_INCLUDES", "ABI_USE_WRAP_ITER_IN_STD_ARRAY", "ABI_USE_WRAP_ITER_IN_STD_STRING_VIEW")
+    flags = ["-nostdinc++", f"-isystem{headers}", "-pedantic-errors", *(f"-D_LIBCPP_{name}" for name in switches)]
+    return _tidy(lambda _: flags, "--checks=-*,clang-diagnostic-*,portability-restrict-system-includes")

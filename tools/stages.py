@@ -84,6 +84,7 @@ def second_tier() -> Stages:
         found["wine-slow"] = partial(_slow_tests, Wine())
         found["wheels"] = partial(installs.check_wheels, False)
         found["wine-wheels"] = partial(installs.check_wheels, True)
+        found["portable"] = lint.check_portability
         found["source"] = installs.check_source
     return found
 

@@ -232,6 +232,6 @@ def test_the_benchmark_reports_every_side_and_refuses_different_data(folder, mon
     assert main(["bench", "rows", "start", "--rounds", "1", "--json", "figures.json"]) == 0
     cases = json.loads((folder / "figures.json").read_text())["cases"]
     assert cases["rows"]["sides"].keys() == quick.keys()
-    assert cases["start"]["sides"]["spawnloader"]["ms to the first batch"]["median"] > 0
+    assert cases["start"]["sides"]["spawnloader"]["ms to the first batch of a later epoch"]["median"] > 0
     with pytest.raises(RuntimeError, match="different data"):
         measure.require_same_data({"honest": [1, 2], "cheat": [1]})

@@ -12,7 +12,8 @@ constexpr std::size_t window = 16;
 
 void cover(std::vector<std::size_t>& bound, const std::vector<std::size_t>& sizes) {
   bound.resize(std::max(bound.size(), sizes.size()));
-  std::ranges::transform(sizes, bound, bound.begin(), std::ranges::max);
+  std::ranges::transform(sizes, bound, bound.begin(),
+                         [](std::size_t size, std::size_t before) { return std::max(size, before); });
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ class _Case(NamedTuple):
 
 
 def _start(title: str, make_dataset: Callable[[], Any]) -> _Case:
-    return _Case(f"A later epoch, workers not persistent: {title}", partial(starts.later_epoch, make_dataset))
+    return _Case(f"Starting, workers not persistent: {title}", partial(starts.first_batches, make_dataset))
 
 
 _CASES = {

@@ -66,13 +66,15 @@ def epochs(loader: Iterable[Any], at_least: float = 0.5) -> Callable[[], dict[st
     return measure
 
 
-def first_batch(loader: Iterable[Any]) -> Callable[[], dict[str, float]]:
+def first_batches(make_loader: Callable[[], Iterable[Any]]) -> Callable[[], dict[str, float]]:
     def measure() -> dict[str, float]:
-        start = time.perf_counter()
-        batches = iter(loader)
-        next(batches)
-        seconds = time.perf_counter() - start
-        collections.deque(batches, 0)
-        return {"ms to the first batch": seconds * 1000}
+        start, times = time.perf_counter(), {}
+        loader = make_loader()
+        for what in ("a new loader", "a later epoch"):
+            next(batches := iter(loader))
+            times[f"ms to the first batch of {what}"] = (time.perf_counter() - start) * 1000
+            collections.deque(batches, 0)
+            start = time.perf_counter()
+        return times
 
     return measure

@@ -1,4 +1,4 @@
-"""The cases that time starting: a later epoch without persistent workers, and a whole script."""
+"""The cases that time starting: a new loader and a later epoch without persistent workers, and a whole script."""
 
 import argparse
 import functools
@@ -41,11 +41,14 @@ def paths() -> list[str]:
     return [f"train/n{number % 1000:08}/image_{number}.jpg" for number in range(1_300_000)]
 
 
-def later_epoch(make_dataset: Callable[[], Any], args: argparse.Namespace) -> Table:
+def first_batches(make_dataset: Callable[[], Any], args: argparse.Namespace) -> Table:
     dataset = make_dataset()
-    loaders = {name: make(dataset, 32, sampler=range(1024)) for name, make in sides.loaders(args.workers).items()}
-    measure.require_same_data(loaders)
-    return measure.interleaved({name: measure.first_batch(loader) for name, loader in loaders.items()}, args.rounds)
+    makers = {
+        name: functools.partial(make, dataset, 32, sampler=range(1024))
+        for name, make in sides.loaders(args.workers).items()
+    }
+    measure.require_same_data({name: make() for name, make in makers.items()})
+    return measure.interleaved({name: measure.first_batches(make) for name, make in makers.items()}, args.rounds)
 
 
 def whole_script(args: argparse.Namespace) -> Table:
