@@ -8,12 +8,13 @@ import rattler
 
 
 async def fetch(platform: str, folder: str, *specs: str) -> None:
-    system, version = ("__win", "10") if platform == "win-64" else ("__glibc", "2.28")
-    virtual = rattler.GenericVirtualPackage(
-        rattler.PackageName(system), rattler.Version(version), rattler.BuildString("0")
-    )
+    system = {"__win": "10"} if platform == "win-64" else {"__unix": "0", "__glibc": "2.28"}
+    virtual = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        for name, version in system.items()
+    ]
     records = await rattler.solve(
-        ["conda-forge"], list(specs), platforms=[platform, "noarch"], virtual_packages=[virtual]
+        ["conda-forge"], list(specs), platforms=[platform, "noarch"], virtual_packages=virtual
     )
     await rattler.install(records, target_prefix=folder, platform=rattler.Platform(platform), show_progress=False)
 
