@@ -120,4 +120,5 @@ def check_portability() -> bool:
     headers = toolbox.conda("libcxx", False, "libcxx-devel=21") / "include/c++/v1"
     switches = ("REMOVE_TRANSITIVE_INCLUDES", "ABI_USE_WRAP_ITER_IN_STD_ARRAY", "ABI_USE_WRAP_ITER_IN_STD_STRING_VIEW")
     flags = ["-nostdinc++", f"-isystem{headers}", "-pedantic-errors", *(f"-D_LIBCPP_{name}" for name in switches)]
+    flags.append("-DBOOST_NO_CXX98_FUNCTION_BASE")  # Debian's Boost knows that of MSVC's library, but not of this one.
     return _tidy(lambda _: flags, "--checks=-*,clang-diagnostic-*,portability-restrict-system-includes")

@@ -26,7 +26,9 @@ def _sanitized_tests(preset: str) -> bool:
     targets.cmake(preset, {}, "spawnloader_tests")
     # Without address randomisation, because GCC's sanitizer runtimes reject the layout of newer kernels.
     program = targets.build_folder(preset) / "bin/spawnloader_tests"
-    return subprocess.call(["setarch", "--addr-no-randomize", program, "--gtest_brief=1"]) == 0
+    # Up to GCC 13 the leak check can misplace a loaded library's thread-local block, and crash.
+    env = os.environ | {"ASAN_OPTIONS": "intercept_tls_get_addr=0"}
+    return subprocess.call(["setarch", "--addr-no-randomize", program, "--gtest_brief=1"], env=env) == 0
 
 
 def _python_tests(target: Target, *selection: str) -> bool:

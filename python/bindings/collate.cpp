@@ -56,7 +56,7 @@ class Planner {
 
   // NOLINTNEXTLINE(misc-no-recursion)
   py::object plan_dicts(const Samples& samples, int depth) {
-    const py::dict parts;
+    py::dict parts;
     for (const py::handle key : py::list(samples[0])) {
       // Another key might hold leaves of its own.
       if (!PyUnicode_CheckExact(key.ptr()) && !PyLong_CheckExact(key.ptr())) return {};
