@@ -1,4 +1,8 @@
+#include <algorithm>
 #include <cstring>
+#include <future>
+#include <thread>
+#include <vector>
 
 #include "bindings.hpp"
 #include "spawnloader/shm/census.hpp"
@@ -19,13 +23,27 @@ struct Mapping {
   }
 };
 
-// Releasing the GIL is worth its cost only for a copy or comparison that takes a while.
-auto over_bytes(py::handle source, const auto& work) {
+/// Whether `work(there, here, size)` is true for each part of `source` and its place in the mapping. The parts of a
+/// large one go to several threads, because one has only a share of the memory's speed.
+bool all_parts(const Mapping& mapping, std::size_t offset, py::handle source, const auto& work) {
+  constexpr std::size_t worth_the_gil = std::size_t{1} << 20;
+  constexpr std::size_t worth_a_thread = std::size_t{16} << 20;
   const workers::Array array = from_buffer(source);
   const std::size_t size = array.format.bytes();
-  if (size < (std::size_t{1} << 20)) return work(array.data.get(), size);
+  if (size == 0) return true;
+  std::byte* const there = mapping.at(offset, size);
+  const std::byte* const here = array.data.get();
+  if (size < worth_the_gil) return work(there, here, size);
+
   const WithoutGil released;
-  return work(array.data.get(), size);
+  const std::size_t threads = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
+  const std::size_t part = std::max(size / threads + 1, worth_a_thread);
+  std::vector<std::future<bool>> others;
+  for (std::size_t start = part; start < size; start += part) {
+    others.push_back(std::async(work, there + start, here + start, std::min(part, size - start)));
+  }
+  const bool first = work(there, here, std::min(part, size));
+  return first && std::ranges::all_of(others, [](std::future<bool>& other) { return other.get(); });
 }
 
 py::buffer_info describe(std::byte* data, std::size_t size, bool read_only) {
@@ -60,15 +78,17 @@ void bind_memory(py::module_& module) {
       .def("write",
            [](const Mapping& self, std::size_t offset, py::handle source) {
              if (self.read_only) throw py::value_error("the segment is read-only");
-             over_bytes(source, [&](const std::byte* data, std::size_t size) {
-               if (size != 0) std::memcpy(self.at(offset, size), data, size);
+             all_parts(self, offset, source, [](std::byte* there, const std::byte* here, std::size_t size) {
+               std::memcpy(there, here, size);
+               return true;
              });
            })
       .def("holds",
            [](const Mapping& self, std::size_t offset, py::handle source) {
-             return over_bytes(source, [&](const std::byte* data, std::size_t size) {
-               return size == 0 || std::memcmp(self.at(offset, size), data, size) == 0;
-             });
+             return all_parts(self, offset, source,
+                              [](const std::byte* there, const std::byte* here, std::size_t size) {
+                                return std::memcmp(there, here, size) == 0;
+                              });
            })
       .def_buffer([](Mapping& self) { return describe(self.at(0, 0), self.segment.size(), self.read_only); });
 

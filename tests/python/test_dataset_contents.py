@@ -226,6 +226,21 @@ def test_a_large_array_exists_once_and_is_not_rewritten_under_a_live_iterator():
     assert list(first) == [0] * 7
 
 
+@pytest.mark.parametrize("size", [1 << 20, (16 << 20) + 1, (32 << 20) - 1, (50 << 20) + 3])
+def test_threads_that_share_a_copy_or_a_comparison_miss_no_byte(size):
+    data = np.random.default_rng(size).integers(1, 256, size, np.uint8)
+    segment = _native.Segment(size + 2)
+    segment.write(1, data)
+    copy = np.frombuffer(segment, np.uint8)
+    assert np.array_equal(copy[1 : size + 1], data) and copy[0] == copy[size + 1] == 0
+    assert segment.holds(1, data)
+    seams = {0, size, 16 << 20, 32 << 20, size // 2 + 1, size // 3 + 1}
+    for place in {seam + step for seam in seams for step in (-1, 0) if 0 <= seam + step < size}:
+        data[place] ^= 1
+        assert not segment.holds(1, data), place
+        data[place] ^= 1
+
+
 def test_a_small_view_travels_without_its_base():
     rows = np.zeros(8_000_000)[:10], torch.zeros(8_000_000)[:10]
     mapped = _native.census()[2]
