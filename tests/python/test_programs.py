@@ -235,3 +235,18 @@ def test_the_benchmark_reports_every_side_and_refuses_different_data(folder, mon
     assert cases["start"]["sides"]["spawnloader"]["ms to the first batch of a later epoch"]["median"] > 0
     with pytest.raises(RuntimeError, match="different data"):
         measure.require_same_data({"honest": [1, 2], "cheat": [1]})
+
+
+def test_the_benchmark_outlives_a_failure_of_another_loader_but_not_of_ours(capsys):
+    from spawnloader._commands.bench import measure
+
+    def lasting(*rates):
+        left = list(rates)
+        return lambda: {"rate": left.pop()}
+
+    table = measure.interleaved({"spawnloader": lasting(7, 8, 9), "stock spawn": lasting(2)}, 3)
+    assert table["spawnloader"]["rate"] == {"median": 8, "lowest": 7, "highest": 9, "rounds": 3}
+    assert table["stock spawn"]["rate"] == {"median": 2, "lowest": 2, "highest": 2, "rounds": 1}
+    assert capsys.readouterr().out.count("stock spawn failed") == 1
+    with pytest.raises(IndexError):
+        measure.interleaved({"spawnloader": lasting(7)}, 2)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from spawnloader._commands.bench.measure import RATE
-from spawnloader._commands.bench.sides import OURS, STOCK
+from spawnloader._commands.bench.sides import OURS, PEERS, STOCK
 
 
 def draw(report: dict[str, Any], path: Path) -> None:
@@ -14,8 +14,8 @@ def draw(report: dict[str, Any], path: Path) -> None:
     rows = {}
     for case in report["cases"].values():
         rates = {name: side[RATE]["median"] for name, side in case["sides"].items() if RATE in side}
-        if "no workers" in rates:
-            peers = [rate for name, rate in rates.items() if name.startswith(("torchdata", "spdl"))]
+        if "no workers" in rates and STOCK in rates:
+            peers = [rate for name, rate in rates.items() if name.startswith(PEERS)]
             rows[case["title"]] = rates[OURS] / rates[STOCK], max(peers, default=0) / rates[STOCK]
     figure = Figure(figsize=(9, 1.2 + 0.55 * len(rows)), layout="constrained")
     axes = figure.subplots()

@@ -9,20 +9,30 @@ from typing import Any
 
 import torch
 
-# For each side, each of its measures, and of that the median, lowest and highest.
+from spawnloader._commands.bench.sides import PEERS
+
+# For each side, each of its measures, and of that the median, lowest, highest and number of rounds.
 Table = dict[str, dict[str, dict[str, float]]]
 RATE = "batches a second"
 
 
 def interleaved(sides: Mapping[str, Callable[[], Mapping[str, float]]], rounds: int) -> Table:
+    """Another project's loader may fail, as stock does when it runs out of handles. That ends only its own rounds."""
     values: dict[str, dict[str, list[float]]] = {name: collections.defaultdict(list) for name in sides}
-    for _ in range(rounds):
-        for name, measure in sides.items():
-            for what, value in measure().items():
-                values[name][what].append(value)
+    running = dict(sides)
+    for number in range(1, rounds + 1):
+        for name, measure in list(running.items()):
+            try:
+                for what, value in measure().items():
+                    values[name][what].append(value)
+            except Exception as error:
+                if not name.startswith(("stock", *PEERS)):
+                    raise
+                print(f"  {name} failed in round {number}, and ran no more: {error!r}", flush=True)
+                del running[name]
     return {
         name: {
-            what: {"median": statistics.median(all_), "lowest": min(all_), "highest": max(all_)}
+            what: {"median": statistics.median(all_), "lowest": min(all_), "highest": max(all_), "rounds": len(all_)}
             for what, all_ in own.items()
         }
         for name, own in values.items()
