@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tools import debian, toolbox
-from tools.shell import DEV, ROOT, WINDOWS, Command, quietly, say, with_path
+from tools.shell import DEV, ROOT, WINDOWS, Command, locked, quietly, say, with_path
 from tools.targets import Wine, header_libraries
 
 VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
@@ -24,7 +24,8 @@ def python_folder(version: str, windows: bool) -> Path:
 def build(windows: bool, versions: Sequence[str] = VERSIONS) -> None:
     debian.install(debian.BUILD | (debian.CROSS if windows and not WINDOWS else {}), required=False)
     toolbox.prepare()
-    _uv_build("--sdist", "--out-dir", DIST)
+    with locked(DEV / "stamps/sdist.lock"):  # The wheels for both systems may be built side by side.
+        _uv_build("--sdist", "--out-dir", DIST)
     for version in versions:
         say(f"building the wheel for Python {version}")
         if WINDOWS:
@@ -59,11 +60,10 @@ def _build_on_linux(version: str, windows: bool) -> None:
         "-Ccmake.define.CMAKE_MODULE_LINKER_FLAGS=-s",
         "-Ccmake.define.CMAKE_EXE_LINKER_FLAGS=-s",
     ]
-    raw = DEV / "raw-wheel"
+    folder = DEV / f"build/wheel-{'mingw' if windows else 'linux'}"
+    raw = folder / "raw"
     shutil.rmtree(raw, ignore_errors=True)
-    _uv_build(
-        "--wheel", "--out-dir", raw, f"-Cbuild-dir={DEV}/build/wheel-{'mingw' if windows else 'linux'}", *settings
-    )
+    _uv_build("--wheel", "--out-dir", raw, f"-Cbuild-dir={folder}", *settings)
     tag = "cp" + version.replace(".", "")
     tags = ["--python-tag", tag, "--abi-tag", tag, *(["--platform-tag", "win_amd64"] if windows else [])]
     quietly([toolbox.BIN / "wheel", "tags", "--remove", *tags, *raw.glob("*.whl")])
