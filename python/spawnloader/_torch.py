@@ -208,6 +208,15 @@ def storage_identity(storage: torch.UntypedStorage) -> int:
     return int(storage._cdata)
 
 
+def is_resizable(storage: torch.UntypedStorage) -> bool:
+    """False if NumPy or another library shares the memory. Older versions cannot tell."""
+    return bool(storage.resizable()) if hasattr(storage, "resizable") else False
+
+
+def negated_view(tensor: torch.Tensor) -> torch.Tensor:
+    return torch._neg_view(tensor)
+
+
 def untyped(storage: Any) -> torch.UntypedStorage:
     return cast(torch.UntypedStorage, storage._untyped_storage)
 

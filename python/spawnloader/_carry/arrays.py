@@ -3,7 +3,6 @@
 import gc
 import mmap
 import os
-import pickle
 import sys
 from multiprocessing.shared_memory import SharedMemory
 from typing import Any
@@ -11,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from spawnloader import _native
-from spawnloader._carry import paths
-from spawnloader._carry.views import Coverage
+from spawnloader._carry import paths, snapshots
 from spawnloader._pickling import Call, with_attributes
 
 # A copy-on-write map may hold changes that its file does not. Up to this size it is copied, to be sure.
@@ -24,31 +22,81 @@ def _address(array: Any) -> int:
     return address
 
 
-class Arrays:
-    """For one pickle."""
+def is_view_type(kind: Any) -> bool:
+    """Whether an instance is only a view and its attributes. A subclass with its own way to pickle keeps that way."""
+    if not issubclass(kind, np.ndarray):
+        return False
+    hooks = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
+    owners = {base.__name__ for base in kind.__mro__ if not vars(base).keys().isdisjoint(hooks)}
+    return owners <= {"object", "ndarray", "MaskedArray"}
 
-    def __init__(self) -> None:
-        self._coverage = Coverage()
+
+def _root_and_owner(array: Any) -> tuple[Any, Any]:
+    """The last array in the chain of bases, and the object that gave it its memory."""
+    root, owner = array, array.base
+    while True:
+        if isinstance(owner, np.ndarray):
+            root, owner = owner, owner.base
+        elif isinstance(owner, memoryview):
+            owner = owner.obj
+        elif type(owner).__name__ == "DummyArray":  # as_strided puts one between a view and its base.
+            owner = owner.base
+        else:
+            return root, owner
+
+
+class Arrays:
+    """Reduces the arrays of one pickle."""
+
+    def __init__(self, spans: snapshots.Spans) -> None:
+        self._spans = spans
+        self._object_roots: dict[int, tuple[Any, Call]] = {}
 
     def reduce(self, array: Any) -> Any:
-        if array.dtype.hasobject or array.size == 0 or array.itemsize == 0:
+        if array.size == 0 or array.itemsize == 0:
             return array.__reduce__()
-        root = array
-        while isinstance(root.base, np.ndarray):
-            root = root.base
-        owner = root.base.obj if isinstance(root.base, memoryview) else root.base
+        root, owner = _root_and_owner(array)
+        address = _address(array)
+        span = snapshots.span_of(address, array.shape, array.strides, array.itemsize)
+        attributes = {name: value for name, value in getattr(array, "__dict__", {}).items() if name != "_mmap"}
+        if array.dtype.hasobject:
+            is_view = array.dtype == root.dtype == object and root.flags.forc and not attributes
+            return self._reduce_objects(array, root, span) if is_view else array.__reduce__()
         if shared := _shared_bytes(root, owner):
             source, start = shared
-        elif root.flags.forc and not root.dtype.hasobject and (root is array or self._worth_sending(root, array)):
-            source, start = pickle.PickleBuffer(np.asarray(root).ravel("K").view("u1").data), _address(root)
         else:
-            return self.reduce(array.copy("K"))
-        where = (_address(array) - start, array.shape, array.strides)
-        attributes = {name: value for name, value in getattr(array, "__dict__", {}).items() if name != "_mmap"}
+            self._spans.add(span, array)
+            source, start = span, span[0]
+        where = (address - start, array.shape, array.strides)
         return with_attributes(_view, (type(array), source, array.dtype, where, array.flags.writeable), attributes)
 
-    def _worth_sending(self, root: Any, view: Any) -> bool:
-        return self._coverage.is_worth_sending(id(root), root, root.nbytes, view.nbytes)
+    def _reduce_objects(self, array: Any, root: Any, span: snapshots.Range) -> Any:
+        """Views of one root share an empty copy of it, and each fills in the objects that it can reach."""
+        if id(root) not in self._object_roots:
+            self._object_roots[id(root)] = root, Call(np.empty, root.size, object)
+        first, end = ((bound - _address(root)) // array.itemsize for bound in span)
+        position = (_address(array) - _address(root)) // array.itemsize
+        view = (type(array), self._object_roots[id(root)][1], position, array.shape, array.strides)
+        repeats_items = array.size > end - first
+        source = np.asarray(root).ravel("K")[first:end] if repeats_items else np.asarray(array).ravel()
+        state = (view[1], first if repeats_items else None, source.tolist(), array.flags.writeable)
+        return _object_view, view, state, None, None, _fill_objects
+
+
+def _object_view(kind: Any, root: Any, position: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+    view = np.lib.stride_tricks.as_strided(root[position:], shape, strides)
+    return view if kind is np.ndarray else view.view(kind)
+
+
+def _fill_objects(view: Any, state: tuple[Any, ...]) -> None:
+    root, first, items, writeable = state
+    objects = np.fromiter(items, object, len(items))  # np.array would take nested lists apart.
+    if first is None:
+        np.asarray(view)[...] = objects.reshape(view.shape)
+    else:
+        root[first : first + len(items)] = objects
+    if not writeable:
+        view.flags.writeable = False
 
 
 def _shared_bytes(root: Any, owner: Any) -> tuple[Any, int] | None:
@@ -76,7 +124,9 @@ def _shared_bytes(root: Any, owner: Any) -> tuple[Any, int] | None:
 
 def _view(kind: Any, source: Any, dtype: Any, where: tuple[Any, ...], writeable: bool) -> Any:
     keep = None
-    if isinstance(source, SharedMemory):
+    if type(source) is tuple:
+        source = snapshots.memory_of(source)
+    elif isinstance(source, SharedMemory):
         source, keep = source.buf, source
     elif (torch := sys.modules.get("torch")) and isinstance(source, torch.UntypedStorage):
         from spawnloader import _torch

@@ -46,7 +46,6 @@ class Packing(Definitions):
     def __init__(self, job: Job, careful: bool) -> None:
         super().__init__()
         self.file = io.BytesIO()
-        self.buffers: list[pickle.PickleBuffer] = []
         self.script = script.current()
         self.reruns_script = self.script.is_inside_guard()
         self.modules: dict[str, None] = {}  # The user's, in the order that they were reached.
@@ -253,5 +252,5 @@ class Packing(Definitions):
 
 class _Pickler(pickle.Pickler):
     def __init__(self, packing: Packing) -> None:
-        super().__init__(packing.file, 5, buffer_callback=packing.buffers.append)
+        super().__init__(packing.file, 5, buffer_callback=packing.reducer.spans.add_buffer)
         self.reducer_override = packing.reduce_any  # type: ignore[method-assign]

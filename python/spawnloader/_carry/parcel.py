@@ -63,7 +63,7 @@ class Parcel:
         packing = _pack(job)
         for notice in packing.notices:
             _notes.say_once(notice)
-        manifest, self.snapshots = snapshots.take(packing.buffers, workers)
+        manifest, self.snapshots = snapshots.take(packing.reducer.spans, workers)
         main = vars(sys.modules["__main__"])
         script = packing.script
         label = Label(

@@ -7,7 +7,7 @@ from typing import Any
 
 from cloudpickle import cloudpickle
 
-from spawnloader._carry import definitions, handles, local_things, shared_list
+from spawnloader._carry import definitions, handles, local_things, shared_list, snapshots
 from spawnloader._carry.definitions import Definitions
 from spawnloader._carry.live import Live
 from spawnloader._carry.sources import Kind
@@ -25,6 +25,7 @@ class Reducer:
     def __init__(self, code: Definitions, user_modules: Callable[[], list[str]]) -> None:
         self.live = Live()
         self.kept: list[Any] = []
+        self.spans = snapshots.Spans()
         self._code = code
         self._user_modules = user_modules
         self._singletons = local_things.singletons()
@@ -67,15 +68,15 @@ class Reducer:
 
     def _choose_for_numbers(self, kind: type) -> _Reduce | None:
         reduce: _Reduce | None = None
-        if (numpy := sys.modules.get("numpy")) and kind in (numpy.ndarray, numpy.memmap):
-            from spawnloader._carry.arrays import Arrays
+        if (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.ndarray):
+            from spawnloader._carry import arrays
 
-            self._arrays = self._arrays or Arrays()
-            reduce = self._arrays.reduce
+            self._arrays = self._arrays or arrays.Arrays(self.spans)
+            reduce = self._arrays.reduce if arrays.is_view_type(kind) else None
         elif "torch" in sys.modules:
             from spawnloader._carry.tensors import Tensors
 
-            self._tensors = self._tensors or Tensors(self.live.for_each_worker, self.kept)
+            self._tensors = self._tensors or Tensors(self.live.for_each_worker, self.spans, self.kept)
             reduce = self._tensors.reducer_for(kind)
         return reduce
 

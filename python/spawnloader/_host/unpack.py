@@ -7,7 +7,7 @@ import pickle
 from typing import Any
 
 from spawnloader import _native
-from spawnloader._carry import live, rebuild, setting
+from spawnloader._carry import live, rebuild, setting, snapshots
 from spawnloader._carry.parcel import Label
 from spawnloader._host import relay
 from spawnloader._host.lenient import LenientUnpickler
@@ -71,6 +71,7 @@ def unpack(assignment: Assignment, modules: UserModules) -> tuple[Job, Label]:
                 rebuild.start_again()
                 records = _read(LenientUnpickler(io.BufferedReader(_Reader(view)), buffers=buffers))
     finally:
+        snapshots.close()
         gc.enable()
     modules.loaded()
     setting.set_warning_filters(records[list])
