@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.utils.data import IterableDataset, Sampler, get_worker_info
+from torch.utils.data import DistributedSampler, IterableDataset, Sampler, get_worker_info
 
 
 class Noisy:
@@ -135,3 +135,33 @@ def seed_everything(seed):
 
 def reseed_numpy(_worker_id):
     np.random.seed(torch.initial_seed() % 1000)
+
+
+END = "end of an epoch"
+CASES = {
+    "shuffled": lambda: {"dataset": Noisy(), "shuffle": True},
+    "batch seeds": lambda: {"dataset": Noisy(), "shuffle": True, "seeding": "batch", "drop_last": True},
+    "generator": lambda: {
+        "dataset": Noisy(),
+        "shuffle": True,
+        "generator": torch.Generator().manual_seed(random.getrandbits(9)),
+    },
+    "distributed": lambda: {"dataset": Noisy(), "sampler": DistributedSampler(range(23), 2, 1)},
+    "sampler with a state": lambda: {"dataset": Noisy(), "sampler": Rotating()},
+    "sampler that draws": lambda: {"dataset": Noisy(), "sampler": DrawsAsItGoes()},
+    "dataset with a state": lambda: {"dataset": Counting()},
+    "stateless stream": lambda: {"dataset": Stateless()},
+    "stream that resets": lambda: {"dataset": ResetsAtTheEnd()},
+    "stream that is told": lambda: {"dataset": StartsWhereItIsTold(), "drop_last": True},
+    "stateful iterator": lambda: {"dataset": StateInTheIterator()},
+}
+
+
+def events(loader, first_epoch=0, last_epoch=3):
+    for epoch in range(first_epoch, last_epoch):
+        if hasattr(loader.sampler, "set_epoch"):
+            loader.sampler.set_epoch(epoch)
+        for batch in loader:
+            torch.rand(1)
+            yield batch
+        yield END

@@ -7,32 +7,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch.utils import data
 
 import resumable
-from resumable import Noisy, seed_everything
+from resumable import CASES, END, Noisy, events, seed_everything
 from spawnloader import DataLoader, StatefulDataLoader
 from support import assert_same, run_python, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:the iterable dataset has no state_dict")
-END = "end of an epoch"
-CASES = {
-    "shuffled": lambda: {"dataset": Noisy(), "shuffle": True},
-    "batch seeds": lambda: {"dataset": Noisy(), "shuffle": True, "seeding": "batch", "drop_last": True},
-    "generator": lambda: {
-        "dataset": Noisy(),
-        "shuffle": True,
-        "generator": torch.Generator().manual_seed(random.getrandbits(9)),
-    },
-    "distributed": lambda: {"dataset": Noisy(), "sampler": data.DistributedSampler(range(23), 2, 1)},
-    "sampler with a state": lambda: {"dataset": Noisy(), "sampler": resumable.Rotating()},
-    "sampler that draws": lambda: {"dataset": Noisy(), "sampler": resumable.DrawsAsItGoes()},
-    "dataset with a state": lambda: {"dataset": resumable.Counting()},
-    "stateless stream": lambda: {"dataset": resumable.Stateless()},
-    "stream that resets": lambda: {"dataset": resumable.ResetsAtTheEnd()},
-    "stream that is told": lambda: {"dataset": resumable.StartsWhereItIsTold(), "drop_last": True},
-    "stateful iterator": lambda: {"dataset": resumable.StateInTheIterator()},
-}
 
 
 def through_a_file(state):
@@ -40,16 +21,6 @@ def through_a_file(state):
     torch.save(state, file)
     assert file.tell() < 100_000
     return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
-
-
-def events(loader, first_epoch=0, last_epoch=3):
-    for epoch in range(first_epoch, last_epoch):
-        if hasattr(loader.sampler, "set_epoch"):
-            loader.sampler.set_epoch(epoch)
-        for batch in loader:
-            torch.rand(1)
-            yield batch
-        yield END
 
 
 @pytest.mark.parametrize("workers", ["none", "fresh", "persistent"])
@@ -179,11 +150,3 @@ def test_a_sampler_that_cannot_be_repeated_is_refused():
     loader.load_state_dict(saved())
     with pytest.raises(ValueError, match="does not give the indices"):
         iter(loader)
-
-
-@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("states").glob("*.json")), ids=lambda path: path.stem)
-def test_the_states_of_every_version_still_load(path):
-    for case, kept in json.loads(path.read_text()).items():
-        with StatefulDataLoader(batch_size=3, num_workers=2, persistent_workers=True, **CASES[case]()) as loader:
-            loader.load_state_dict(kept["state"])
-            assert [event if event is END else event.tolist() for event in events(loader, 0, 2)] == kept["rest"]
