@@ -16,6 +16,7 @@ add_library(spawnloader_workers STATIC
   src/native_dataset.cpp
   src/native_host.cpp
   src/packer.cpp
+  src/prestart.cpp
   src/process_${SPAWNLOADER_OS}.cpp
   src/protocol.cpp
   src/purse.cpp

@@ -169,6 +169,11 @@ void bind_trainer(py::module_& module) {
            })
       .def("view", view);
 
+  py::class_<Owned<Prestart>>(module, "Prestart")
+      .def(py::init([](Owned<HostPool>& pool, const Demand& demand, std::size_t count) {
+        return Owned(std::make_unique<Prestart>(*pool, demand, count));
+      }));
+
   py::class_<PyCrew>(module, "Crew")
       .def(py::init([](Owned<HostPool>& pool, const Demand& demand, Words payloads, std::size_t prefetch, bool in_order,
                        bool any_worker, std::size_t first_worker, std::optional<std::size_t> max_shared_bytes,

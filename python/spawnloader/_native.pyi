@@ -49,6 +49,9 @@ class HostPool:
     def segment_at(self, address: int, /) -> HeldSegment: ...
     def view(self) -> tuple[list[tuple[int, str, str]], int, int]: ...
 
+class Prestart:
+    def __init__(self, pool: HostPool, demand: Demand, count: int, /) -> None: ...
+
 class Crew:
     def __init__(
         self,

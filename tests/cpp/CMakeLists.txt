@@ -1,6 +1,7 @@
 add_executable(spawnloader_fake_host fake_host.cpp)
 target_link_libraries(spawnloader_fake_host PRIVATE spawnloader_workers)
 spawnloader_settings(spawnloader_fake_host)
+add_dependencies(spawnloader_test_libraries spawnloader_fake_host) # The Python tests count starts with it.
 
 add_executable(spawnloader_tests
   codec_test.cpp
@@ -10,11 +11,12 @@ add_executable(spawnloader_tests
   loader_test.cpp
   main.cpp
   memory_test.cpp
+  prestart_test.cpp
   recovery_test.cpp
   scheduler_test.cpp
   shm_test.cpp)
 target_link_libraries(spawnloader_tests PRIVATE spawnloader spawnloader_workers spawnloader_cuda_ipc DLPack::headers GTest::gtest)
-add_dependencies(spawnloader_tests spawnloader_fake_host spawnloader_test_libraries)
+add_dependencies(spawnloader_tests spawnloader_test_libraries)
 target_compile_definitions(spawnloader_tests PRIVATE CUDA_DOUBLE="$<TARGET_FILE_NAME:cuda_double>")
 spawnloader_settings(spawnloader_tests)
 # `dev.py fuzz` builds it with libFuzzer. It is here for the linters.

@@ -37,6 +37,7 @@ void Host::retire(std::string why) {
   if (fault.empty()) fault = std::move(why);
   state = HostState::leaving;
   deadline = shm::never;
+  prestart_slot.reset();
   watch.kill();
 }
 

@@ -4,6 +4,7 @@
 
 #include "channel.hpp"
 #include "ledger.hpp"
+#include "prestart.hpp"
 #include "spawnloader/workers/host_pool.hpp"
 #include "watch.hpp"
 
@@ -45,6 +46,7 @@ struct Host {
   Post post;                                               ///< Whom it serves, until it has dropped the dataset.
   Post claim;                                              ///< Whom it serves next.
   std::shared_ptr<const shm::Doorbell> employer_doorbell;  ///< Keeps valid the name that was sent in Begin.
+  std::unique_ptr<PrestartSlot> prestart_slot;  ///< Held by a prestarted host until it is claimed or retired.
   std::string tag;
   std::string fault;
   bool greeted = false;

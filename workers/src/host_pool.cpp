@@ -72,4 +72,15 @@ HostPool::View HostPool::view() const {
   return view;
 }
 
+Prestart::Prestart(HostPool& pool, Demand demand, std::size_t count)
+    : roster_(pool.roster_), demand_(std::move(demand)), count_(count) {
+  const std::scoped_lock lock(roster_->mutex);
+  roster_->add(*this);
+}
+
+Prestart::~Prestart() {
+  const std::scoped_lock lock(roster_->mutex);
+  roster_->remove(*this);
+}
+
 }  // namespace spawnloader::workers

@@ -27,6 +27,12 @@ auto preference(const Host& host) {
                     -host.deadline.time_since_epoch().count());
 }
 
+// A crew appends each worker's number to the demand's tag, so only the start of a host's tag is compared.
+bool suits_some_worker(const Host& host, const Demand& demand) {
+  const bool same_start = !demand.tag.empty() && host.tag.starts_with(demand.tag);
+  return host.suits({demand.recipe, same_start ? host.tag : demand.tag, demand.reuse});
+}
+
 void require(bool condition) {
   if (!condition) throw shm::Corruption("a message came out of turn");
 }
@@ -65,6 +71,7 @@ Host& Roster::hire(const Demand& demand, Post post) {
   }
   if (best == nullptr) best = &start(demand.recipe);
   best->claim = post;
+  best->prestart_slot.reset();
   return *best;
 }
 
@@ -100,13 +107,48 @@ void Roster::reserve(const Demand& demand, std::size_t count) {
   require_command(demand);
   expect_crew(count);
   retire_other_editions(*demand.recipe);
-  // A crew adds each worker's number to its tag.
-  const auto suits = [&](const Host& host) {
-    const bool same_start = !demand.tag.empty() && host.tag.starts_with(demand.tag);
-    return host.suits({demand.recipe, same_start ? host.tag : demand.tag, demand.reuse});
-  };
-  for (auto have = static_cast<std::size_t>(std::ranges::count_if(hosts, suits)); have < count; ++have) {
-    start(demand.recipe);
+  for (std::size_t have = count_available(demand); have < count; ++have) start(demand.recipe);
+}
+
+std::size_t Roster::count_available(const Demand& demand) const {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(hosts, [&](const Host& host) { return suits_some_worker(host, demand); }));
+}
+
+void Roster::add(const Prestart& prestart) {
+  const Demand& demand = prestart.demand();
+  require_command(demand);
+  expect_crew(std::min(prestart.count(), limits_.prestarted_hosts));
+  retire_other_editions(*demand.recipe);
+  start_ahead(demand.recipe, prestart.count() - std::min(prestart.count(), count_available(demand)));
+  prestarts_.insert(&prestart);
+}
+
+void Roster::remove(const Prestart& prestart) {
+  prestarts_.erase(&prestart);
+  // The newest hosts go first, because they are furthest from being ready.
+  for (auto host = hosts.rbegin(); host != hosts.rend(); ++host) {
+    const auto needs_host = [&](const Prestart* other) {
+      return suits_some_worker(*host, other->demand()) && count_available(other->demand()) <= other->count();
+    };
+    if (host->prestart_slot && std::ranges::none_of(prestarts_, needs_host)) host->retire();
+  }
+}
+
+void Roster::start_ahead(const std::shared_ptr<const Recipe>& recipe, std::size_t count) {
+  // A program that makes and drops loaders in a loop must not start processes faster than they exit.
+  const auto cancelled = [](const Host& host) { return host.state == HostState::leaving && !host.used; };
+  if (count == 0 || std::cmp_greater(std::ranges::count_if(hosts, cancelled), 2 * limits_.prestarted_hosts)) return;
+  // A quarter of the free memory is left for the trainer, which has usually not built its model yet.
+  const auto fit = static_cast<std::size_t>(memory_headroom() / 4 * 3 / limits_.host_bytes);
+  try {
+    for (; count > 0; --count) {
+      auto slot = PrestartSlot::take(std::min(limits_.prestarted_hosts, fit));
+      if (!slot) return;
+      start(recipe).prestart_slot = std::move(slot);
+    }
+  } catch (const std::system_error&) {
+    return;  // Whoever needs a host will try again, and can report why there is none.
   }
 }
 
@@ -192,16 +234,18 @@ void Roster::bury(Host& host) {
   if (fall_back) broken_programs_.insert(host.program);
 
   host.state = HostState::leaving;
+  host.prestart_slot.reset();
   host.ledger.clear();
   if (host.post.employer != nullptr) host.post.employer->on_exit(host.post.worker, host, exit, true);
   if (host.claim.employer != nullptr) {
     host.claim.employer->on_exit(host.claim.worker, host, exit, fall_back || host.warm);
   } else if ((fall_back || host.replace) && !closed) {
-    try {
-      start(host.recipe);
-    } catch (const std::system_error&) {
-      return;  // Whoever needs a host will try again, and can report why there is none.
-    }
+    const auto lacks_host = [&](const Prestart* prestart) {
+      const Demand& demand = prestart->demand();
+      return demand.recipe->family == host.recipe->family && demand.recipe->edition == host.recipe->edition &&
+             count_available(demand) < prestart->count();
+    };
+    if (std::ranges::any_of(prestarts_, lacks_host)) start_ahead(host.recipe, 1);
   }
 }
 

@@ -37,6 +37,8 @@ class Roster {
 
   void add(Employer& employer) { employers_.insert(&employer); }
   void remove(Employer& employer);
+  void add(const Prestart& prestart);
+  void remove(const Prestart& prestart);
 
   /// Claims a host, starting one if none suits. Follow with begin_if_idle. Throws std::system_error.
   Host& hire(const Demand& demand, Post post);
@@ -76,6 +78,9 @@ class Roster {
 
  private:
   Host& start(const std::shared_ptr<const Recipe>& recipe);
+  /// Starts up to `count` hosts, as far as the limits on prestarted hosts allow.
+  void start_ahead(const std::shared_ptr<const Recipe>& recipe, std::size_t count);
+  std::size_t count_available(const Demand& demand) const;
   void retire_other_editions(const Recipe& recipe);
   void retire_surplus();
   void handle(Host& host, Report report);
@@ -84,6 +89,7 @@ class Roster {
 
   HostPool::Limits limits_;
   std::set<Employer*> employers_;
+  std::set<const Prestart*> prestarts_;
   std::set<std::string> broken_programs_;
   std::size_t most_idle_ = 0;
 };

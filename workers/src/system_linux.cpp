@@ -1,3 +1,4 @@
+#include <sched.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -5,6 +6,7 @@
 #include <fstream>
 #include <limits>
 #include <map>
+#include <thread>
 
 #include "spawnloader/workers/system.hpp"
 
@@ -37,6 +39,14 @@ std::string describe_system_memory() {
 std::uint64_t commit_headroom() { return std::numeric_limits<std::uint64_t>::max(); }
 
 std::uint64_t memory_headroom() { return system_megabytes()["MemAvailable:"] << 20U; }
+
+std::uint64_t typical_host_memory() { return std::uint64_t{300} << 20U; }
+
+std::size_t usable_cores() {
+  cpu_set_t allowed{};
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) != 0) return std::thread::hardware_concurrency();
+  return static_cast<std::size_t>(CPU_COUNT(&allowed));
+}
 
 std::uint64_t private_memory() {
   std::uint64_t total = 0;

@@ -3,6 +3,9 @@
 #include <psapi.h>
 #include <tlhelp32.h>
 
+#include <bit>
+#include <thread>
+
 #include "spawnloader/shm/handle_windows.hpp"
 #include "spawnloader/workers/system.hpp"
 
@@ -23,6 +26,16 @@ std::uint64_t commit_headroom() {
 }
 
 std::uint64_t memory_headroom() { return commit_headroom(); }
+
+std::uint64_t typical_host_memory() { return std::uint64_t{750} << 20U; }
+
+std::size_t usable_cores() {
+  DWORD_PTR allowed = 0;
+  DWORD_PTR all = 0;
+  ::GetProcessAffinityMask(::GetCurrentProcess(), &allowed, &all);
+  // The mask is empty for a process whose threads are in several processor groups.
+  return allowed == 0 ? std::thread::hardware_concurrency() : static_cast<std::size_t>(std::popcount(allowed));
+}
 
 std::uint64_t private_memory() {
   PROCESS_MEMORY_COUNTERS counters{};

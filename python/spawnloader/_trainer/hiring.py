@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing.context
 import sys
+import weakref
 from typing import Any
 
 import torch
@@ -13,6 +14,9 @@ from spawnloader._trainer import launch
 from spawnloader._trainer.native_work import needs_no_python
 from spawnloader._trainer.options import Options, saves_state
 from spawnloader._trainer.work import tag_of
+
+# Keyed by the loader's id, because a subclass need not be hashable, and an attribute would be pickled with the loader.
+_prestarts: dict[int, _native.Prestart] = {}
 
 
 def can_serve(loader: Any) -> bool:
@@ -46,9 +50,23 @@ def check(loader: Any, options: Options) -> None:
         )
 
 
+def _demand_of(loader: Any, options: Options) -> _native.Demand:
+    return launch.demand(tag_of(loader.worker_init_fn), options.reuse_workers, needs_no_python(loader))
+
+
+def _prestart(loader: Any, options: Options, demand: _native.Demand) -> None:
+    """Keeps hosts ready for the loader's next iterator, within the cores and the free memory, until it is dropped."""
+    prestart = _native.Prestart(_runtime.pool(options.uploads), demand, loader.num_workers)
+    if id(loader) not in _prestarts:
+        weakref.finalize(loader, _prestarts.pop, id(loader), None).atexit = False
+    _prestarts[id(loader)] = prestart
+
+
 def reserve(loader: Any, options: Options) -> _native.Demand:
-    demand = launch.demand(tag_of(loader.worker_init_fn), options.reuse_workers, needs_no_python(loader))
+    """Starts all the hosts that an iterator of this loader is about to use."""
+    demand = _demand_of(loader, options)
     _runtime.pool(options.uploads).reserve(demand, loader.num_workers)
+    _prestart(loader, options, demand)  # The loader may have changed since it was constructed, or be a copy.
     return demand
 
 
@@ -57,4 +75,4 @@ def warm_up(loader: Any, options: Options) -> None:
     # In a host, loaders are constructed by scripts that run there only for their definitions.
     if type(loader.num_workers) is int and loader.num_workers > 0 and can_serve(loader) and not _runtime.is_host:
         with contextlib.suppress(OSError, MemoryError):  # Iterating will try again, and report it.
-            reserve(loader, options)
+            _prestart(loader, options, _demand_of(loader, options))

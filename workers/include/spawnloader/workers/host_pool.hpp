@@ -11,6 +11,7 @@
 #include "spawnloader/shm/doorbell.hpp"
 #include "spawnloader/shm/segment.hpp"
 #include "spawnloader/workers/process.hpp"
+#include "spawnloader/workers/system.hpp"
 
 namespace spawnloader::workers {
 
@@ -43,6 +44,8 @@ class HostPool {
     shm::Clock::duration last_sample = std::chrono::seconds(5);  ///< For a dismissed worker, before it is killed.
     shm::Clock::duration idle_host = std::chrono::minutes(10);
     shm::Clock::duration idle_segment = std::chrono::seconds(10);
+    std::size_t prestarted_hosts = usable_cores();     ///< Counted over all pools of this process. See Prestart.
+    std::uint64_t host_bytes = typical_host_memory();  ///< The memory that a prestarted host is expected to take.
   };
   struct HostView {
     std::int64_t pid;
@@ -61,7 +64,8 @@ class HostPool {
   /// Kills every host. Blocks stay valid, and crews that are left report their workers' deaths.
   ~HostPool();
 
-  /// Starts hosts in the background until this many could be hired.
+  /// Starts hosts in the background until this many are available. It has no limit, so call it only for workers that
+  /// are about to be used.
   void reserve(const Demand& demand, std::size_t count);
   /// Frees idle memory and ends the hosts that nobody employs. False if some are still leaving at the deadline.
   bool shed(shm::Clock::time_point deadline = shm::never);
@@ -73,9 +77,30 @@ class HostPool {
 
  private:
   friend class Crew;
+  friend class Prestart;
 
   std::shared_ptr<Roster> roster_;
   std::thread service_;
+};
+
+/// Starts hosts for a loader before it is iterated, and has those that retire replaced, for as long as it exists.
+///
+/// Until an iterator takes them, such hosts are limited over all pools of the process: one for each core, and no more
+/// than fit in three quarters of the free memory. An iterator starts the rest of its workers itself.
+class Prestart {
+ public:
+  Prestart(HostPool& pool, Demand demand, std::size_t count);
+  Prestart(Prestart&&) = delete;
+  /// Kills the prestarted hosts that no other Prestart needs. Hosts that have served stay warm.
+  ~Prestart();
+
+  const Demand& demand() const noexcept { return demand_; }
+  std::size_t count() const noexcept { return count_; }
+
+ private:
+  std::shared_ptr<Roster> roster_;
+  Demand demand_;
+  std::size_t count_;
 };
 
 }  // namespace spawnloader::workers

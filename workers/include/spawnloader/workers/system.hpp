@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -14,6 +15,10 @@ std::string describe_system_memory();
 std::uint64_t commit_headroom();
 /// How much more private memory the system can give: commit on Windows, and available memory on Linux.
 std::uint64_t memory_headroom();
+/// How much of memory_headroom() a host takes once it has imported torch.
+std::uint64_t typical_host_memory();
+/// The number of cores that this process may run on.
+std::size_t usable_cores();
 
 std::uint64_t private_memory();
 
