@@ -21,7 +21,8 @@ import psutil
 import torch
 
 import spawnloader
-from spawnloader import DataLoader, _native, _runtime
+from spawnloader import DataLoader, _native
+from spawnloader._core import pools
 
 KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 BUSY = """
@@ -70,7 +71,7 @@ def resources():
         handles = sum(ask(value, ctypes.byref(flags)) != 0 for value in range(4, 20_000, 4))
     else:
         handles = process.num_fds()
-    hosts = [psutil.Process(pid) for pid, *_ in _runtime.pool().view()[0]]
+    hosts = [psutil.Process(pid) for pid, *_ in pools.pool().view()[0]]
     return {
         "trainer MB": process.memory_info().rss >> 20,
         "hosts' MB": sum(host.memory_info().rss for host in hosts) >> 20,

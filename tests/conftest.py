@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import spawnloader
-from spawnloader import _notes, _runtime
+from spawnloader._core import errors, pools
 from spawnloader._trainer import launch
 from support import eventually, host_states
 
@@ -33,10 +33,10 @@ def _leaves_nothing():
     """Fails a test that leaves a worker at work or a block in use."""
     yield
     spawnloader.uninstall()
-    _notes._said.clear()
+    errors._warned.clear()
     sys.last_value = sys.last_traceback = sys.last_exc = None
     gc.collect()
-    eventually(lambda: not {"serving", "draining"} & set(host_states()) and _runtime.pool().view()[2] == 0)
+    eventually(lambda: not {"serving", "draining"} & set(host_states()) and pools.pool().view()[2] == 0)
 
 
 @pytest.fixture
@@ -44,11 +44,11 @@ def light_hosts(monkeypatch):
     """A pool of its own, whose hosts import neither torch nor pytest unless the dataset does. They start quickly."""
     monkeypatch.setattr(launch, "PRELOAD", ())
     monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__main__"))
-    shared, _runtime._pools = _runtime._pools, {}
+    shared, pools._pools = pools._pools, {}
     yield
     gc.collect()
-    _runtime.close()
-    _runtime._pools = shared
+    pools.close()
+    pools._pools = shared
 
 
 @pytest.fixture

@@ -11,12 +11,19 @@ from tools.shell import ROOT, Command, quietly, say, with_path
 
 # The ends of the range that pyproject.toml declares.
 _RANGE = {"3.10": ("torch==2.1.2", "numpy==1.24.4"), "3.14": ("torch==2.16.0", "numpy>=2")}
-_TESTS = ("tests/python/test_parity.py", "tests/python/test_seeding.py", "tests/python/test_stats.py")
+_TESTS = ("api/test_parity.py", "trainer/test_seeding.py", "trainer/test_stats.py")
 _RUNS: tuple[Command, ...] = (
     ("-m", "spawnloader", "doctor"),
     ("-m", "spawnloader", "demo", "--workers", "2", "--epochs", "1", "--samples", "2000"),
 )
-_PYTEST: Command = ("-m", "pytest", "-q", "--tb=short", "--disable-warnings", *(ROOT / path for path in _TESTS))
+_PYTEST: Command = (
+    "-m",
+    "pytest",
+    "-q",
+    "--tb=short",
+    "--disable-warnings",
+    *(ROOT / "tests/python" / path for path in _TESTS),
+)
 
 
 def check_wheels(windows: bool) -> bool:

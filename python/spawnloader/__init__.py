@@ -3,15 +3,16 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from spawnloader import _early, _extension
-from spawnloader._errors import WorkerDied
+from spawnloader._compat import moved_names
+from spawnloader._core import extension, process_start
+from spawnloader._core.errors import WorkerDied
 
 if TYPE_CHECKING:
-    from spawnloader._carry.shared_list import SharedList
-    from spawnloader._install import install, uninstall
-    from spawnloader._loader import DataLoader, StatefulDataLoader
-    from spawnloader._native_dataset import NativeDataset
-    from spawnloader._runtime import shutdown
+    from spawnloader._api.install import install, uninstall
+    from spawnloader._api.loader import DataLoader, StatefulDataLoader
+    from spawnloader._api.native_dataset import NativeDataset
+    from spawnloader._api.shared_list import SharedList
+    from spawnloader._api.shutdown import shutdown
 
 __all__ = [
     "DataLoader",
@@ -26,24 +27,28 @@ __all__ = [
 
 # Loaded on first use, so that importing the package does not import torch.
 _HOMES = {
-    "DataLoader": "_loader",
-    "NativeDataset": "_native_dataset",
-    "SharedList": "_carry.shared_list",
-    "StatefulDataLoader": "_loader",
-    "install": "_install",
-    "shutdown": "_runtime",
-    "uninstall": "_install",
+    "DataLoader": "_api.loader",
+    "NativeDataset": "_api.native_dataset",
+    "SharedList": "_api.shared_list",
+    "StatefulDataLoader": "_api.loader",
+    "install": "_api.install",
+    "shutdown": "_api.shutdown",
+    "uninstall": "_api.install",
+    # These are not for import. Pickles name them, and must not depend on the module that defines them.
+    "Stats": "_trainer.stats",
+    "_NativeSample": "_api.native_dataset",
 }
 
-_early.start_watching()
+moved_names.register()
+process_start.start_watching()
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'spawnloader' has no attribute {name!r}")
-        _extension.require()
-        if _HOMES[name] in ("_loader", "_native_dataset"):
+        extension.require()
+        if _HOMES[name] in ("_api.loader", "_api.native_dataset"):
             importlib.import_module("torch")  # First, because a pending install() then needs all of our modules.
         value = globals()[name] = getattr(importlib.import_module(f"spawnloader.{_HOMES[name]}"), name)
         return value

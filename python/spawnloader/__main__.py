@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> int:
     if command == "run" and rest[:1] in ([], ["-h"], ["--help"]):
         print(f"usage: {parser.prog} run {_COMMANDS['run']}", file=sys.stdout if rest else sys.stderr)
         return 0 if rest else 2
-    code: int = importlib.import_module(f"spawnloader._commands.{command}").run(rest)
+    code: int = importlib.import_module(f"spawnloader._cli.{command}").run(rest)
     return code
 
 

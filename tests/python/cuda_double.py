@@ -7,7 +7,8 @@ import types
 
 import torch
 
-from spawnloader import _native, _runtime
+from spawnloader import _native
+from spawnloader._core import pools
 from spawnloader._cuda import gpu, routes
 
 _driver = None
@@ -147,7 +148,7 @@ class Machine:
         return driver().double_calls(b"cuDevicePrimaryCtxRetain") > 0
 
 
-if _runtime.is_host and "SPAWNLOADER_CUDA_DRIVER" in os.environ:
+if pools.is_host and "SPAWNLOADER_CUDA_DRIVER" in os.environ:
     install()
     # The package takes a host that has used CUDA out of service, and asks torch whether it has.
     torch.cuda.is_initialized = Machine().has_context

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import spawnloader
 from calls import Calls, same
-from spawnloader import _runtime
+from spawnloader._core import pools
 
 HAS_FORK = "fork" in multiprocessing.get_all_start_methods()
 STOCK_METHOD = "fork" if HAS_FORK else "spawn"
@@ -30,16 +30,16 @@ BUILT = ROOT / ".dev/build" / PRESET / "bin"
 def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
-        assert time.monotonic() < deadline, f"not within {seconds} s; the pool is {_runtime.pool().view()}"
+        assert time.monotonic() < deadline, f"not within {seconds} s; the pool is {pools.pool().view()}"
         time.sleep(0.005)
 
 
 def host_states():
-    return [state for _, state, _ in _runtime.pool().view()[0]]
+    return [state for _, state, _ in pools.pool().view()[0]]
 
 
 def host_pids():
-    return {pid for pid, _, _ in _runtime.pool().view()[0]}
+    return {pid for pid, _, _ in pools.pool().view()[0]}
 
 
 def open_handles():

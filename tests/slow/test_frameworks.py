@@ -19,7 +19,7 @@ def _installed():
 
 
 def in_host():
-    return sys.modules["spawnloader._runtime"].is_host and get_worker_info() is not None
+    return sys.modules["spawnloader._core.pools"].is_host and get_worker_info() is not None
 
 
 class Rows(torch.utils.data.Dataset):
@@ -223,7 +223,7 @@ RANKS = """
 
     class Shard(torch.utils.data.IterableDataset):
         def __iter__(self):
-            assert sys.modules["spawnloader._runtime"].is_host
+            assert sys.modules["spawnloader._core.pools"].is_host
             return (torch.tensor([float(n)]) for n in range(dist.get_rank(), 8, dist.get_world_size()))
 
     def train(rank):

@@ -22,11 +22,11 @@ spawnloader._trainer.launch.PRELOAD = ()
 def facts(_):
     return [sys.prefix, sys.executable, sys.flags.utf8_mode, sys.flags.no_user_site, os.getcwd()]
 [theirs] = spawnloader.DataLoader([0], num_workers=1, collate_fn=facts, timeout=200)
-[(_, _, program)] = spawnloader._runtime.pool().view()[0]
+[(_, _, program)] = spawnloader._core.pools.pool().view()[0]
 with open("result.json", "a") as file:
     json.dump({"same": theirs == facts(0), "prefix": sys.prefix, "program": os.path.basename(program)}, file)
 """
-HOST = spawnloader._extension.HOST_PROGRAM.name
+HOST = spawnloader._core.extension.HOST_PROGRAM.name
 
 
 def result_of(python, *arguments, **options):
@@ -106,7 +106,7 @@ def test_a_pyinstaller_application_is_its_own_host_and_starts_once(folder):
     hidden = [f"--hidden-import={name}" for name in run_python("-c", listing)[0].split()]
     outside = f"import sys; sys.path.append({sysconfig.get_path('purelib')!r}); open('windows', 'a').write('x')"
     outside += f"; import os; os.add_dll_directory({sys.base_prefix!r})" * WINDOWS
-    hooks = Path(spawnloader.__file__).with_name("_pyinstaller")
+    hooks = Path(spawnloader.__file__).with_name("_compat") / "pyinstaller"
     left_out = [f"--exclude-module={name}" for name in ("torch", "numpy", "typing_extensions", "setuptools")]
     script = write("app.py", outside + SCRIPT)
     options = [*hidden, *left_out, f"--additional-hooks-dir={hooks}", str(script)]

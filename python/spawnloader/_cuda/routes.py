@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from spawnloader import _native
-from spawnloader._extension import PACKAGE
+from spawnloader._core.extension import PACKAGE
 
 # Best first, in the order of cuda_ipc::Route.
 ROUTES = ("vmm", "legacy", "staging")

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from spawnloader import _native, _torch, _walk
+from spawnloader import _native
+from spawnloader._compat import torch_internals
+from spawnloader._core import nested
 from spawnloader._cuda import gpu, routes
 
 
@@ -33,7 +35,7 @@ class Upload:
         def begin(leaf: Any) -> Any:
             if (
                 type(leaf) is torch.Tensor
-                and _torch.is_plain(leaf)
+                and torch_internals.is_plain(leaf)
                 and not leaf.requires_grad
                 and id(leaf) not in uploaded
             ):
@@ -42,7 +44,7 @@ class Upload:
             return leaf
 
         try:
-            _walk.replace(batch, begin)
+            nested.replace(batch, begin)
             arrived = _native.Event(self._device, self._stream.cuda_stream)
         except BaseException:
             self._device.synchronize(self._stream.cuda_stream)
@@ -58,7 +60,7 @@ class Upload:
 
         def finish() -> Any:
             arrived.precede(gpu.current_stream(self._ordinal))
-            return _walk.replace(batch, land)
+            return nested.replace(batch, land)
 
         return finish
 

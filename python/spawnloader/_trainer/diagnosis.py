@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from spawnloader._errors import WorkerDied
+from spawnloader._core.errors import WorkerDied
 
 _DOING = {
     "starting": "starting",

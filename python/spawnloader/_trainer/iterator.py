@@ -8,20 +8,21 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
-from spawnloader import _bookmarks, _runtime, _torch, _walk
+from spawnloader._compat import torch_internals
+from spawnloader._core import nested, pools, worker_positions
+from spawnloader._core.errors import WorkerDied
+from spawnloader._core.messages import Job, Plan
+from spawnloader._core.options import Options, saves_state
 from spawnloader._cuda.upload import Upload
-from spawnloader._errors import WorkerDied
-from spawnloader._job import Job, Plan
 from spawnloader._native import BATCH, ERROR, FINISHED
-from spawnloader._trainer import hiring
-from spawnloader._trainer.ahead import Ahead, Pinning
-from spawnloader._trainer.crew import Crew, Delivery, Schedule
-from spawnloader._trainer.native_work import NativeWork, needs_no_python
-from spawnloader._trainer.options import Options, saves_state
-from spawnloader._trainer.order import Order
+from spawnloader._trainer import acquire
+from spawnloader._trainer.cpp_protocol import NativeWork, needs_no_python
+from spawnloader._trainer.epoch_sampler import Order
+from spawnloader._trainer.history import Record
+from spawnloader._trainer.lookahead import Ahead, Pinning
 from spawnloader._trainer.proxy import WorkerProxy
-from spawnloader._trainer.record import Record
-from spawnloader._trainer.work import PythonWork, Work
+from spawnloader._trainer.python_protocol import PythonWork, Work
+from spawnloader._trainer.worker_group import Crew, Delivery, Schedule
 
 # A dropped iterator waits only this long for its workers. That is enough for most to close their files, which a script
 # may delete next.
@@ -29,7 +30,7 @@ _BRIEF_SECONDS = 0.1
 _FOREVER = float("inf")
 
 
-class Iterator(_torch.Members, _torch.StockIterator):  # type: ignore[misc]
+class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type: ignore[misc]
     """Its members that start with an underscore are stock's."""
 
     crew: Crew | None = None
@@ -52,8 +53,8 @@ class Iterator(_torch.Members, _torch.StockIterator):  # type: ignore[misc]
         self._worker_init_fn = self.sharding(loader.worker_init_fn)
         self.window = self._prefetch_factor * self._num_workers
         self.native = needs_no_python(loader)
-        hiring.check(loader, options)
-        demand = hiring.reserve(loader, options)  # Hosts can start while the dataset is pickled.
+        acquire.check(loader, options)
+        demand = acquire.reserve(loader, options)  # Hosts can start while the dataset is pickled.
         work: Work = (
             NativeWork(self._dataset, self._auto_collation)
             if self.native
@@ -78,12 +79,12 @@ class Iterator(_torch.Members, _torch.StockIterator):  # type: ignore[misc]
 
     def look_ahead(self) -> Ahead | None:
         if self.options.uploads:
-            return Ahead(Upload(self.options.device, _runtime.pool(uploads=True)))
+            return Ahead(Upload(self.options.device, pools.pool(uploads=True)))
         return Ahead(Pinning(self._pin_memory_device, self.window)) if self._pin_memory else None
 
     def plan(self) -> Plan:
         iterable, seeds_batches = isinstance(self._dataset, IterableDataset), self.options.seeding == "batch"
-        restarts_need_state = self.options.max_restarts > 0 and _bookmarks.is_stateful(self._dataset)
+        restarts_need_state = self.options.max_restarts > 0 and worker_positions.is_stateful(self._dataset)
         return Plan(
             *(self._num_workers, self._base_seed, iterable, self._auto_collation, self._drop_last, self._shared_seed),
             seeds_batches=seeds_batches,
@@ -131,7 +132,7 @@ class Iterator(_torch.Members, _torch.StockIterator):  # type: ignore[misc]
                 self.numbers[task] = number
 
     def __next__(self) -> Any:
-        if _torch.is_profiling():
+        if torch_internals.is_profiling():
             return super().__next__()
         batch = self._next_data()
         self._num_yielded += 1
@@ -180,7 +181,7 @@ class Iterator(_torch.Members, _torch.StockIterator):  # type: ignore[misc]
                 if kind == BATCH and self.ahead is not None:
                     value = value()
                 if kind == BATCH and self.options.device is not None and not self.options.uploads:
-                    value = _walk.to_device(value, self.options.device)
+                    value = nested.to_device(value, self.options.device)
             except Exception:
                 value = None  # The traceback holds this frame.
                 self.account(count, number, worker, changes)
@@ -190,7 +191,7 @@ class Iterator(_torch.Members, _torch.StockIterator):  # type: ignore[misc]
                 return value
         raise StopIteration
 
-    def account(self, count: int, number: int, worker: int, changes: _bookmarks.Bookmark | None) -> None:
+    def account(self, count: int, number: int, worker: int, changes: worker_positions.Bookmark | None) -> None:
         if self.order is not None:
             self.order.done(number, worker, changes)
         self.handled = count

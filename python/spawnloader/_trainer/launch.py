@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 
-from spawnloader import _early, _native, _pyinstaller
-from spawnloader._extension import HOST_PROGRAM, PACKAGE
-from spawnloader._job import NATIVE
+from spawnloader import _native
+from spawnloader._compat import pyinstaller
+from spawnloader._core import process_start
+from spawnloader._core.extension import HOST_PROGRAM, PACKAGE
+from spawnloader._core.messages import NATIVE
 
 # Imported while a host waits for its first iterator.
 PRELOAD: tuple[str, ...] = ("numpy", "torch")
@@ -21,7 +23,7 @@ _THREAD_CAPS = (
 )
 _BOOT = (
     "import os, sys; sys.path[:] = os.environ.pop('SPAWNLOADER_PATH').split(os.pathsep); "
-    "from spawnloader._host.main import main; main()"
+    "from spawnloader._worker.main import main; main()"
 )
 
 
@@ -36,7 +38,7 @@ def demand(tag: str, reuse: bool, native: bool = False) -> _native.Demand:
         environment = {name: value for name, value in environment.items() if not name.startswith("PYTHON")}
     for name in ("PYTHONINSPECT", "PYTHONWARNINGS"):
         environment.pop(name, None)
-    environment["PYTHONHASHSEED"] = _early.hash_seed
+    environment["PYTHONHASHSEED"] = process_start.hash_seed
     folders = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
     environment["SPAWNLOADER_PATH"] = os.pathsep.join([*folders, str(PACKAGE.parent)])
 
@@ -47,8 +49,8 @@ def demand(tag: str, reuse: bool, native: bool = False) -> _native.Demand:
         interpreter = base
     boot = [*_interpreter_flags(), "-c", _BOOT, NATIVE if native else ",".join(PRELOAD)]
     commands = [_as_the_debugger_wants([interpreter, *boot, "interpreter"])]
-    if _pyinstaller.can_host:
-        commands = [[sys.executable, _pyinstaller.FLAG, boot[-1], "interpreter"]]
+    if pyinstaller.can_host:
+        commands = [[sys.executable, pyinstaller.FLAG, boot[-1], "interpreter"]]
     if native:
         commands.insert(0, [str(HOST_PROGRAM), "native"])
     elif (library := _python_library()) and not why_not_the_executable():
@@ -65,7 +67,7 @@ def demand(tag: str, reuse: bool, native: bool = False) -> _native.Demand:
 
 def why_not_the_executable() -> str:
     """Why Python hosts are started as `sys.executable`, as far as can be told without trying."""
-    if _pyinstaller.can_host:
+    if pyinstaller.can_host:
         return "the program is frozen"
     if "pydevd" in sys.modules:
         return "a debugger is attached"

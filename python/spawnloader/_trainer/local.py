@@ -9,13 +9,15 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
-from spawnloader import _fetch, _randomness, _torch, _walk
-from spawnloader._job import Job, Plan
-from spawnloader._trainer.options import Options, saves_state
-from spawnloader._trainer.record import Record
+from spawnloader._batch import fetchers
+from spawnloader._compat import torch_internals
+from spawnloader._core import nested, random_state
+from spawnloader._core.messages import Job, Plan
+from spawnloader._core.options import Options, saves_state
+from spawnloader._trainer.history import Record
 from spawnloader._trainer.stats import Stats, make_stats
 
-_construct_stock = _torch.StockLocalIterator.__init__  # Before install() can replace it.
+_construct_stock = torch_internals.StockLocalIterator.__init__  # Before install() can replace it.
 
 
 class _Hand:
@@ -46,7 +48,7 @@ class _Clock:
         return make_stats(self.batches, self.first - self.began, self.last - self.first, self.waited)
 
 
-class LocalIterator(_torch.Members, _torch.StockLocalIterator):  # type: ignore[misc]
+class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator):  # type: ignore[misc]
     """Its members that start with an underscore are stock's."""
 
     def __init__(self, loader: Any, options: Options) -> None:
@@ -70,18 +72,18 @@ class LocalIterator(_torch.Members, _torch.StockLocalIterator):  # type: ignore[
             if record.finish_epoch is not None:
                 record.finish_epoch()
             job, mark = Job(self._dataset, self._collate_fn, None), self.order.marks[0] if is_new_here else {}
-            self.fetcher = _fetch.start(_Hand(), job, self.plan, 0, copy.deepcopy(mark))
+            self.fetcher = fetchers.start(_Hand(), job, self.plan, 0, copy.deepcopy(mark))
         record.finish_epoch = self.fetcher.finish if is_new_here else None
 
     def own_randomness(self) -> contextlib.AbstractContextManager[None]:
         """The trainer draws the same numbers as it would with workers."""
-        return _randomness.preserved() if self.plan.seeds_batches else contextlib.nullcontext()
+        return random_state.preserved() if self.plan.seeds_batches else contextlib.nullcontext()
 
     def _next_data(self) -> Any:
         since = time.perf_counter()
         batch = super()._next_data() if self.order is None else self.next_in_order()
         if self.options.device is not None:
-            batch = _walk.to_device(batch, self.options.device)
+            batch = nested.to_device(batch, self.options.device)
         self.clock.add(since)
         return batch
 
@@ -97,10 +99,10 @@ class LocalIterator(_torch.Members, _torch.StockLocalIterator):  # type: ignore[
                 if plan.iterable:
                     index = len(index) if plan.batched else 0
                 elif plan.seeds_batches:
-                    _randomness.seed_all(seed)
+                    random_state.seed_all(seed)
                 batch = self.fetcher.fetch(index)
             changes = copy.deepcopy(self.fetcher.changes()) if plan.bookmarks else None
-        except _fetch.Exhausted:
+        except fetchers.Exhausted:
             order.done(number, 0, self.fetcher.changes() if plan.bookmarks else None)
             order.finished = True
             raise StopIteration from None
@@ -108,4 +110,4 @@ class LocalIterator(_torch.Members, _torch.StockLocalIterator):  # type: ignore[
             order.done(number, 0, None)
             raise
         order.done(number, 0, changes)
-        return _torch.pin(batch, self._pin_memory_device) if self._pin_memory else batch
+        return torch_internals.pin(batch, self._pin_memory_device) if self._pin_memory else batch

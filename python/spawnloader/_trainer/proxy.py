@@ -3,8 +3,8 @@
 import time
 import weakref
 
-from spawnloader._runtime import SLICE_SECONDS
-from spawnloader._trainer.crew import Crew
+from spawnloader._core.pools import SLICE_SECONDS
+from spawnloader._trainer.worker_group import Crew
 
 
 class WorkerProxy:

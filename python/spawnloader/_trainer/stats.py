@@ -13,6 +13,8 @@ _NEGLIGIBLE = 0.1
 class Stats(dict[str, Any]):
     """A dict that prints as a table. docs/performance.md lists its keys."""
 
+    __module__ = "spawnloader"
+
     def __repr__(self) -> str:
         seconds = self["seconds"] or 1
         lines = [

@@ -1,0 +1,156 @@
+"""The loader classes."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from torch.utils import data
+
+from spawnloader._compat import torch_internals
+from spawnloader._core.options import Options
+from spawnloader._trainer import acquire, saved_state
+from spawnloader._trainer.history import Record
+from spawnloader._trainer.iterator import Iterator
+from spawnloader._trainer.local import LocalIterator
+from spawnloader._trainer.stats import make_stats
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_T_co = TypeVar("_T_co", covariant=True)
+_STOCK_CONTEXT: Any = vars(data.DataLoader)["multiprocessing_context"]
+
+
+def _set_context(loader: Any, context: Any) -> None:
+    _STOCK_CONTEXT.fset(loader, acquire.context_for(context))
+
+
+ANY_CONTEXT = property(_STOCK_CONTEXT.fget, _set_context)
+
+
+class DataLoader(data.DataLoader[_T_co]):
+    """torch's DataLoader on spawnloader's workers. It needs no main guard, and lambdas and local classes are fine.
+
+    It takes all of torch's arguments, and these:
+
+    Args:
+        device: Batches arrive on this device. For CUDA they are uploaded ahead, and are safe on the current stream.
+        seeding: With "batch", torch, NumPy and `random` are seeded for each batch. A map-style dataset then gives the
+            same bytes with any number of workers, and batches go to whichever worker is free. "worker" is as in torch.
+        max_restarts: How many dead workers are replaced in each epoch, before `WorkerDied` is raised.
+        max_shared_bytes: A limit on the shared memory of batches that are being made or are waiting. It delays
+            workers and changes no result. Batches that you hold do not count, and the next batch is always made.
+        reuse_workers: Whether a process that has served one iterator may be reset to serve another. With False, every
+            iterator gets new processes.
+    """
+
+    __module__ = "spawnloader"
+
+    # Spelled out, because Lightning rebuilds a loader from the names in this signature.
+    def __init__(
+        self,
+        dataset: data.Dataset[_T_co],
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[list[Any]] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: Any = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+        device: Any = None,
+        seeding: Literal["worker", "batch"] = "worker",
+        max_restarts: int = 0,
+        max_shared_bytes: int | None = None,
+        reuse_workers: bool = True,
+    ) -> None:
+        self.device = device
+        self.seeding = seeding
+        self.max_restarts = max_restarts
+        self.max_shared_bytes = max_shared_bytes
+        self.reuse_workers = reuse_workers
+        options = Options.of(self)
+        super().__init__(
+            dataset,
+            batch_size,
+            shuffle,
+            sampler,
+            batch_sampler,
+            num_workers,
+            collate_fn,
+            pin_memory,
+            drop_last,
+            timeout,
+            worker_init_fn,
+            multiprocessing_context,
+            generator,
+            prefetch_factor=prefetch_factor,
+            persistent_workers=persistent_workers,
+            pin_memory_device=pin_memory_device,
+        )
+        self.in_order = in_order
+        acquire.warm_up(self, options)
+
+    multiprocessing_context = ANY_CONTEXT
+
+    def _get_iterator(self) -> Any:
+        options = Options.of(self)
+        if self.num_workers == 0:
+            return LocalIterator(self, options)
+        if not acquire.can_serve(self):
+            acquire.check(self, options)
+            return super()._get_iterator()
+        self.check_worker_number_rationality()
+        return Iterator(self, options)
+
+    def stats(self) -> dict[str, Any]:
+        """Where the time of the latest epoch has gone, and what to do about it. The dict prints as a table."""
+        return (Record.of(self).stats or make_stats)()
+
+    def close(self) -> None:
+        """Ends this loader's iterators, and waits until their workers have dropped the dataset.
+
+        Batches stay valid, and the loader can be iterated again.
+        """
+        record = Record.of(self)
+        for iterator in list(record.iterators):
+            iterator.close()
+        record.snapshots = None
+        torch_internals.new_iterator_next_time(self)
+
+    def __enter__(self) -> "Self":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class StatefulDataLoader(DataLoader[_T_co]):
+    """A DataLoader that can be saved at any batch, and resumed in another process.
+
+    It follows torchdata's protocol: `state_dict()` and `load_state_dict()` are honoured on the sampler, the dataset and
+    their iterators. Its first epoch is torch's. Later ones follow from the first, not from torch's global generator.
+    """
+
+    __module__ = "spawnloader"
+    _saves_state = True
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the latest iterator is. It loads under `torch.load(weights_only=True)`."""
+        return saved_state.save(self)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Has the next iterator go on from there, and ends those that exist.
+
+        Raises:
+            ValueError: If the state is damaged, of a newer version, or of a loader that differs in a way that matters.
+        """
+        saved_state.load(self, state_dict)

@@ -1,0 +1,74 @@
+"""Pickles what a worker returns."""
+
+import copyreg
+import io
+import pickle
+import sys
+from collections import ChainMap
+from multiprocessing.reduction import ForkingPickler
+from types import FunctionType
+from typing import Any
+
+from spawnloader import _native
+from spawnloader._batch.decoder import LEAF
+from spawnloader._batch.leaves import Leaves
+from spawnloader._core import definition_ids
+
+# As under stock, whatever multiprocessing can send may be in a batch.
+_REDUCERS: Any = ChainMap(vars(ForkingPickler)["_extra_reducers"], copyreg.dispatch_table)
+
+
+class ResultPickler(pickle.Pickler):
+    dispatch_table = _REDUCERS
+
+    def __init__(self, session: _native.Session) -> None:
+        self._file = io.BytesIO()
+        super().__init__(self._file, 5, buffer_callback=lambda buffer: buffer is not LEAF)
+        self._session = session
+        self._reducers: dict[type, Any] = {}
+        self.leaves = Leaves(session)
+
+    def dumps(self, value: Any) -> bytes:
+        """Makes the value's leaves the session's, and keeps no reference to it."""
+        self._session.discard_leaves()
+        return self.dumps_collated(value)
+
+    def dumps_collated(self, value: Any) -> bytes:
+        """For a value that starts with placeholders for the leaves that the session has."""
+        try:
+            self.dump(value)
+            return self._file.getvalue()
+        finally:
+            self.memo = {}  # clear_memo() would keep a table as large as the largest batch ever needed.
+            self._file.seek(0)
+            self._file.truncate()
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        reducer = self._reducers.get(kind)
+        if reducer is None:
+            reducer = self._reducers[kind] = self._choose(kind)
+        return reducer(self.leaves, value)
+
+    @staticmethod
+    def _choose(kind: type) -> Any:
+        if kind is FunctionType or issubclass(kind, type):
+            return _reduce_definition
+        if (numpy := sys.modules.get("numpy")) and kind is numpy.ndarray:
+            return Leaves.reduce_array
+        if "torch" in sys.modules:
+            from spawnloader._batch import tensors
+
+            if reducer := tensors.reducer_for(kind, kind in _REDUCERS):
+                return reducer
+        return lambda _leaves, _value: NotImplemented
+
+
+def _reduce_definition(_leaves: Leaves, value: Any) -> Any:
+    if number := definition_ids.copy_numbers.get(id(value)):
+        return definition_ids.require, (number,)
+    if "<" in value.__qualname__ or value.__module__ not in sys.modules:
+        return NotImplemented
+    if value.__module__ == "__mp_main__":
+        return definition_ids.named, ("__main__", value.__qualname__)
+    return definition_ids.reduce_by_name(value)

@@ -1,0 +1,144 @@
+"""`python -m spawnloader doctor`: starts a worker, moves a batch, and reports what is wrong with this installation."""
+
+import argparse
+import importlib
+import importlib.metadata
+import json
+import os
+import platform
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from spawnloader._core import extension
+
+_SECONDS = 120
+
+
+class _Report(dict[str, Any]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.problems: list[dict[str, str]] = []
+
+    def complain(self, problem: object, fix: str) -> None:
+        self.problems.append({"problem": str(problem), "fix": fix})
+
+
+class _Probe:
+    def __len__(self) -> int:
+        return 2
+
+    def __getitem__(self, index: int) -> Any:
+        from spawnloader import _native
+
+        return sys.modules["torch"].arange(50_000) + index, os.getpid(), _native.private_memory()
+
+
+def _versions(report: _Report) -> None:
+    report |= {"python": f"{platform.python_version()} at {sys.executable}", "system": platform.platform()}
+    for name in ("spawnloader", "torch", "numpy"):
+        try:
+            report[name] = importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            report[name] = "unknown"
+    extension.require()
+
+
+def _torch(report: _Report) -> None:
+    torch, numpy = map(importlib.import_module, ("torch", "numpy"))
+    importlib.import_module("spawnloader._compat.torch_internals")
+    report |= {"torch": str(torch.__version__), "numpy": numpy.__version__}
+    try:
+        torch.from_numpy(numpy.zeros(1))
+    except RuntimeError as error:
+        report.complain(f"torch cannot use this NumPy: {error}", 'upgrade torch, or run: pip install "numpy<2"')
+
+
+def _worker(report: _Report) -> None:
+    import torch
+
+    import spawnloader
+    from spawnloader import _native
+    from spawnloader._core import pools
+    from spawnloader._trainer import launch
+
+    start = time.perf_counter()
+    probe: Any = _Probe()
+    [(values, pids, memory)] = spawnloader.DataLoader(probe, 2, num_workers=1, timeout=_SECONDS)
+    if not torch.equal(values, torch.arange(50_000) + torch.arange(2)[:, None]) or os.getpid() in pids:
+        report.complain("a worker's batch was wrong", "report this, with the output of doctor --json")
+    report["first_batch_seconds"] = round(time.perf_counter() - start, 2)
+    if any(Path(program) == extension.HOST_PROGRAM for _, _, program in pools.pool().view()[0]):
+        report["hosted_by"] = "spawnloader-host"
+    else:
+        why = launch.why_not_the_executable() or "spawnloader-host was refused, or could not load this Python"
+        report["hosted_by"] = f"the interpreter, which works as well, because {why}"
+    each, headroom = int(memory.max()), _native.memory_headroom()
+    fitting = headroom // each + 1
+    report |= {"worker_memory_mb": each >> 20, "headroom_mb": headroom >> 20, "workers_that_fit": fitting}
+    if fitting < min(os.cpu_count() or 1, 8):
+        report.complain(
+            f"only {fitting} workers fit: {_native.describe_system_memory()}",
+            "close other programs, or enlarge the paging file",
+        )
+
+
+def _cuda(report: _Report) -> None:
+    import torch
+
+    from spawnloader import _native
+    from spawnloader._cuda import gpu, routes
+
+    report["torch_cuda"] = torch.version.cuda or "none"
+    try:
+        version, devices = _native.describe_driver()
+    except _native.CudaError as error:
+        report["driver"] = str(error)
+        if "too old" in str(error):
+            report.complain(error, "update the NVIDIA driver")
+        return
+    report["driver"] = f"for CUDA {gpu.version_text(version)}, with {devices} devices"
+    report["cuda_route"] = route = routes.choose(0)
+    for better in routes.ROUTES[: routes.ROUTES.index(route)]:
+        report[f"why_not_{better}"] = routes.problem_with(0, better) or f"{routes.VARIABLE} is set"
+    try:
+        gpu.require()
+    except RuntimeError as error:
+        report.complain(
+            error, "install the torch for your driver's CUDA version from pytorch.org, or update the driver"
+        )
+
+
+# Each needs the ones before it.
+_CHECKS: tuple[tuple[Callable[[_Report], None], str], ...] = (
+    (_versions, "install the wheel for this Python and system: pip install --force-reinstall --no-deps spawnloader"),
+    (_torch, "install a torch that works with this Python; on Windows it needs the Visual C++ redistributable"),
+    (_worker, "allow this Python to start processes in your antivirus or policy, or report this with doctor --json"),
+    (_cuda, "update the NVIDIA driver, or set SPAWNLOADER_CUDA_ROUTE=staging"),
+)
+
+
+def run(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="python -m spawnloader doctor", description=__doc__)
+    parser.add_argument("--json", action="store_true", help="for a bug report")
+    as_json = parser.parse_args(arguments).json
+    report = _Report()
+    for check, fix in _CHECKS:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                check(report)
+        except Exception as error:
+            report.complain(error, fix)
+            break
+    if as_json:
+        print(json.dumps({**report, "problems": report.problems}, indent=2))
+    else:
+        lines = [f"{name.replace('_', ' '):<22}{value}" for name, value in report.items()]
+        lines += [f"\nProblem: {each['problem']}\nFix: {each['fix']}" for each in report.problems] or ["\nNo problems."]
+        encoding = sys.stdout.encoding or "ascii"
+        print("\n".join(lines).encode(encoding, "replace").decode(encoding))
+    return 1 if report.problems else 0

@@ -1,0 +1,1 @@
+"""What every other part shares: errors, options, messages, seeds and the pools."""

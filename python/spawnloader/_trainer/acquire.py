@@ -1,0 +1,83 @@
+"""Which loaders this runtime serves, and with which hosts."""
+
+import contextlib
+import multiprocessing.context
+import sys
+import weakref
+from typing import Any
+
+import torch
+from torch.utils.data import IterableDataset
+
+from spawnloader import _native
+from spawnloader._compat import pyinstaller
+from spawnloader._core import pools, worker_positions
+from spawnloader._core.options import Options, saves_state
+from spawnloader._cuda import gpu
+from spawnloader._trainer import launch
+from spawnloader._trainer.cpp_protocol import needs_no_python
+from spawnloader._trainer.python_protocol import tag_of
+
+# Keyed by the loader's id, because a subclass need not be hashable, and an attribute would be pickled with the loader.
+_prestarts: dict[int, _native.Prestart] = {}
+
+
+def can_serve(loader: Any) -> bool:
+    """A custom context may start threads or anything else, and a frozen program needs our hook to start a host."""
+    context = loader.multiprocessing_context
+    standard = context is None or type(context).__module__ == multiprocessing.context.__name__
+    return standard and (pyinstaller.can_host or not getattr(sys, "frozen", False))
+
+
+def context_for(context: Any) -> Any:
+    """Hosts serve every standard start method alike, so a script may ask for one that this system lacks."""
+    lacking = context in ("fork", "forkserver") and context not in torch.multiprocessing.get_all_start_methods()
+    return "spawn" if lacking else context
+
+
+def check(loader: Any, options: Options) -> None:
+    """Refuses what could only be done wrongly, or not at all."""
+    if options.uploads:
+        gpu.require()
+    if not loader.num_workers:
+        return
+    stateless = isinstance(loader.dataset, IterableDataset) and not worker_positions.is_stateful(loader.dataset)
+    if options.max_restarts and stateless:
+        raise ValueError(
+            "max_restarts needs an iterable dataset to have state_dict() and load_state_dict(): without them a new "
+            "worker cannot know where the dead one was"
+        )
+    changes_results = options.device is not None or options.seeding != "worker" or saves_state(loader)
+    if changes_results and not can_serve(loader):
+        raise ValueError(
+            "device, seeding and StatefulDataLoader need spawnloader's workers, which cannot serve a custom "
+            "multiprocessing_context or a program frozen without PyInstaller: leave them out, or use num_workers=0"
+        )
+
+
+def _demand_of(loader: Any, options: Options) -> _native.Demand:
+    return launch.demand(tag_of(loader.worker_init_fn), options.reuse_workers, needs_no_python(loader))
+
+
+def _prestart(loader: Any, options: Options, demand: _native.Demand) -> None:
+    """Keeps hosts ready for the loader's next iterator, within the cores and the free memory, until it is dropped."""
+    prestart = _native.Prestart(pools.pool(options.uploads), demand, loader.num_workers)
+    if id(loader) not in _prestarts:
+        weakref.finalize(loader, _prestarts.pop, id(loader), None).atexit = False
+    _prestarts[id(loader)] = prestart
+
+
+def reserve(loader: Any, options: Options) -> _native.Demand:
+    """Starts all the hosts that an iterator of this loader is about to use."""
+    demand = _demand_of(loader, options)
+    pools.pool(options.uploads).reserve(demand, loader.num_workers)
+    _prestart(loader, options, demand)  # The loader may have changed since it was constructed, or be a copy.
+    return demand
+
+
+def warm_up(loader: Any, options: Options) -> None:
+    check(loader, options)
+    # In a host, loaders are constructed by scripts that run there only for their definitions.
+    if type(loader.num_workers) is int and loader.num_workers > 0 and can_serve(loader) and not pools.is_host:
+        with contextlib.suppress(OSError, MemoryError):  # Iterating will try again, and report it.
+            _prestart(loader, options, _demand_of(loader, options))

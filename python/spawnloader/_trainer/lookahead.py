@@ -1,0 +1,74 @@
+"""Takes batches before their turn, to pin or upload them while the trainer works."""
+
+import collections
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
+
+import torch
+
+from spawnloader._compat import torch_internals
+from spawnloader._native import BATCH, ERROR, FINISHED
+from spawnloader._trainer.worker_group import Delivery
+
+
+class Stage(Protocol):
+    depth: int
+
+    def start(self, batch: Any) -> Callable[[], Any]:
+        """Returns what to call for the result, when its turn has come."""
+
+    def close(self) -> None: ...
+
+
+class Pinning:
+    """Into torch's own pinned memory: it keeps only that alive under a `non_blocking` copy."""
+
+    # One thread copies at a sixth of the speed of four. The executor adds one only when all are busy.
+    _THREADS = 4
+
+    def __init__(self, device_type: str | None, depth: int) -> None:
+        self.depth = depth
+        self._device_type = device_type
+        self._threads = ThreadPoolExecutor(
+            self._THREADS, "spawnloader-pin", _set_up_thread, (torch_internals.device_setter(),)
+        )
+
+    def start(self, batch: Any) -> Callable[[], Any]:
+        return self._threads.submit(torch_internals.pin, batch, self._device_type).result
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _set_up_thread(set_device: Callable[[], None]) -> None:
+    torch.set_num_threads(1)  # As in stock's thread: a copy should not take every core.
+    set_device()
+
+
+class Ahead:
+    """Its deliveries hold functions in place of batches."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._queue: collections.deque[Delivery] = collections.deque()
+
+    def next(self, take: Callable[[bool], Delivery | None]) -> Delivery | None:
+        while len(self._queue) < self._stage.depth:
+            delivery = take(not self._queue)
+            if delivery is None or (self._queue and delivery.kind == FINISHED):
+                break
+            if delivery.kind == BATCH:
+                try:
+                    delivery = delivery._replace(value=self._stage.start(delivery.value))
+                except Exception as error:
+                    delivery = delivery._replace(kind=ERROR, value=error)
+            self._queue.append(delivery)
+        return self._queue.popleft()
+
+    def clear(self) -> None:
+        self._queue.clear()
+
+    def close(self) -> None:
+        self.clear()
+        self._stage.close()

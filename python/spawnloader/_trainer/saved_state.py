@@ -1,0 +1,173 @@
+"""The format of `StatefulDataLoader.state_dict()`. docs/guide.md describes it."""
+
+import copy
+import json
+import sys
+import traceback
+import warnings
+import zlib
+from collections.abc import Mapping, Sized
+from typing import Any
+
+from torch.utils import data
+
+from spawnloader._compat import torch_internals
+from spawnloader._core import random_state, worker_positions
+from spawnloader._trainer.epoch_sampler import Order, Place, generators_of, sampler_of
+from spawnloader._trainer.history import Record
+
+VERSION = 1
+
+
+def _describe(loader: Any) -> dict[str, Any]:
+    iterable = isinstance(loader.dataset, data.IterableDataset)
+    sampler = torch_internals.index_sampler(loader)
+    return {
+        "kind of dataset": "iterable" if iterable else "map-style",
+        "dataset length": None if iterable else _length(loader.dataset),
+        "batch size": getattr(sampler, "batch_size", None) and int(sampler.batch_size),
+        "drop_last": bool(getattr(sampler, "drop_last", False)),
+        "sampler length": _length(sampler.sampler)
+        if type(sampler) is data.BatchSampler and not worker_positions.is_stateful(sampler.sampler)
+        else None,
+        "seeding": loader.seeding,
+        "number of generators": len(generators_of(loader)),
+    }
+
+
+def _length(thing: Any) -> int | None:
+    try:
+        return len(thing) if isinstance(thing, Sized) else None
+    except (TypeError, NotImplementedError):
+        return None
+
+
+def _checksum(state: Mapping[str, Any]) -> int:
+    """Of everything but the contents of the user's own states, which may be anything."""
+
+    def outline(mark: Mapping[str, Any]) -> Any:
+        parts = {key: None if key in (*worker_positions.STATES, "sampler") else value for key, value in mark.items()}
+        return parts | ({"before": outline(mark["before"])} if "before" in mark else {})
+
+    own = {key: value for key, value in state.items() if key != "checksum"}
+    own |= {"sampler": outline(state["sampler"]), "workers": [outline(mark) for mark in state["workers"]]}
+    return zlib.crc32(json.dumps(own, sort_keys=True).encode())
+
+
+def _frozen_generators(loader: Any) -> list[str]:
+    return [random_state.freeze_torch(each.get_state()) for each in generators_of(loader)]
+
+
+def _set_generators(loader: Any, texts: list[str]) -> None:
+    for generator, text in zip(generators_of(loader), texts, strict=True):
+        generator.set_state(random_state.thaw_torch(text))
+
+
+def save(loader: Any) -> dict[str, Any]:
+    record = Record.of(loader)
+    if record.loaded is not None:
+        return copy.deepcopy(record.loaded)
+    if order := record.order:
+        place, source, marks = order.place(), order.source, order.marks
+        generators = [random_state.freeze_torch(each) for each in order.generators_at_start]
+    else:
+        # The first epoch is settled now, so that it is the same whether or not the program stops here.
+        record.source = source = record.source or random_state.freeze(random_state.capture())
+        sampler = sampler_of(loader)
+        place = Place(sampler={"sampler": sampler.state_dict()} if worker_positions.is_stateful(sampler) else None)
+        marks, generators = [{} for _ in range(max(loader.num_workers, 1))], _frozen_generators(loader)
+    following = {"random": record.source, "generators": _frozen_generators(loader)}
+    state = {
+        "version": VERSION,
+        "loader": _describe(loader),
+        "num_workers": int(loader.num_workers),
+        "epoch": max(record.epochs - 1, 0),
+        "random": source,
+        "generators": generators,
+        "sampler_epoch": order.sampler_epoch if order and type(order.sampler_epoch) is int else None,
+        **place._asdict(),
+        "ahead": list(place.ahead),
+        "sampler": place.sampler or {},
+        "workers": marks,
+        "next_epoch": following if order and order.is_complete else None,
+        "finished": bool(order and order.finished),
+    }
+    return copy.deepcopy(state) | {"checksum": _checksum(state)}
+
+
+def _check(loader: Any, state: Any) -> None:
+    if not isinstance(state, Mapping):
+        raise TypeError(f"a loader's state is a dict, but got {type(state).__name__}")
+    version = state.get("version")
+    if type(version) is not int or version < 1:
+        raise ValueError("this state has no valid version: it is damaged, or not from spawnloader.StatefulDataLoader")
+    if version > VERSION:
+        raise ValueError(f"this state has version {version}, newer than {VERSION}: upgrade spawnloader to load it")
+    try:
+        intact = state["checksum"] == _checksum(state)
+    except (KeyError, TypeError, AttributeError, ValueError):
+        intact = False
+    if not intact:
+        raise ValueError("this state is damaged: its checksum does not match its contents")
+    for name, own in _describe(loader).items():
+        if state["loader"][name] != own:
+            raise ValueError(f"this state is of a loader with another {name}: {state['loader'][name]!r}, not {own!r}")
+    if state["num_workers"] != loader.num_workers and _depends_on_workers(state, loader):
+        raise ValueError(
+            f"this state is of a loader with num_workers={state['num_workers']}, not {loader.num_workers}. That may "
+            'change only with seeding="batch", for a map-style dataset that has no state of its own'
+        )
+    if "sampler" in state["sampler"] and not worker_positions.is_stateful(sampler_of(loader)):
+        raise ValueError("this state holds a sampler's state, and this loader's sampler has no load_state_dict()")
+    if any("dataset" in mark for mark in state["workers"]) and not worker_positions.is_stateful(loader.dataset):
+        raise ValueError("this state holds a dataset's state, and this loader's dataset has no load_state_dict()")
+
+
+def _depends_on_workers(state: Mapping[str, Any], loader: Any) -> bool:
+    iterable = isinstance(loader.dataset, data.IterableDataset)
+    return iterable or loader.seeding != "batch" or any(state["workers"])
+
+
+def _caller_counts_batches() -> bool:
+    """Lightning ends an epoch at its last batch without asking for more, and would take an empty rest for the next."""
+    packages = (
+        str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    return not {"lightning", "pytorch_lightning"}.isdisjoint(packages)
+
+
+def load(loader: Any, given: Any) -> None:
+    """Changes nothing if the state is refused."""
+    _check(loader, given)
+    state = copy.deepcopy(dict(given))
+    loader.close()
+    record = Record.of(loader)
+    record.order, record.resume, record.loaded, record.epochs = None, None, state, state["epoch"]
+    if (following := state["next_epoch"]) is None or not (state["finished"] or _caller_counts_batches()):
+        record.resume = lambda loader: _reopen(loader, state)
+        if any(
+            mark.get("count") and not (mark.get("ended") or worker_positions.has_state(mark))
+            for mark in state["workers"]
+        ):
+            warnings.warn(
+                "the iterable dataset has no state_dict(), so resuming reads it again up to the saved place",
+                stacklevel=3,
+            )
+        return
+    if state["sampler"]:  # It must pass the end of its epoch, as it did then.
+        order = _reopen(loader, state)
+        while order.next() is not None:
+            pass
+    _set_generators(loader, following["generators"])
+    record.source, record.carried, record.epochs = following["random"], state["workers"], state["epoch"] + 1
+
+
+def _reopen(loader: Any, state: Mapping[str, Any]) -> Order:
+    _set_generators(loader, state["generators"])
+    sampler = sampler_of(loader)
+    if state["sampler_epoch"] is not None and hasattr(sampler, "set_epoch"):
+        sampler.set_epoch(state["sampler_epoch"])
+    place = Place(**{name: state[name] for name in Place._fields})._replace(sampler=state["sampler"] or None)
+    count = max(loader.num_workers, 1)
+    marks = copy.deepcopy(state["workers"]) if len(state["workers"]) == count else [{} for _ in range(count)]
+    return Order(loader, state["random"], place, marks, saves=True)

@@ -1,0 +1,65 @@
+"""Keeps the children that `multiprocessing` spawns from running an unguarded script again."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from spawnloader._core import definition_ids
+from spawnloader._core.import_hooks import when_imported
+from spawnloader._core.pickling import Call
+
+_inheritance: Callable[[], object] | None = None
+_watching = False
+
+
+def pass_on(inheritance: Callable[[], object] | None) -> None:
+    """Has each child call this first. With None, children are left alone."""
+    global _inheritance, _watching
+    _inheritance = inheritance
+    if inheritance is not None and not _watching:
+        _watching = True
+        when_imported("multiprocessing.spawn", _step_in)
+
+
+def _greet(inheritance: Callable[[], object], by_value: bool) -> None:
+    inheritance()
+    if by_value:
+        definition_ids.script_is_elsewhere = True
+        _send_definitions_by_value()
+
+
+def _step_in() -> None:
+    spawn: Any = sys.modules["multiprocessing.spawn"]
+    prepare = spawn.get_preparation_data
+
+    @functools.wraps(prepare)
+    def prepare_child(name: str) -> dict[str, Any]:
+        data: dict[str, Any] = prepare(name)
+        if _inheritance is None or getattr(sys, "frozen", False):
+            return data
+        from spawnloader._transfer import script
+
+        by_value = definition_ids.script_is_elsewhere or not script.current().is_inside_guard()
+        if by_value:
+            data.pop("init_main_from_path", None)
+            data.pop("init_main_from_name", None)
+            _send_definitions_by_value()
+        # It acts when the child unpickles its preparation data.
+        return {**data, "spawnloader": Call(_greet, _inheritance, by_value)}
+
+    spawn.get_preparation_data = prepare_child
+
+
+@functools.cache
+def _send_definitions_by_value() -> None:
+    from multiprocessing.reduction import ForkingPickler
+
+    from spawnloader._transfer.definitions import Definitions
+
+    def reducer_override(pickler: Any, value: Any) -> Any:
+        if "definitions" not in vars(pickler):
+            pickler.definitions = Definitions(only_scripts=True)
+        return pickler.definitions.reduce(value)
+
+    ForkingPickler.reducer_override = reducer_override  # type: ignore[method-assign]

@@ -1,0 +1,168 @@
+"""Copies the memory of a dataset's arrays and tensors into shared memory, once for all workers.
+
+Each view names the bytes that it spans. Spans that overlap are merged by address into regions, whatever object owns
+them, so a view costs no more than its span and views that overlap still alias in the worker.
+"""
+
+import bisect
+import ctypes
+import pickle
+import weakref
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from spawnloader import _native
+from spawnloader._core import pools
+
+# A region this large gets a segment of its own, so that it is kept when others change.
+_LARGE = 4 << 20
+_ALIGNMENT = 64
+_PYBUF_READ = 0x100
+_view_of_memory = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_size_t, ctypes.c_ssize_t, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
+
+Range = tuple[int, int]  # The first address in the trainer, and the address after the last.
+
+
+def span_of(address: int, shape: Iterable[int], byte_strides: Iterable[int], item_size: int) -> Range:
+    """The bytes between the lowest and the highest item of a view that is not empty."""
+    start, end = address, address + item_size
+    for size, stride in zip(shape, byte_strides, strict=True):
+        if stride < 0:
+            start += (size - 1) * stride
+        else:
+            end += (size - 1) * stride
+    return start, end
+
+
+class Spans:
+    """The memory that one pickle refers to."""
+
+    def __init__(self) -> None:
+        self.of_buffers: list[Range] = []
+        self._ranges: list[Range] = []
+        self._owners: list[Any] = []
+
+    def add(self, span: Range, owner: Any) -> None:
+        """Keeps the owner alive, because a reducer may have made it only for the pickle."""
+        self._ranges.append(span)
+        self._owners.append(owner)
+
+    def add_buffer(self, buffer: pickle.PickleBuffer) -> bool:
+        """The pickler's `buffer_callback`, for types that hand over their own memory."""
+        view = buffer.raw()
+        if not view.nbytes:
+            return True
+        start = _native.address_of(view)
+        self.of_buffers.append((start, start + view.nbytes))
+        self.add(self.of_buffers[-1], view)
+        return False
+
+    def regions(self) -> list[Range]:
+        merged: list[Range] = []
+        for start, end in sorted(self._ranges):
+            if not merged or start > merged[-1][1]:
+                merged.append((start, end))
+            elif end > merged[-1][1]:
+                merged[-1] = merged[-1][0], end
+        return merged
+
+
+class Snapshot:
+    """A segment with copies of some regions. It is never rewritten, because an iterator may still map it."""
+
+    def __init__(self, regions: tuple[Range, ...]) -> None:
+        self._regions = regions
+        self.offsets, size = [], 0
+        for start, end in regions:
+            self.offsets.append(size + (start - size) % _ALIGNMENT)  # Items stay aligned as they were.
+            size = self.offsets[-1] + end - start
+        self.segment = new_segment(size, "the dataset's arrays")
+        for offset, source in self._sources():
+            self.segment.write(offset, source)
+
+    def _sources(self) -> Iterable[tuple[int, memoryview]]:
+        views = (_view_of_memory(start, end - start, _PYBUF_READ) for start, end in self._regions)
+        return zip(self.offsets, views, strict=True)
+
+    def is_current(self) -> bool:
+        # Every byte is compared, because no version counter sees writes through NumPy.
+        return all(self.segment.holds(offset, source) for offset, source in self._sources())
+
+
+class Manifest(NamedTuple):
+    """Tells a worker where each region lies."""
+
+    segments: list[tuple[str, int]]
+    regions: list[tuple[int, int, int, int]]  # Start, end, segment and offset, in the order of their addresses.
+    buffers: list[Range]
+    read_only: bool
+
+    def open(self) -> list[memoryview]:
+        """Maps the segments afresh, so that earlier writes are gone. Returns the buffers for the unpickler."""
+        segments: list[Any] = [_native.Segment.open(name, size, not self.read_only) for name, size in self.segments]
+        views = [memoryview(segment) for segment in segments]
+        _starts[:] = [region[0] for region in self.regions]
+        _mapped[:] = [views[segment][offset : offset + end - start] for start, end, segment, offset in self.regions]
+        return [memory_of(span) for span in self.buffers]
+
+
+# In a worker, while it loads its dataset: each region's address in the trainer, and its memory here.
+_starts: list[int] = []
+_mapped: list[memoryview] = []
+
+
+def region_at(address: int) -> tuple[int, memoryview]:
+    """In a worker: the region that holds this address of the trainer, and where that region starts."""
+    position = bisect.bisect_right(_starts, address) - 1
+    return _starts[position], _mapped[position]
+
+
+def memory_of(span: Range) -> memoryview:
+    start, memory = region_at(span[0])
+    return memory[span[0] - start : span[1] - start]
+
+
+def close() -> None:
+    """Call when the dataset is loaded. Its arrays then keep their own segments mapped."""
+    _starts.clear()
+    _mapped.clear()
+
+
+_recent: "weakref.WeakValueDictionary[tuple[Range, ...], Snapshot]" = weakref.WeakValueDictionary()
+
+
+def new_segment(size: int, purpose: str) -> _native.Segment:
+    try:
+        return _native.Segment(size)
+    except MemoryError:
+        pools.free_idle()
+    try:
+        return _native.Segment(size)
+    except MemoryError as error:
+        raise MemoryError(
+            f"out of memory: {purpose} need {size} bytes of shared memory ({error}), even with idle workers and memory "
+            f"freed; {_native.describe_system_memory()}. Keep large data in a file and open it with np.memmap."
+        ) from None
+
+
+def take(spans: Spans, workers: int) -> tuple[Manifest, list[Snapshot]]:
+    """Copies the spans, or reuses the snapshots that someone still holds and whose bytes are unchanged."""
+    regions = spans.regions()
+    groups: list[tuple[Range, ...]] = [(region,) for region in regions if region[1] - region[0] >= _LARGE]
+    if small := tuple(region for region in regions if region[1] - region[0] < _LARGE):
+        groups.append(small)
+
+    snapshots, places = [], []
+    for number, group in enumerate(groups):
+        snapshot = _recent.get(group)
+        if snapshot is None or not snapshot.is_current():
+            snapshot = _recent[group] = Snapshot(group)
+        snapshots.append(snapshot)
+        places += [(*region, number, offset) for region, offset in zip(group, snapshot.offsets, strict=True)]
+
+    segments = [(snapshot.segment.name, snapshot.segment.size) for snapshot in snapshots]
+    # Windows charges each copy-on-write view in full, whether or not it is written.
+    read_only = workers * sum(size for _, size in segments) > _native.commit_headroom() // 2
+    return Manifest(segments, sorted(places), spans.of_buffers, read_only), snapshots

@@ -1,0 +1,62 @@
+"""A Python host, from its start to its exit."""
+
+import contextlib
+import faulthandler
+import gc
+import importlib
+import os
+import sys
+import traceback
+from typing import NoReturn
+
+from spawnloader import _native
+from spawnloader._core import pools
+from spawnloader._core.messages import NATIVE
+
+
+def main() -> NoReturn:
+    preload, started_by, channel, trainer, crash_pipe = sys.argv[1:]
+    del sys.argv[1:]
+    code = _native.EXIT_CANNOT_SERVE
+    report = _descriptor(int(crash_pipe))
+    try:
+        if started_by == "interpreter":
+            _native.become_host(int(trainer), int(crash_pipe))
+        faulthandler.enable(report)
+        if preload == NATIVE:
+            _native.serve_native(channel)
+            os._exit(0)
+        pools.is_host = True
+        session = _native.Session(channel)
+
+        from spawnloader._worker import output
+        from spawnloader._worker.session import Handler
+
+        output.install(session)
+        handler = Handler(session)
+        gc.disable()  # Imports make no garbage to speak of, and collecting is a fifth of their time.
+        with output.muted():
+            for name in filter(None, preload.split(",")):
+                with contextlib.suppress(ModuleNotFoundError):
+                    importlib.import_module(name)
+        handler.settle()
+        gc.enable()
+        code = 1
+        session.serve(handler)
+        code = 0
+    except BaseException as error:
+        text = traceback.format_exc()
+        if isinstance(error, SystemExit):
+            code = error.code if isinstance(error.code, int) else int(error.code is not None)
+        with contextlib.suppress(OSError):
+            os.write(report, text[-8000:].encode(errors="replace"))
+    # Like a child of multiprocessing, it runs no atexit handlers: those belong to the trainer.
+    os._exit(code if -(2**31) <= code < 2**31 else 1)
+
+
+def _descriptor(pipe: int) -> int:
+    if sys.platform == "win32":
+        import msvcrt
+
+        return msvcrt.open_osfhandle(pipe, os.O_WRONLY | os.O_NOINHERIT)
+    return pipe

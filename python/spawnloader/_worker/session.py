@@ -1,0 +1,241 @@
+"""One term of service after another: what the worker loop calls."""
+
+import contextlib
+import functools
+import gc
+import io
+import multiprocessing
+import multiprocessing.util
+import os
+import pickle
+import sys
+import traceback
+from typing import Any
+
+from spawnloader import _native
+from spawnloader._batch import exceptions, fetchers
+from spawnloader._batch.encoder import ResultPickler
+from spawnloader._core import definition_ids, pools, random_state, task_encoding
+from spawnloader._core.import_hooks import when_imported
+from spawnloader._core.messages import Assignment, Job, Plan
+from spawnloader._native import BATCH, ERROR, EXHAUSTED, SKIPPED
+from spawnloader._transfer import children, live, rebuild, undo
+from spawnloader._transfer.parcel import READ_ONLY_HINT
+from spawnloader._worker import output
+from spawnloader._worker.reuse_policy import Fitness
+from spawnloader._worker.seeding import seed_worker
+from spawnloader._worker.unpack import unpack
+from spawnloader._worker.user_modules import UserModules
+
+_BUFFERED_FILES = frozenset([io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom])
+
+
+class _Progress:
+    """Tells the trainer of each import, so that `timeout` does not count a slow start."""
+
+    def __init__(self, session: _native.Session) -> None:
+        self._advance = session.advance
+
+    def find_spec(self, *_: Any) -> None:
+        self._advance()
+
+
+class Handler:
+    def __init__(self, session: _native.Session) -> None:
+        self._session = session
+        self._home = os.path.abspath(os.sep)
+        self._modules = UserModules()
+        self._fitness = Fitness()
+        self._pickler = ResultPickler(session)
+        self._assignment: Assignment
+        self._plan: Plan
+        self._job: Job | None = None
+        self._fetcher: fetchers.Fetcher | None = None
+        self._failure: BaseException | None = None
+        self._read_only = False
+        sys.meta_path.insert(0, _Progress(session))
+        # A pool inside a dataset must not run the script either.
+        definition_ids.script_is_elsewhere = True
+        children.pass_on(int)
+        os.chdir(self._home)
+
+    def settle(self) -> None:
+        """Call after the first imports."""
+        if "torch" in sys.modules:
+            from spawnloader._batch import collate  # noqa: F401
+            from spawnloader._transfer import (
+                tensors,  # noqa: F401
+                torch_modes,  # noqa: F401
+            )
+        self._fitness.note_threads()
+        gc.freeze()
+
+    def accepts(self, payload: bytes) -> bool:
+        self._assignment = assignment = pickle.loads(payload)
+        return self._modules.agree_with(assignment.parcel.editions) and self._fitness.accepts(assignment.environment)
+
+    def begin(self, _payload: bytes) -> None:
+        assignment = self._assignment
+        self._plan = assignment.plan
+        output.begin()
+        process: Any = multiprocessing.current_process()
+        process.name, process._identity = f"Process-{assignment.worker_id + 1}", (assignment.worker_id + 1,)
+        try:
+            self._job, label = unpack(assignment, self._modules)
+        except Exception as error:
+            self._failure = _with_note(
+                error, "A worker failed to load the dataset.", *self._modules.skipped_statements()
+            )
+            return
+        self._read_only = label.manifest.read_only
+        self._fitness.note_threads()
+        self._session.enter(_native.INITIALISING)
+        seed_worker(self._plan.base_seed, assignment.worker_id)
+        undo.later(when_imported("torch", self._join_torch))
+        try:
+            self._seed_datapipe()
+            if self._job.worker_init_fn is not None:
+                self._job.worker_init_fn(assignment.worker_id)
+        except Exception as error:
+            self._failure = error
+        else:
+            self._start_epoch(assignment.bookmark)
+
+    def _join_torch(self) -> None:
+        from spawnloader._batch import collate
+        from spawnloader._compat import torch_internals
+
+        self._introduce()
+        undo.later(torch_internals.clear_worker_info)
+        collation = collate.Collation(self._session)
+        undo.later(collation.close)
+        if self._job and torch_internals.is_default_collate(self._job.collate_fn):
+            self._job = self._job._replace(collate_fn=functools.partial(collation.into_leaves, self._job.collate_fn))
+
+    def _introduce(self) -> None:
+        if self._job and (torch := sys.modules.get("spawnloader._compat.torch_internals")):
+            worker_id, plan = self._assignment.worker_id, self._plan
+            torch.set_worker_info(worker_id, plan.num_workers, plan.base_seed + worker_id, self._job.dataset)
+
+    def _seed_datapipe(self) -> None:
+        if self._plan.datapipe_seed is not None and self._job:
+            from spawnloader._compat import torch_internals
+
+            torch_internals.seed_datapipe(self._job.dataset, self._plan.datapipe_seed)
+
+    def _start_epoch(self, bookmark: bytes) -> None:
+        assert self._job
+        worker_id = self._assignment.worker_id
+        last, self._fetcher = self._fetcher, None
+        try:
+            if last is not None:
+                last.finish()
+            del last
+            if self._plan.reseeds:
+                seed_worker(self._plan.base_seed, worker_id)
+                self._introduce()
+            mark = pickle.loads(bookmark) if bookmark else {}
+            self._fetcher = fetchers.start(self._session, self._job, self._plan, worker_id, mark)
+        except _native.Dismissed:
+            self._failure = RuntimeError("the iterator has been closed")
+        except Exception as error:
+            self._failure = error
+
+    def restart(self, payload: bytes) -> None:
+        if self._failure is None:
+            self._plan = pickle.loads(payload)
+            self._seed_datapipe()
+            self._start_epoch(b"")
+
+    def run(self, index: Any) -> None:
+        session = self._session
+        try:
+            if self._fetcher is None:
+                assert self._failure
+                self._answer_error(self._failure)
+                return
+            if type(index) is bytes:
+                index, seed, self._pickler.leaves.tickets = task_encoding.read(index)
+                if seed is not None:
+                    random_state.seed_all(seed)
+            batch = self._fetcher.fetch(index)
+            session.enter(_native.SENDING)
+            try:
+                structure = self._pickler.dumps_collated(
+                    (batch, self._fetcher.changes()) if self._plan.bookmarks else batch
+                )
+            except RecursionError:
+                raise RecursionError("a batch is nested too deeply to be sent to the trainer") from None
+            # A block that nothing here refers to any more is handed over without a copy.
+            del batch
+            self._answer(BATCH, structure)
+        except fetchers.Exhausted:
+            assert self._fetcher
+            self._answer(EXHAUSTED, self._pickler.dumps(self._fetcher.changes() if self._plan.bookmarks else None))
+        except _native.Dismissed:
+            self._answer(SKIPPED, self._pickler.dumps(None))
+        except Exception as error:
+            if isinstance(error, RecursionError) and "collate.py" in "".join(
+                traceback.format_tb(error.__traceback__, -3)
+            ):
+                _with_note(error, "A sample contains itself, or is nested too deeply to be collated.")
+            elif self._read_only and isinstance(error, ValueError) and "read-only" in str(error):
+                _with_note(error, READ_ONLY_HINT)
+            elif isinstance(error, NameError):
+                _with_note(error, *self._modules.skipped_statements())
+            self._answer_error(error)
+
+    def _answer(self, outcome: int, structure: bytes) -> None:
+        self._pickler.leaves.end_task()
+        output.send_pending()
+        self._session.answer(outcome, structure)
+
+    def _answer_error(self, error: BaseException) -> None:
+        worker_id = self._assignment.worker_id
+        try:
+            self._answer(ERROR, exceptions.pack(error, worker_id, self._pickler.dumps))
+        except _native.Refused:  # It holds tensors, and there is no memory for them.
+            plain = RuntimeError("".join(traceback.format_exception(error)))
+            self._answer(ERROR, exceptions.pack(plain, worker_id, self._pickler.dumps))
+
+    def drop(self) -> None:
+        self._job = self._fetcher = self._failure = None
+        self._session.discard_leaves()
+        self._pickler = ResultPickler(self._session)
+        # What a child of multiprocessing does at its exit: flush its queues and end its pools.
+        multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]
+        for child in multiprocessing.active_children():
+            if child.daemon:
+                child.terminate()
+            child.join()
+        multiprocessing.util._run_finalizers()  # type: ignore[attr-defined]
+        pools.close()
+        if (torch := sys.modules.get("spawnloader._compat.torch_internals")) is not None:
+            torch.clear_worker_info()
+        _flush_files()
+        gc.collect()  # Before the namespaces go, since a __del__ may use them.
+        undo.everything()
+        self._modules.restore()
+        rebuild.forget()
+        definition_ids.forget_copies()
+        gc.collect()
+        live.forget()
+        os.chdir(self._home)
+        output.end()
+
+    def reset(self) -> bool:
+        return self._fitness.is_fit()
+
+
+def _flush_files() -> None:
+    """The collector may close a file in a cycle before the buffer in front of it, and what that held would be lost."""
+    for each in gc.get_objects():
+        if type(each) in _BUFFERED_FILES:
+            with contextlib.suppress(OSError, ValueError):
+                each.flush()
+
+
+def _with_note(error: BaseException, *notes: str) -> BaseException:
+    if notes:
+        vars(error)["__notes__"] = [*vars(error).get("__notes__", ()), *notes]
+    return error

@@ -1,0 +1,59 @@
+"""The doctor, and installations that cannot work."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import spawnloader
+from spawnloader import _native
+from spawnloader.__main__ import main
+from spawnloader._compat import torch_internals
+from support import BUILT, WINDOWS, run_python
+
+
+@pytest.fixture(autouse=True)
+def _no_driver(monkeypatch):
+    """The driver double cannot be unloaded, and other tests may have loaded it."""
+
+    def refuse():
+        raise _native.CudaError("there is no NVIDIA driver")
+
+    monkeypatch.setattr(_native, "describe_driver", refuse)
+
+
+def test_it_moves_a_batch_and_reports(capsys):
+    assert main(["doctor", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["problems"], report["torch"]) == ([], torch.__version__)
+    assert report["workers_that_fit"] > 1 < report["worker_memory_mb"]
+    assert {"hosted_by", "driver", "headroom_mb"} < report.keys()
+
+
+def test_a_problem_comes_with_its_fix(capsys, monkeypatch):
+    monkeypatch.setattr(_native, "memory_headroom", lambda: 0)
+    monkeypatch.setattr("os.cpu_count", lambda: 8)
+    assert main(["doctor"]) == 1
+    assert "Problem: only 1 workers fit" in (text := capsys.readouterr().out)
+    assert "Fix: close other programs" in text
+
+
+def test_an_extension_that_does_not_load_names_the_missing_library(folder):
+    package = shutil.copytree(Path(spawnloader.__file__).parent, folder / "spawnloader")
+    shutil.copy(BUILT / f"needs_helper.{'dll' if WINDOWS else 'so'}", package / Path(_native.__file__).name)
+    [problem] = json.loads(run_python("-m", "spawnloader", "doctor", "--json", code=1)[0])["problems"]
+    assert "lost_helper" in problem["problem"]
+    assert "lost_helper" in run_python("-c", "from spawnloader import DataLoader", code=1)[1].splitlines()[-1]
+
+
+def test_a_torch_whose_private_parts_have_moved_gets_a_message(monkeypatch):
+    monkeypatch.delattr(torch.utils.data._utils.collate, "collate_tensor_fn")
+    with pytest.raises(
+        ImportError, match=r"works with torch 2.1 to .* lacks torch.utils.data._utils.collate.collate_tensor_fn"
+    ):
+        exec(Path(torch_internals.__file__).read_text(), {})
+    monkeypatch.setattr(torch_internals.BaseIterator, "__init__", lambda self, loader: None)
+    with pytest.raises(ImportError, match="lacks the iterator's"):
+        iter(spawnloader.DataLoader(range(3), num_workers=1))
