@@ -29,7 +29,7 @@ def install(**defaults: Any) -> None:
 
         gpu.require()
     first, _defaults = _defaults is None, options
-    children.pass_on(functools.partial(install, **defaults))
+    children.set_child_setup(functools.partial(install, **defaults))
     if first:
         _undo.append(when_imported("torch", _patch))
 
@@ -38,7 +38,7 @@ def uninstall() -> None:
     """Undoes `install()`. Iterators that exist already carry on."""
     global _defaults
     _defaults = None
-    children.pass_on(None)
+    children.set_child_setup(None)
     while _undo:
         _undo.pop()()
 
@@ -70,7 +70,7 @@ def _patch() -> None:
     start_local = torch_internals.StockLocalIterator.__init__
 
     @functools.wraps(construct)
-    def construct_and_warm_up(self: Any, *args: Any, **kwargs: Any) -> None:
+    def construct_and_prestart(self: Any, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
         if _defaults is not None and not isinstance(self, loader.DataLoader):
             acquire.warm_up(self, _defaults)
@@ -94,6 +94,6 @@ def _patch() -> None:
         self.__init__(loader, _defaults)
 
     _replace(torch_internals.StockLocalIterator, "__init__", start_ours_locally)
-    _replace(StockLoader, "__init__", construct_and_warm_up)
+    _replace(StockLoader, "__init__", construct_and_prestart)
     _replace(StockLoader, "multiprocessing_context", loader.ANY_CONTEXT)
     _replace(torch_internals.StockIterator, "__init__", start_ours)

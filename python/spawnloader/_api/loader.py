@@ -8,7 +8,7 @@ from torch.utils import data
 from spawnloader._compat import torch_internals
 from spawnloader._core.options import Options
 from spawnloader._trainer import acquire, saved_state
-from spawnloader._trainer.history import Record
+from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.iterator import Iterator
 from spawnloader._trainer.local import LocalIterator
 from spawnloader._trainer.stats import make_stats
@@ -113,17 +113,17 @@ class DataLoader(data.DataLoader[_T_co]):
 
     def stats(self) -> dict[str, Any]:
         """Where the time of the latest epoch has gone, and what to do about it. The dict prints as a table."""
-        return (Record.of(self).stats or make_stats)()
+        return (LoaderHistory.of(self).stats or make_stats)()
 
     def close(self) -> None:
         """Ends this loader's iterators, and waits until their workers have dropped the dataset.
 
         Batches stay valid, and the loader can be iterated again.
         """
-        record = Record.of(self)
-        for iterator in list(record.iterators):
+        history = LoaderHistory.of(self)
+        for iterator in list(history.iterators):
             iterator.close()
-        record.snapshots = None
+        history.snapshots = None
         torch_internals.new_iterator_next_time(self)
 
     def __enter__(self) -> "Self":

@@ -102,7 +102,7 @@ class Members:
         vars(self).setdefault("_pin_memory_device", None)
         vars(self).setdefault("_shared_seed", None)
 
-    def restart_sampler(self, loader: Any, first_iter: bool, seed: int | None) -> None:
+    def reset_sampler(self, loader: Any, first_iter: bool, seed: int | None) -> None:
         if seed is None:
             BaseIterator._reset(self, loader, first_iter)
             return

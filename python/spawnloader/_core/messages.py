@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 # On the command line of a host for a C++ dataset, in place of the modules to import.
-NATIVE = "-"
+CPP_DATASET = "-"
 
 
-class Job(NamedTuple):
+class UserObjects(NamedTuple):
     """The user's objects. They are pickled together, so that what they share stays shared."""
 
     dataset: Any
@@ -15,7 +15,7 @@ class Job(NamedTuple):
     worker_init_fn: Callable[[int], None] | None
 
 
-class Plan(NamedTuple):
+class EpochSettings(NamedTuple):
     num_workers: int
     base_seed: int
     iterable: bool
@@ -23,26 +23,26 @@ class Plan(NamedTuple):
     drop_last: bool
     datapipe_seed: int | None
     seeds_batches: bool
-    bookmarks: bool  # Whether each batch comes with the changes to its worker's bookmark.
-    marks_randomness: bool
+    tracks_positions: bool  # Whether each batch comes with the changes to its worker's bookmark.
+    tracks_random_state: bool
     # Whether workers are seeded again at the start of this epoch, as persistent ones are whose loader can be resumed.
     reseeds: bool
 
 
-class Address(NamedTuple):
+class PayloadLocation(NamedTuple):
     """Where a parcel lies."""
 
     name: str
     size: int
     label_offset: int
     # The version of each of the user's modules: a host that has loaded another cannot serve.
-    editions: dict[str, int]
+    versions: dict[str, int]
 
 
 class Assignment(NamedTuple):
     worker_id: int
-    plan: Plan
+    settings: EpochSettings
     environment: dict[str, str]
-    parcel: Address
+    payload: PayloadLocation
     side_table: list[bytes]
-    bookmark: bytes
+    position: bytes

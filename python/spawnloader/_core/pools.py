@@ -31,15 +31,15 @@ def pool(uploads: bool = False) -> _native.HostPool:
         return _pools[uploads]
 
 
-def keep_until_gone(crew: _native.Crew, things: object) -> None:
+def keep_until_finished(group: _native.Crew, things: object) -> None:
     """For what the workers of a dismissed crew may still be using."""
-    _kept[crew] = things
+    _kept[group] = things
 
 
-def drop_what_was_kept() -> None:
-    for crew in list(_kept):
-        if not crew.inherited and crew.next(0)[0] == _native.FINISHED:
-            _kept.pop(crew, None)
+def release_kept() -> None:
+    for group in list(_kept):
+        if not group.inherited and group.next(0)[0] == _native.FINISHED:
+            _kept.pop(group, None)
 
 
 def free_idle() -> None:
@@ -47,7 +47,7 @@ def free_idle() -> None:
     for each in list(_pools.values()):
         while not each.shed(SLICE_SECONDS):
             pass
-    drop_what_was_kept()
+    release_kept()
 
 
 def close() -> None:
@@ -56,7 +56,7 @@ def close() -> None:
         closing, _pools = _pools, {}
     for each in closing.values():
         each.close(_EXIT_SECONDS)
-    drop_what_was_kept()
+    release_kept()
 
 
 def _at_exit() -> None:

@@ -63,26 +63,26 @@ def _text(data: Any) -> str:
     return base64.b64encode(data).decode()
 
 
-def freeze_torch(state: Any) -> str:
+def torch_state_to_text(state: Any) -> str:
     return _text(state.numpy())
 
 
-def thaw_torch(text: str) -> Any:
+def torch_state_from_text(text: str) -> Any:
     torch = sys.modules["torch"]
     return torch.frombuffer(bytearray(base64.b64decode(text)), dtype=torch.uint8)
 
 
-def freeze(states: dict[str, Any]) -> dict[str, str]:
+def to_text(states: dict[str, Any]) -> dict[str, str]:
     version, words, spare = states["random"]
     texts = {"random": json.dumps([version, _text(array.array("I", words)), spare])}
     if "numpy" in states:
         texts["numpy"] = json.dumps(states["numpy"], default=lambda key: {"dtype": key.dtype.str, "bytes": _text(key)})
     if "torch" in states:
-        texts["torch"] = freeze_torch(states["torch"])
+        texts["torch"] = torch_state_to_text(states["torch"])
     return texts
 
 
-def thaw(texts: dict[str, str]) -> dict[str, Any]:
+def from_text(texts: dict[str, str]) -> dict[str, Any]:
     def revive(part: dict[str, Any]) -> Any:
         return (
             sys.modules["numpy"].frombuffer(base64.b64decode(part["bytes"]), part["dtype"]) if "bytes" in part else part
@@ -95,5 +95,5 @@ def thaw(texts: dict[str, str]) -> dict[str, Any]:
     if "numpy" in texts:
         states["numpy"] = json.loads(texts["numpy"], object_hook=revive)
     if "torch" in texts:
-        states["torch"] = thaw_torch(texts["torch"])
+        states["torch"] = torch_state_from_text(texts["torch"])
     return states

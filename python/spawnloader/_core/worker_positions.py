@@ -14,7 +14,7 @@ With each batch a worker sends only the keys that have changed.
 
 from typing import Any
 
-Bookmark = dict[str, Any]
+WorkerPosition = dict[str, Any]
 STATES = ("dataset", "iterator")
 
 
@@ -24,20 +24,20 @@ def is_stateful(thing: Any) -> bool:
     )
 
 
-def has_state(mark: Bookmark) -> bool:
-    return any(key in mark for key in STATES)
+def has_state(position: WorkerPosition) -> bool:
+    return any(key in position for key in STATES)
 
 
-def advanced(mark: Bookmark, changes: Bookmark) -> Bookmark:
-    merged = mark | changes
-    if "random" in mark and "random" in changes:
-        merged["random"] = mark["random"] | changes["random"]
+def advanced(position: WorkerPosition, changes: WorkerPosition) -> WorkerPosition:
+    merged = position | changes
+    if "random" in position and "random" in changes:
+        merged["random"] = position["random"] | changes["random"]
     if has_state(changes):
         merged.pop("before", None)
     return merged
 
 
-def for_next_epoch(mark: Bookmark) -> Bookmark:
-    if has_state(mark):
-        return {"before": {key: value for key, value in mark.items() if key != "random"}}
-    return {"before": mark["before"]} if "before" in mark else {}
+def for_next_epoch(position: WorkerPosition) -> WorkerPosition:
+    if has_state(position):
+        return {"before": {key: value for key, value in position.items() if key != "random"}}
+    return {"before": position["before"]} if "before" in position else {}

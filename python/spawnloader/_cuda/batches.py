@@ -100,8 +100,8 @@ class _Pool:
 class Receiver:
     """In the trainer, for one crew."""
 
-    def __init__(self, crew: _native.Crew, window: int) -> None:
-        self._crew, self._window = crew, window
+    def __init__(self, group: _native.Crew, window: int) -> None:
+        self._group, self._window = group, window
         self._pools: dict[int, _Pool] = {}
         self._leases: dict[int, dict[int, _native.DeviceBlock]] = {}
         self._stale: list[int] = []
@@ -110,7 +110,7 @@ class Receiver:
     def route(self) -> str | None:
         return next((pool.route for pool in self._pools.values()), None)
 
-    def hear(self, note: bytes) -> None:
+    def handle_note(self, note: bytes) -> None:
         for ordinal, size in pickle.loads(note[len(NOTE) :]).items():
             if ordinal not in self._pools:
                 self._pools[ordinal] = _Pool(ordinal, self._window)
@@ -119,7 +119,7 @@ class Receiver:
                 pool.size = max(size, pool.size * 3 // 2)
 
     def take_blocks(self) -> dict[int, _native.DeviceBlock]:
-        while self._stale and self._stale[0] < self._crew.oldest_unanswered():
+        while self._stale and self._stale[0] < self._group.oldest_unanswered():
             self.release(self._stale.pop(0))
         blocks = {}
         for ordinal, pool in self._pools.items():
@@ -143,7 +143,7 @@ class Receiver:
             read = _native.Event(routes.device(ordinal), gpu.current_stream(ordinal))
             self._pools[ordinal].returned.append((block, read))
 
-    def restart(self) -> None:
+    def begin_epoch(self) -> None:
         """Workers may still be writing for tasks whose results nobody will read."""
         self._stale = sorted(self._leases)
 

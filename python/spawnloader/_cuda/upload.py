@@ -23,12 +23,12 @@ class Upload:
         self._stream = gpu.new_stream(self._ordinal)
         self._uploader = _native.Uploader(self._device, self._stream.cuda_stream)
         # A block goes back to the pool only when its copy's event has passed.
-        self._flights: collections.deque[tuple[_native.Event, list[torch.Tensor]]] = collections.deque()
+        self._in_progress: collections.deque[tuple[_native.Event, list[torch.Tensor]]] = collections.deque()
 
     def start(self, batch: Any) -> Callable[[], Any]:
-        while self._flights and (len(self._flights) > 2 * self.depth or self._flights[0][0].has_passed()):
-            self._flights[0][0].wait()
-            self._flights.popleft()
+        while self._in_progress and (len(self._in_progress) > 2 * self.depth or self._in_progress[0][0].has_passed()):
+            self._in_progress[0][0].wait()
+            self._in_progress.popleft()
         sources: list[torch.Tensor] = []
         uploaded: dict[int, tuple[Any, torch.Tensor]] = {}
 
@@ -49,9 +49,9 @@ class Upload:
         except BaseException:
             self._device.synchronize(self._stream.cuda_stream)
             raise
-        self._flights.append((arrived, sources))
+        self._in_progress.append((arrived, sources))
 
-        def land(leaf: Any) -> Any:
+        def take_result(leaf: Any) -> Any:
             if id(leaf) in uploaded:
                 gpu.adopt(uploaded[id(leaf)][1])
                 return uploaded[id(leaf)][1]
@@ -60,7 +60,7 @@ class Upload:
 
         def finish() -> Any:
             arrived.precede(gpu.current_stream(self._ordinal))
-            return nested.replace(batch, land)
+            return nested.replace(batch, take_result)
 
         return finish
 
@@ -73,4 +73,4 @@ class Upload:
 
     def close(self) -> None:
         self._device.synchronize(self._stream.cuda_stream)
-        self._flights.clear()
+        self._in_progress.clear()

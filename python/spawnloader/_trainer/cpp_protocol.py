@@ -8,8 +8,8 @@ from torch.utils import data
 
 from spawnloader import _native
 from spawnloader._core import random_state
-from spawnloader._core.messages import Plan
-from spawnloader._core.worker_positions import Bookmark
+from spawnloader._core.messages import EpochSettings
+from spawnloader._core.worker_positions import WorkerPosition
 
 
 def _unwrap(dataset: Any) -> tuple[Any, list[Any]]:
@@ -30,7 +30,7 @@ def needs_no_python(loader: Any) -> bool:
     return plain and loader.worker_init_fn is None and _is_native_dataset(_unwrap(loader.dataset)[0])
 
 
-class NativeWork:
+class CppProtocol:
     """It gives the batches that `__getitems__` and `default_collate` would."""
 
     crash_hint = ""
@@ -43,11 +43,11 @@ class NativeWork:
         self._count = 0
         self.kept: list[Any] = []
 
-    def begin(self, worker: int, plan: Plan, mark: Bookmark) -> bytes:
+    def begin(self, worker: int, settings: EpochSettings, position: WorkerPosition) -> bytes:
         dataset = self._dataset
         return _native.native_begin(*map(os.fsencode, (dataset.library, dataset.argument, dataset._directory)))
 
-    def task(self, index: Any, plan: Plan, seed: int | None) -> bytes:
+    def task(self, index: Any, settings: EpochSettings, seed: int | None) -> bytes:
         indices = index if self._batched else [index]
         for selection in self._selections:
             indices = [selection[each] for each in indices]
@@ -55,7 +55,7 @@ class NativeWork:
             indices = [self._dataset._position(each) for each in indices]
         self._count += 1
         if seed is None:
-            return _native.native_task(indices, random_state.derive(plan.base_seed, self._count))
+            return _native.native_task(indices, random_state.derive(settings.base_seed, self._count))
         return _native.native_task(indices, random_state.draw_seed(self._generator.manual_seed(seed)))
 
     def index_in(self, task: bytes) -> Any:

@@ -18,10 +18,10 @@ from torch.utils import data
 from spawnloader import _native
 from spawnloader._compat import torch_internals
 from spawnloader._core import random_state, worker_positions
-from spawnloader._core.worker_positions import Bookmark, is_stateful
+from spawnloader._core.worker_positions import WorkerPosition, is_stateful
 
 # What the first step starts the global generators from: a seed, their frozen states, or None for as they are.
-Source = int | dict[str, str] | None
+RandomStart = int | dict[str, str] | None
 # These have no state, and draw from the global generators only in their first step.
 _STOCK = (
     *(data.SequentialSampler, data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler),
@@ -30,7 +30,7 @@ _STOCK = (
 _STOCK_STEPS_AT_ONCE = 64
 
 
-class Place(NamedTuple):
+class SamplerProgress(NamedTuple):
     """How far an epoch has got."""
 
     position: int = 0  # All batches before this one have been yielded,
@@ -62,9 +62,16 @@ def fingerprint(indices: Any) -> int:
     return zlib.crc32(_native.encode_indices(indices) or b"")
 
 
-class Order:
-    def __init__(self, loader: Any, source: Source, place: Place, marks: list[Bookmark], saves: bool) -> None:
-        self.marks = marks
+class EpochSampler:
+    def __init__(
+        self,
+        loader: Any,
+        random_start: RandomStart,
+        progress: SamplerProgress,
+        positions: list[WorkerPosition],
+        saves: bool,
+    ) -> None:
+        self.positions = positions
         self.finished = False  # Whether the iterator has said so.
         self._saves = saves
         self._iterable = isinstance(loader.dataset, data.IterableDataset)
@@ -78,32 +85,34 @@ class Order:
         self._steps: collections.deque[_Step] = collections.deque()
         self._out: dict[int, _Step] = {}
         self._early: dict[int, _Step] = {}
-        self._resumed = self._place = place
-        self._position, self._last, self._next_worker = place.position, None, place.next_worker
-        self._count = place.anchor
-        self._spent = self._settled = False
+        self._resumed = self._progress = progress
+        self._position, self._last, self._next_worker = progress.position, None, progress.next_worker
+        self._count = progress.anchor
+        self._is_exhausted = self._generators_finished = False
         self._failure: Exception | None = None
 
         self.generators_at_start = self._generator_states()
-        self.source = random_state.freeze(random_state.capture()) if source is None and saves else source
+        self.random_start = (
+            random_state.to_text(random_state.capture()) if random_start is None and saves else random_start
+        )
         self.sampler_epoch = getattr(self._sampler, "epoch", None) if hasattr(self._sampler, "set_epoch") else None
-        with contextlib.nullcontext() if source is None else random_state.preserved():
-            if isinstance(source, int):
-                random_state.seed_all(source)
-            elif source is not None:
-                random_state.restore(random_state.thaw(source))
+        with contextlib.nullcontext() if random_start is None else random_state.preserved():
+            if isinstance(random_start, int):
+                random_state.seed_all(random_start)
+            elif random_start is not None:
+                random_state.restore(random_state.from_text(random_start))
             self.seed = random_state.draw_seed(loader.generator)
-            self._iterator = self._open(place.sampler or {})
+            self._iterator = self._open(progress.sampler or {})
             self._advance()
         self._shared = self._private = self._generator_states()
         self._private_globals: dict[str, Any] | None = None
-        self._catch_up()
+        self._skip_to_saved_position()
 
     def _open(self, states: dict[str, Any]) -> Iterator[Any]:
         if "sampler" in states:
             self._sampler.load_state_dict(copy.deepcopy(states["sampler"]))
         elif self._saves and is_stateful(self._sampler) and self._count == 0:
-            self._place = self._place._replace(sampler={"sampler": copy.deepcopy(self._sampler.state_dict())})
+            self._progress = self._progress._replace(sampler={"sampler": copy.deepcopy(self._sampler.state_dict())})
         iterator = iter(self._sampler)
         if "iterator" in states:
             iterator.load_state_dict(copy.deepcopy(states["iterator"]))
@@ -119,20 +128,20 @@ class Order:
     def _advance(self) -> None:
         for _ in range(_STOCK_STEPS_AT_ONCE if self._is_stock else 1):
             indices = list(itertools.islice(self._iterator, self._size))
-            self._spent = len(indices) < self._size
-            if not indices or (self._spent and self._drop_last):
+            self._is_exhausted = len(indices) < self._size
+            if not indices or (self._is_exhausted and self._drop_last):
                 return
             states = None
-            if self._saves and not (self._is_stock or self._spent):
+            if self._saves and not (self._is_stock or self._is_exhausted):
                 things = {"sampler": self._sampler, "iterator": self._iterator}
                 states = {key: copy.deepcopy(each.state_dict()) for key, each in things.items() if is_stateful(each)}
             self._steps.append(_Step(self._count, indices if self._batched else indices[0], states or None))
             self._count += 1
-            if self._spent:
+            if self._is_exhausted:
                 return
 
     def _refill(self) -> None:
-        if self._steps or self._spent:
+        if self._steps or self._is_exhausted:
             return
         outer = self._generator_states()
         self._set_generators(self._private)
@@ -140,7 +149,7 @@ class Order:
             try:
                 self._advance()
             except Exception as error:
-                self._failure, self._spent = error, True
+                self._failure, self._is_exhausted = error, True
             finally:
                 self._private = self._generator_states()
                 self._set_generators(outer)
@@ -164,11 +173,13 @@ class Order:
             raise failure
         return None
 
-    def _catch_up(self) -> None:
-        place = self._resumed
-        for _ in range(place.anchor, place.position):
+    def _skip_to_saved_position(self) -> None:
+        progress = self._resumed
+        for _ in range(progress.anchor, progress.position):
             step = self._pop()
-            if step is None or (step.number == place.position - 1 and fingerprint(step.indices) != place.fingerprint):
+            if step is None or (
+                step.number == progress.position - 1 and fingerprint(step.indices) != progress.fingerprint
+            ):
                 raise ValueError(
                     f"cannot resume: the sampler ({type(self._sampler).__name__}) does not give the indices that it "
                     "gave before the state was saved. If it keeps its own generator or counts epochs, give it "
@@ -185,51 +196,51 @@ class Order:
             if not self._iterable:
                 self._out[step.number] = step
             return step.number, step.indices, random_state.derive(self.seed, step.number)
-        self._settle_if_complete()
+        self._finish_if_complete()
         return None
 
-    def done(self, number: int, worker: int, changes: Bookmark | None) -> None:
+    def done(self, number: int, worker: int, changes: WorkerPosition | None) -> None:
         """The batch has been yielded, or its error raised."""
         self._next_worker = worker + 1
         if changes:
-            self.marks[worker] = worker_positions.advanced(self.marks[worker], changes)
+            self.positions[worker] = worker_positions.advanced(self.positions[worker], changes)
         if not self._iterable:
             self._early[number] = self._out.pop(number)
             self._close_gaps()
-            self._settle_if_complete()
+            self._finish_if_complete()
 
     def _close_gaps(self) -> None:
         while (step := self._early.pop(self._position, None)) is not None:
             self._position, self._last = self._position + 1, step.indices
             if step.sampler is not None:
-                self._place = self._place._replace(anchor=self._position, sampler=step.sampler)
+                self._progress = self._progress._replace(anchor=self._position, sampler=step.sampler)
 
-    def _settle_if_complete(self) -> None:
+    def _finish_if_complete(self) -> None:
         if not self._out:
             self._refill()
             if self.is_complete:
-                self._settle(self._private)
+                self._finish_generators(self._private)
 
     @property
     def is_complete(self) -> bool:
         """Whether the last batch has been yielded."""
-        return self.finished or (self._spent and not (self._steps or self._out))
+        return self.finished or (self._is_exhausted and not (self._steps or self._out))
 
-    def _settle(self, states: list[torch.Tensor]) -> None:
+    def _finish_generators(self, states: list[torch.Tensor]) -> None:
         """Leaves the loader's generators so, unless the program has used them since the epoch began."""
-        if not self._settled and all(map(torch.equal, self._generator_states(), self._shared)):
+        if not self._generators_finished and all(map(torch.equal, self._generator_states(), self._shared)):
             self._set_generators(states)
-        self._settled = True
+        self._generators_finished = True
 
     def abandon(self) -> None:
         """The next epoch must not repeat what this one drew in private, nor depend on how much that was."""
         draws_late = not self._is_stock or getattr(self._sampler, "replacement", False)
         seeded = [torch.Generator(each.device).manual_seed(self.seed).get_state() for each in self._generators]
-        self._settle(seeded if draws_late else self._shared)
+        self._finish_generators(seeded if draws_late else self._shared)
 
-    def place(self) -> Place:
+    def progress(self) -> SamplerProgress:
         ahead = {*self._early, *(number for number in self._resumed.ahead if number >= self._position)}
-        return self._place._replace(
+        return self._progress._replace(
             position=self._position,
             ahead=tuple(sorted(ahead)),
             fingerprint=self._resumed.fingerprint if self._last is None else fingerprint(self._last),

@@ -11,18 +11,18 @@ from torch.utils.data import IterableDataset
 from spawnloader._compat import torch_internals
 from spawnloader._core import nested, pools, worker_positions
 from spawnloader._core.errors import WorkerDied
-from spawnloader._core.messages import Job, Plan
+from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.options import Options, saves_state
 from spawnloader._cuda.upload import Upload
 from spawnloader._native import BATCH, ERROR, FINISHED
 from spawnloader._trainer import acquire
-from spawnloader._trainer.cpp_protocol import NativeWork, needs_no_python
-from spawnloader._trainer.epoch_sampler import Order
-from spawnloader._trainer.history import Record
-from spawnloader._trainer.lookahead import Ahead, Pinning
+from spawnloader._trainer.cpp_protocol import CppProtocol, needs_no_python
+from spawnloader._trainer.epoch_sampler import EpochSampler
+from spawnloader._trainer.history import LoaderHistory
+from spawnloader._trainer.lookahead import Lookahead, Pinning
 from spawnloader._trainer.proxy import WorkerProxy
-from spawnloader._trainer.python_protocol import PythonWork, Work
-from spawnloader._trainer.worker_group import Crew, Delivery, Schedule
+from spawnloader._trainer.python_protocol import PythonProtocol, WorkerProtocol
+from spawnloader._trainer.worker_group import Schedule, TaskResult, WorkerGroup
 
 # A dropped iterator waits only this long for its workers. That is enough for most to close their files, which a script
 # may delete next.
@@ -33,17 +33,17 @@ _FOREVER = float("inf")
 class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type: ignore[misc]
     """Its members that start with an underscore are stock's."""
 
-    crew: Crew | None = None
-    ahead: Ahead | None = None
+    group: WorkerGroup | None = None
+    lookahead: Lookahead | None = None
     _shutdown = True
     _is_finalizing = staticmethod(sys.is_finalizing)  # This module's globals are gone by then.
 
     def __init__(self, loader: Any, options: Options) -> None:
         sys.audit("spawnloader.iterate")
-        self.options, self.record = options, Record.of(loader)
+        self.options, self.history = options, LoaderHistory.of(loader)
         self.saves = saves_state(loader)
-        self.order = self.next_order(loader)
-        self.set_up(loader, self.order.seed if self.order else None)
+        self.epoch = self.next_epoch(loader)
+        self.set_up(loader, self.epoch.seed if self.epoch else None)
         self._prefetch_factor = loader.prefetch_factor
         self._in_order = getattr(loader, "in_order", True)
         if self._num_workers <= 0:
@@ -52,83 +52,83 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             raise AssertionError("prefetch_factor must be greater than 0 for MultiProcessingDataLoaderIter")
         self._worker_init_fn = self.sharding(loader.worker_init_fn)
         self.window = self._prefetch_factor * self._num_workers
-        self.native = needs_no_python(loader)
+        self.needs_no_python = needs_no_python(loader)
         acquire.check(loader, options)
         demand = acquire.reserve(loader, options)  # Hosts can start while the dataset is pickled.
-        work: Work = (
-            NativeWork(self._dataset, self._auto_collation)
-            if self.native
-            else PythonWork(Job(self._dataset, self._collate_fn, self._worker_init_fn), self._num_workers)
+        protocol: WorkerProtocol = (
+            CppProtocol(self._dataset, self._auto_collation)
+            if self.needs_no_python
+            else PythonProtocol(UserObjects(self._dataset, self._collate_fn, self._worker_init_fn), self._num_workers)
         )
-        self.ahead = self.look_ahead()
+        self.lookahead = self.make_lookahead()
         self.start_sampler(loader, first_iter=True)
-        marks = self.order.marks if self.order else [{} for _ in range(self._num_workers)]
+        positions = self.epoch.positions if self.epoch else [{} for _ in range(self._num_workers)]
         schedule = Schedule(
-            self._prefetch_factor, bool(self._in_order), self.order.place().next_worker if self.order else 0
+            self._prefetch_factor, bool(self._in_order), self.epoch.progress().next_worker if self.epoch else 0
         )
-        self.crew = Crew(work, demand, self.plan(), options, schedule, marks)
+        self.group = WorkerGroup(protocol, demand, self.settings(), options, schedule, positions)
         self._shutdown = False
-        self._workers = [WorkerProxy(self.crew, worker) for worker in range(self._num_workers)]
-        self.record.iterators.add(self)
-        self.record.snapshots = work.snapshots
-        self.record.stats = self.crew.meter.read
+        self._workers = [WorkerProxy(self.group, worker) for worker in range(self._num_workers)]
+        self.history.iterators.add(self)
+        self.history.snapshots = protocol.snapshots
+        self.history.stats = self.group.epoch_stats.read
         self.prefetch()
 
-    def next_order(self, loader: Any) -> Order | None:
-        return self.record.next_order(loader) if self.saves or self.options.seeding == "batch" else None
+    def next_epoch(self, loader: Any) -> EpochSampler | None:
+        return self.history.next_epoch(loader) if self.saves or self.options.seeding == "batch" else None
 
-    def look_ahead(self) -> Ahead | None:
+    def make_lookahead(self) -> Lookahead | None:
         if self.options.uploads:
-            return Ahead(Upload(self.options.device, pools.pool(uploads=True)))
-        return Ahead(Pinning(self._pin_memory_device, self.window)) if self._pin_memory else None
+            return Lookahead(Upload(self.options.device, pools.pool(uploads=True)))
+        return Lookahead(Pinning(self._pin_memory_device, self.window)) if self._pin_memory else None
 
-    def plan(self) -> Plan:
+    def settings(self) -> EpochSettings:
         iterable, seeds_batches = isinstance(self._dataset, IterableDataset), self.options.seeding == "batch"
         restarts_need_state = self.options.max_restarts > 0 and worker_positions.is_stateful(self._dataset)
-        return Plan(
+        return EpochSettings(
             *(self._num_workers, self._base_seed, iterable, self._auto_collation, self._drop_last, self._shared_seed),
             seeds_batches=seeds_batches,
-            bookmarks=(self.saves or restarts_need_state) and not self.native,
-            marks_randomness=self.saves and not (iterable or seeds_batches),
-            reseeds=self.order is not None and self._persistent_workers and self.record.epochs > 1,
+            tracks_positions=(self.saves or restarts_need_state) and not self.needs_no_python,
+            tracks_random_state=self.saves and not (iterable or seeds_batches),
+            reseeds=self.epoch is not None and self._persistent_workers and self.history.epochs > 1,
         )
 
     def start_sampler(self, loader: Any, first_iter: bool) -> None:
         self.handled = -1  # Stays so if what follows is interrupted.
         self.numbers: dict[int, int] = {}  # For each task in flight, its batch's number.
-        self.restart_sampler(loader, first_iter, self.order.seed if self.order else None)
+        self.reset_sampler(loader, first_iter, self.epoch.seed if self.epoch else None)
 
     def prefetch(self) -> None:
-        assert self.crew
+        assert self.group
         for _ in range(self.window):
             self._try_put_index()
         self.failure: BaseException | None = None
-        self.handled = self.crew.native.delivered
+        self.handled = self.group.handle.delivered
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
-        assert self.crew
-        if not self.crew.is_open:
+        assert self.group
+        if not self.group.is_open:
             self.close(0)
             Iterator.__init__(self, loader, self.options)
             return
-        self.order = self.next_order(loader)
+        self.epoch = self.next_epoch(loader)
         self.start_sampler(loader, first_iter)
-        self.crew.restart(self.plan())
-        if self.ahead is not None:
-            self.ahead.clear()
+        self.group.begin_epoch(self.settings())
+        if self.lookahead is not None:
+            self.lookahead.clear()
         self.prefetch()
 
     def _try_put_index(self) -> None:
-        assert self.crew
-        if self.order is None:
+        assert self.group
+        if self.epoch is None:
             try:
                 index = self._next_index()
             except StopIteration:
                 return
-            self.crew.submit(index)
-        elif step := self.order.next():
+            self.group.submit(index)
+        elif step := self.epoch.next():
             number, index, seed = step
-            if (task := self.crew.submit(index, seed)) is not None:
+            if (task := self.group.submit(index, seed)) is not None:
                 self.numbers[task] = number
 
     def __next__(self) -> Any:
@@ -145,29 +145,29 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             )
         return batch
 
-    def take(self, may_wait: bool) -> Delivery | None:
-        assert self.crew
-        return self.crew.take(self._timeout if may_wait else None, self._try_put_index)
+    def take(self, may_wait: bool) -> TaskResult | None:
+        assert self.group
+        return self.group.take(self._timeout if may_wait else None, self._try_put_index)
 
     def _next_data(self) -> Any:
         if self.failure is not None:
             raise _copy_of(self.failure)
         while not self._shutdown:
             try:
-                delivery = self.take(True) if self.ahead is None else self.ahead.next(self.take)
+                result = self.take(True) if self.lookahead is None else self.lookahead.next(self.take)
             except WorkerDied as death:
                 self.failure = _copy_of(death)
                 self.close(0)
                 raise
-            assert delivery
-            kind, count, worker, task, value, changes = delivery
-            del delivery
+            assert result
+            kind, count, worker, task, value, changes = result
+            del result
             if count != self.handled + (kind != FINISHED):
                 self.failure = RuntimeError("an interruption made this iterator lose a batch: iterate the loader again")
                 raise _copy_of(self.failure)
             if kind == FINISHED:
-                if self.order is not None:
-                    self.order.finished = True
+                if self.epoch is not None:
+                    self.epoch.finished = True
                 if not self._persistent_workers:
                     self.close(_FOREVER)
                 break
@@ -178,32 +178,34 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
                     self._try_put_index()
                 if kind == ERROR:
                     raise value
-                if kind == BATCH and self.ahead is not None:
+                if kind == BATCH and self.lookahead is not None:
                     value = value()
                 if kind == BATCH and self.options.device is not None and not self.options.uploads:
                     value = nested.to_device(value, self.options.device)
             except Exception:
                 value = None  # The traceback holds this frame.
-                self.account(count, number, worker, changes)
+                self.record_result(count, number, worker, changes)
                 raise
-            self.account(count, number, worker, changes)
+            self.record_result(count, number, worker, changes)
             if kind == BATCH:
                 return value
         raise StopIteration
 
-    def account(self, count: int, number: int, worker: int, changes: worker_positions.Bookmark | None) -> None:
-        if self.order is not None:
-            self.order.done(number, worker, changes)
+    def record_result(
+        self, count: int, number: int, worker: int, changes: worker_positions.WorkerPosition | None
+    ) -> None:
+        if self.epoch is not None:
+            self.epoch.done(number, worker, changes)
         self.handled = count
 
     def close(self, seconds: float = _FOREVER) -> None:
         self._shutdown = True
-        if (crew := self.crew) is None or crew.native.inherited:
+        if (group := self.group) is None or group.handle.inherited:
             return
-        if (ahead := self.ahead) is not None:
-            self.ahead = None
-            ahead.close()
-        crew.close(seconds)
+        if (lookahead := self.lookahead) is not None:
+            self.lookahead = None
+            lookahead.close()
+        group.close(seconds)
 
     def _shutdown_workers(self) -> None:
         self.close()

@@ -9,7 +9,7 @@ from spawnloader import _native
 from spawnloader._compat import pyinstaller
 from spawnloader._core import process_start
 from spawnloader._core.extension import HOST_PROGRAM, PACKAGE
-from spawnloader._core.messages import NATIVE
+from spawnloader._core.messages import CPP_DATASET
 
 # Imported while a host waits for its first iterator.
 PRELOAD: tuple[str, ...] = ("numpy", "torch")
@@ -31,7 +31,7 @@ def worker_environment() -> dict[str, str]:
     return {**dict.fromkeys(_THREAD_CAPS, "1"), **os.environ}
 
 
-def demand(tag: str, reuse: bool, native: bool = False) -> _native.Demand:
+def demand(tag: str, reuse: bool, cpp_dataset: bool = False) -> _native.Demand:
     environment = worker_environment()
     if sys.flags.ignore_environment:
         # The flag itself cannot be passed on, because the host must read the hash seed.
@@ -47,21 +47,21 @@ def demand(tag: str, reuse: bool, native: bool = False) -> _native.Demand:
         # A venv's python.exe only starts the real one, whose process is the one to watch.
         environment["__PYVENV_LAUNCHER__"] = interpreter
         interpreter = base
-    boot = [*_interpreter_flags(), "-c", _BOOT, NATIVE if native else ",".join(PRELOAD)]
+    boot = [*_interpreter_flags(), "-c", _BOOT, CPP_DATASET if cpp_dataset else ",".join(PRELOAD)]
     commands = [_as_the_debugger_wants([interpreter, *boot, "interpreter"])]
     if pyinstaller.can_host:
         commands = [[sys.executable, pyinstaller.FLAG, boot[-1], "interpreter"]]
-    if native:
+    if cpp_dataset:
         commands.insert(0, [str(HOST_PROGRAM), "native"])
     elif (library := _python_library()) and not why_not_the_executable():
         commands.insert(0, [str(HOST_PROGRAM), "python", library, interpreter, *boot, "executable"])
     return _native.Demand(
         [[os.fsencode(word) for word in command] for command in commands],
         [os.fsencode(f"{name}={value}") for name, value in environment.items()],
-        "native" if native else "python",
-        ascii((commands, environment if native else None)),  # A Python host is given its environment again.
+        "native" if cpp_dataset else "python",
+        ascii((commands, environment if cpp_dataset else None)),  # A Python host is given its environment again.
         tag,
-        reuse and not native,
+        reuse and not cpp_dataset,
     )
 
 

@@ -12,15 +12,15 @@ from torch.utils.data import IterableDataset
 from spawnloader._batch import fetchers
 from spawnloader._compat import torch_internals
 from spawnloader._core import nested, random_state
-from spawnloader._core.messages import Job, Plan
+from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.options import Options, saves_state
-from spawnloader._trainer.history import Record
+from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.stats import Stats, make_stats
 
 _construct_stock = torch_internals.StockLocalIterator.__init__  # Before install() can replace it.
 
 
-class _Hand:
+class _LocalReader:
     def enter(self, stage: int) -> None:
         """Nobody watches."""
 
@@ -52,62 +52,65 @@ class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator)
     """Its members that start with an underscore are stock's."""
 
     def __init__(self, loader: Any, options: Options) -> None:
-        record, saves = Record.of(loader), saves_state(loader)
-        self.options, self.clock, self.order = options, _Clock(), None
-        record.stats = self.clock.stats
+        history, saves = LoaderHistory.of(loader), saves_state(loader)
+        self.options, self.clock, self.epoch = options, _Clock(), None
+        history.stats = self.clock.stats
         if not saves and options.seeding == "worker":
             _construct_stock(self, loader)
             return
         if loader.timeout != 0:
             raise AssertionError("_SingleProcessDataLoaderIter requires timeout == 0")
-        is_new_here = record.loaded is not None
-        self.order = record.next_order(loader)
-        self.set_up(loader, self.order.seed)
+        is_new_here = history.loaded is not None
+        self.epoch = history.next_epoch(loader)
+        self.set_up(loader, self.epoch.seed)
         self.shard_in_place()
         iterable, seeds = isinstance(self._dataset, IterableDataset), options.seeding == "batch"
-        self.plan = Plan(
-            1, self.order.seed, iterable, self._auto_collation, self._drop_last, None, seeds, saves, False, False
+        self.settings = EpochSettings(
+            1, self.epoch.seed, iterable, self._auto_collation, self._drop_last, None, seeds, saves, False, False
         )
         with self.own_randomness():
-            if record.finish_epoch is not None:
-                record.finish_epoch()
-            job, mark = Job(self._dataset, self._collate_fn, None), self.order.marks[0] if is_new_here else {}
-            self.fetcher = fetchers.start(_Hand(), job, self.plan, 0, copy.deepcopy(mark))
-        record.finish_epoch = self.fetcher.finish if is_new_here else None
+            if history.finish_epoch is not None:
+                history.finish_epoch()
+            objects, position = (
+                UserObjects(self._dataset, self._collate_fn, None),
+                self.epoch.positions[0] if is_new_here else {},
+            )
+            self.fetcher = fetchers.start(_LocalReader(), objects, self.settings, 0, copy.deepcopy(position))
+        history.finish_epoch = self.fetcher.finish if is_new_here else None
 
     def own_randomness(self) -> contextlib.AbstractContextManager[None]:
         """The trainer draws the same numbers as it would with workers."""
-        return random_state.preserved() if self.plan.seeds_batches else contextlib.nullcontext()
+        return random_state.preserved() if self.settings.seeds_batches else contextlib.nullcontext()
 
     def _next_data(self) -> Any:
         since = time.perf_counter()
-        batch = super()._next_data() if self.order is None else self.next_in_order()
+        batch = super()._next_data() if self.epoch is None else self.next_in_order()
         if self.options.device is not None:
             batch = nested.to_device(batch, self.options.device)
         self.clock.add(since)
         return batch
 
     def next_in_order(self) -> Any:
-        order, plan = self.order, self.plan
-        assert order
-        if (task := order.next()) is None:
-            order.finished = True
+        epoch, settings = self.epoch, self.settings
+        assert epoch
+        if (task := epoch.next()) is None:
+            epoch.finished = True
             raise StopIteration
         number, index, seed = task
         try:
             with self.own_randomness():
-                if plan.iterable:
-                    index = len(index) if plan.batched else 0
-                elif plan.seeds_batches:
+                if settings.iterable:
+                    index = len(index) if settings.batched else 0
+                elif settings.seeds_batches:
                     random_state.seed_all(seed)
                 batch = self.fetcher.fetch(index)
-            changes = copy.deepcopy(self.fetcher.changes()) if plan.bookmarks else None
+            changes = copy.deepcopy(self.fetcher.changes()) if settings.tracks_positions else None
         except fetchers.Exhausted:
-            order.done(number, 0, self.fetcher.changes() if plan.bookmarks else None)
-            order.finished = True
+            epoch.done(number, 0, self.fetcher.changes() if settings.tracks_positions else None)
+            epoch.finished = True
             raise StopIteration from None
         except Exception:
-            order.done(number, 0, None)
+            epoch.done(number, 0, None)
             raise
-        order.done(number, 0, changes)
+        epoch.done(number, 0, changes)
         return torch_internals.pin(batch, self._pin_memory_device) if self._pin_memory else batch

@@ -9,7 +9,7 @@ import torch
 
 from spawnloader._compat import torch_internals
 from spawnloader._native import BATCH, ERROR, FINISHED
-from spawnloader._trainer.worker_group import Delivery
+from spawnloader._trainer.worker_group import TaskResult
 
 
 class Stage(Protocol):
@@ -46,24 +46,24 @@ def _set_up_thread(set_device: Callable[[], None]) -> None:
     set_device()
 
 
-class Ahead:
+class Lookahead:
     """Its deliveries hold functions in place of batches."""
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
-        self._queue: collections.deque[Delivery] = collections.deque()
+        self._queue: collections.deque[TaskResult] = collections.deque()
 
-    def next(self, take: Callable[[bool], Delivery | None]) -> Delivery | None:
+    def next(self, take: Callable[[bool], TaskResult | None]) -> TaskResult | None:
         while len(self._queue) < self._stage.depth:
-            delivery = take(not self._queue)
-            if delivery is None or (self._queue and delivery.kind == FINISHED):
+            result = take(not self._queue)
+            if result is None or (self._queue and result.kind == FINISHED):
                 break
-            if delivery.kind == BATCH:
+            if result.kind == BATCH:
                 try:
-                    delivery = delivery._replace(value=self._stage.start(delivery.value))
+                    result = result._replace(value=self._stage.start(result.value))
                 except Exception as error:
-                    delivery = delivery._replace(kind=ERROR, value=error)
-            self._queue.append(delivery)
+                    result = result._replace(kind=ERROR, value=error)
+            self._queue.append(result)
         return self._queue.popleft()
 
     def clear(self) -> None:

@@ -4,7 +4,7 @@ import time
 import weakref
 
 from spawnloader._core.pools import SLICE_SECONDS
-from spawnloader._trainer.worker_group import Crew
+from spawnloader._trainer.worker_group import WorkerGroup
 
 
 class WorkerProxy:
@@ -12,8 +12,8 @@ class WorkerProxy:
 
     daemon = True
 
-    def __init__(self, crew: Crew, worker: int) -> None:
-        self._crew = weakref.ref(crew)
+    def __init__(self, group: WorkerGroup, worker: int) -> None:
+        self._group = weakref.ref(group)
         self._worker = worker
         self._pid: int | None = None
         self.name = f"Process-{worker + 1}"
@@ -21,31 +21,31 @@ class WorkerProxy:
     @property
     def pid(self) -> int | None:
         """Waits until a host has taken the post. It changes when the worker is restarted."""
-        while (crew := self._crew()) and not crew.native.inherited:
-            serving = crew.is_open
-            self._pid = crew.activity(self._worker, 0 if self._pid else SLICE_SECONDS).pid or self._pid
+        while (group := self._group()) and not group.handle.inherited:
+            serving = group.is_open
+            self._pid = group.activity(self._worker, 0 if self._pid else SLICE_SECONDS).pid or self._pid
             if self._pid or not serving:
                 break
         return self._pid
 
     @property
     def exitcode(self) -> int | None:
-        if (crew := self._crew()) is None or crew.native.inherited:
+        if (group := self._group()) is None or group.handle.inherited:
             return 0
-        if status := crew.activity(self._worker).exit:
+        if status := group.activity(self._worker).exit:
             return status[0]
-        return None if crew.is_open else 0
+        return None if group.is_open else 0
 
     def is_alive(self) -> bool:
         return self.exitcode is None
 
     def terminate(self) -> None:
-        if (crew := self._crew()) and crew.is_open:
-            crew.native.kill(self._worker)
+        if (group := self._group()) and group.is_open:
+            group.handle.kill(self._worker)
 
     kill = terminate
 
     def join(self, timeout: float | None = None) -> None:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        while self.is_alive() and (left := deadline - time.monotonic()) > 0 and (crew := self._crew()):
-            crew.native.await_dismissal(min(left, SLICE_SECONDS))
+        while self.is_alive() and (left := deadline - time.monotonic()) > 0 and (group := self._group()):
+            group.handle.await_dismissal(min(left, SLICE_SECONDS))

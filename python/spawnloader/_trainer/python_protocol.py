@@ -8,42 +8,44 @@ from typing import Any, Protocol
 from spawnloader import _native
 from spawnloader._batch import decoder, exceptions
 from spawnloader._core import task_encoding
-from spawnloader._core.messages import Assignment, Job, Plan
-from spawnloader._core.worker_positions import Bookmark
+from spawnloader._core.messages import Assignment, EpochSettings, UserObjects
+from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._trainer import launch
-from spawnloader._transfer.parcel import Parcel
+from spawnloader._transfer.payload import DatasetPayload
 
 
-class Work(Protocol):
+class WorkerProtocol(Protocol):
     crash_hint: str
     snapshots: object  # Worth keeping for the loader's next iterator.
     kept: list[Any]  # What must outlive the workers.
 
-    def begin(self, worker: int, plan: Plan, mark: Bookmark) -> bytes: ...
-    def task(self, index: Any, plan: Plan, seed: int | None) -> bytes: ...
+    def begin(self, worker: int, settings: EpochSettings, position: WorkerPosition) -> bytes: ...
+    def task(self, index: Any, settings: EpochSettings, seed: int | None) -> bytes: ...
     def index_in(self, task: bytes) -> Any: ...
     def batch(self, structure: bytes, leaves: list[Any]) -> Any: ...
     def error(self, structure: bytes, leaves: list[Any], worker: int) -> BaseException: ...
 
 
-class PythonWork:
-    def __init__(self, job: Job, workers: int) -> None:
-        self._parcel = Parcel(job, workers)
+class PythonProtocol:
+    def __init__(self, objects: UserObjects, workers: int) -> None:
+        self._payload = DatasetPayload(objects, workers)
         self._environment = launch.worker_environment()
-        self.crash_hint = self._parcel.crash_hint
-        self.snapshots: object = self._parcel.snapshots
-        self.kept = self._parcel.kept
+        self.crash_hint = self._payload.crash_hint
+        self.snapshots: object = self._payload.snapshots
+        self.kept = self._payload.kept
 
-    def begin(self, worker: int, plan: Plan, mark: Bookmark) -> bytes:
-        parcel = self._parcel
-        bookmark = parcel.dumps_plain(mark) if mark else b""
-        return pickle.dumps(Assignment(worker, plan, self._environment, parcel.address, parcel.side_table(), bookmark))
+    def begin(self, worker: int, settings: EpochSettings, position: WorkerPosition) -> bytes:
+        payload = self._payload
+        pickled = payload.dumps_plain(position) if position else b""
+        return pickle.dumps(
+            Assignment(worker, settings, self._environment, payload.location, payload.side_table(), pickled)
+        )
 
-    def task(self, index: Any, plan: Plan, seed: int | None) -> bytes:
-        if plan.iterable:
-            return _native.encode_indices(len(index) if plan.batched else 0) or b""
-        task = _native.encode_indices(index) or task_encoding.pickled(self._parcel.dumps_plain(index))
-        return task_encoding.seeded(task, seed) if seed is not None and plan.seeds_batches else task
+    def task(self, index: Any, settings: EpochSettings, seed: int | None) -> bytes:
+        if settings.iterable:
+            return _native.encode_indices(len(index) if settings.batched else 0) or b""
+        task = _native.encode_indices(index) or task_encoding.pickled(self._payload.dumps_plain(index))
+        return task_encoding.seeded(task, seed) if seed is not None and settings.seeds_batches else task
 
     def index_in(self, task: bytes) -> Any:
         return task_encoding.read(task)[0]
@@ -63,5 +65,5 @@ def tag_of(init: Any) -> str:
         init = init.func
     code = getattr(init, "__code__", None)
     name = getattr(init, "__qualname__", type(init).__qualname__)
-    place = (code.co_code, code.co_names, code.co_filename, code.co_firstlineno) if code else None
-    return hashlib.sha256(marshal.dumps((name, place), 2)).hexdigest()
+    progress = (code.co_code, code.co_names, code.co_filename, code.co_firstlineno) if code else None
+    return hashlib.sha256(marshal.dumps((name, progress), 2)).hexdigest()

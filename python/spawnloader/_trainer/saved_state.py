@@ -1,4 +1,7 @@
-"""The format of `StatefulDataLoader.state_dict()`. docs/guide.md describes it."""
+"""Saves and loads `StatefulDataLoader.state_dict()`, whose format docs/guide.md describes.
+
+Every key here, and every key of a worker's position, is part of the stored format: changing one needs a new version.
+"""
 
 import copy
 import json
@@ -13,8 +16,8 @@ from torch.utils import data
 
 from spawnloader._compat import torch_internals
 from spawnloader._core import random_state, worker_positions
-from spawnloader._trainer.epoch_sampler import Order, Place, generators_of, sampler_of
-from spawnloader._trainer.history import Record
+from spawnloader._trainer.epoch_sampler import EpochSampler, SamplerProgress, generators_of, sampler_of
+from spawnloader._trainer.history import LoaderHistory
 
 VERSION = 1
 
@@ -45,52 +48,59 @@ def _length(thing: Any) -> int | None:
 def _checksum(state: Mapping[str, Any]) -> int:
     """Of everything but the contents of the user's own states, which may be anything."""
 
-    def outline(mark: Mapping[str, Any]) -> Any:
-        parts = {key: None if key in (*worker_positions.STATES, "sampler") else value for key, value in mark.items()}
-        return parts | ({"before": outline(mark["before"])} if "before" in mark else {})
+    def outline(position: Mapping[str, Any]) -> Any:
+        parts = {
+            key: None if key in (*worker_positions.STATES, "sampler") else value for key, value in position.items()
+        }
+        return parts | ({"before": outline(position["before"])} if "before" in position else {})
 
     own = {key: value for key, value in state.items() if key != "checksum"}
-    own |= {"sampler": outline(state["sampler"]), "workers": [outline(mark) for mark in state["workers"]]}
+    own |= {"sampler": outline(state["sampler"]), "workers": [outline(position) for position in state["workers"]]}
     return zlib.crc32(json.dumps(own, sort_keys=True).encode())
 
 
-def _frozen_generators(loader: Any) -> list[str]:
-    return [random_state.freeze_torch(each.get_state()) for each in generators_of(loader)]
+def _generators_as_text(loader: Any) -> list[str]:
+    return [random_state.torch_state_to_text(each.get_state()) for each in generators_of(loader)]
 
 
 def _set_generators(loader: Any, texts: list[str]) -> None:
     for generator, text in zip(generators_of(loader), texts, strict=True):
-        generator.set_state(random_state.thaw_torch(text))
+        generator.set_state(random_state.torch_state_from_text(text))
 
 
 def save(loader: Any) -> dict[str, Any]:
-    record = Record.of(loader)
-    if record.loaded is not None:
-        return copy.deepcopy(record.loaded)
-    if order := record.order:
-        place, source, marks = order.place(), order.source, order.marks
-        generators = [random_state.freeze_torch(each) for each in order.generators_at_start]
+    history = LoaderHistory.of(loader)
+    if history.loaded is not None:
+        return copy.deepcopy(history.loaded)
+    if epoch := history.epoch:
+        progress, random_start, positions = epoch.progress(), epoch.random_start, epoch.positions
+        generators = [random_state.torch_state_to_text(each) for each in epoch.generators_at_start]
     else:
         # The first epoch is settled now, so that it is the same whether or not the program stops here.
-        record.source = source = record.source or random_state.freeze(random_state.capture())
+        history.random_start = random_start = history.random_start or random_state.to_text(random_state.capture())
         sampler = sampler_of(loader)
-        place = Place(sampler={"sampler": sampler.state_dict()} if worker_positions.is_stateful(sampler) else None)
-        marks, generators = [{} for _ in range(max(loader.num_workers, 1))], _frozen_generators(loader)
-    following = {"random": record.source, "generators": _frozen_generators(loader)}
+        progress = SamplerProgress(
+            sampler={"sampler": sampler.state_dict()} if worker_positions.is_stateful(sampler) else None
+        )
+        positions, generators = [{} for _ in range(max(loader.num_workers, 1))], _generators_as_text(loader)
+    following = {"random": history.random_start, "generators": _generators_as_text(loader)}
     state = {
         "version": VERSION,
         "loader": _describe(loader),
         "num_workers": int(loader.num_workers),
-        "epoch": max(record.epochs - 1, 0),
-        "random": source,
+        "epoch": max(history.epochs - 1, 0),
+        "random": random_start,
         "generators": generators,
-        "sampler_epoch": order.sampler_epoch if order and type(order.sampler_epoch) is int else None,
-        **place._asdict(),
-        "ahead": list(place.ahead),
-        "sampler": place.sampler or {},
-        "workers": marks,
-        "next_epoch": following if order and order.is_complete else None,
-        "finished": bool(order and order.finished),
+        "sampler_epoch": epoch.sampler_epoch if epoch and type(epoch.sampler_epoch) is int else None,
+        "position": progress.position,
+        "fingerprint": progress.fingerprint,
+        "anchor": progress.anchor,
+        "next_worker": progress.next_worker,
+        "ahead": list(progress.ahead),
+        "sampler": progress.sampler or {},
+        "workers": positions,
+        "next_epoch": following if epoch and epoch.is_complete else None,
+        "finished": bool(epoch and epoch.finished),
     }
     return copy.deepcopy(state) | {"checksum": _checksum(state)}
 
@@ -119,7 +129,7 @@ def _check(loader: Any, state: Any) -> None:
         )
     if "sampler" in state["sampler"] and not worker_positions.is_stateful(sampler_of(loader)):
         raise ValueError("this state holds a sampler's state, and this loader's sampler has no load_state_dict()")
-    if any("dataset" in mark for mark in state["workers"]) and not worker_positions.is_stateful(loader.dataset):
+    if any("dataset" in position for position in state["workers"]) and not worker_positions.is_stateful(loader.dataset):
         raise ValueError("this state holds a dataset's state, and this loader's dataset has no load_state_dict()")
 
 
@@ -141,13 +151,13 @@ def load(loader: Any, given: Any) -> None:
     _check(loader, given)
     state = copy.deepcopy(dict(given))
     loader.close()
-    record = Record.of(loader)
-    record.order, record.resume, record.loaded, record.epochs = None, None, state, state["epoch"]
+    history = LoaderHistory.of(loader)
+    history.epoch, history.resume, history.loaded, history.epochs = None, None, state, state["epoch"]
     if (following := state["next_epoch"]) is None or not (state["finished"] or _caller_counts_batches()):
-        record.resume = lambda loader: _reopen(loader, state)
+        history.resume = lambda loader: _reopen(loader, state)
         if any(
-            mark.get("count") and not (mark.get("ended") or worker_positions.has_state(mark))
-            for mark in state["workers"]
+            position.get("count") and not (position.get("ended") or worker_positions.has_state(position))
+            for position in state["workers"]
         ):
             warnings.warn(
                 "the iterable dataset has no state_dict(), so resuming reads it again up to the saved place",
@@ -155,19 +165,30 @@ def load(loader: Any, given: Any) -> None:
             )
         return
     if state["sampler"]:  # It must pass the end of its epoch, as it did then.
-        order = _reopen(loader, state)
-        while order.next() is not None:
+        epoch = _reopen(loader, state)
+        while epoch.next() is not None:
             pass
     _set_generators(loader, following["generators"])
-    record.source, record.carried, record.epochs = following["random"], state["workers"], state["epoch"] + 1
+    history.random_start, history.carried_positions, history.epochs = (
+        following["random"],
+        state["workers"],
+        state["epoch"] + 1,
+    )
 
 
-def _reopen(loader: Any, state: Mapping[str, Any]) -> Order:
+def _reopen(loader: Any, state: Mapping[str, Any]) -> EpochSampler:
     _set_generators(loader, state["generators"])
     sampler = sampler_of(loader)
     if state["sampler_epoch"] is not None and hasattr(sampler, "set_epoch"):
         sampler.set_epoch(state["sampler_epoch"])
-    place = Place(**{name: state[name] for name in Place._fields})._replace(sampler=state["sampler"] or None)
+    progress = SamplerProgress(
+        position=state["position"],
+        ahead=state["ahead"],
+        fingerprint=state["fingerprint"],
+        anchor=state["anchor"],
+        sampler=state["sampler"] or None,
+        next_worker=state["next_worker"],
+    )
     count = max(loader.num_workers, 1)
-    marks = copy.deepcopy(state["workers"]) if len(state["workers"]) == count else [{} for _ in range(count)]
-    return Order(loader, state["random"], place, marks, saves=True)
+    positions = copy.deepcopy(state["workers"]) if len(state["workers"]) == count else [{} for _ in range(count)]
+    return EpochSampler(loader, state["random"], progress, positions, saves=True)

@@ -36,7 +36,7 @@ class Stats(dict[str, Any]):
         return "\n".join([*lines, self["advice"]])
 
 
-class Meter:
+class EpochStats:
     """Gives an epoch's figures during and after it, without keeping its workers."""
 
     def __init__(self, measure: Callable[[], Stats]) -> None:

@@ -13,7 +13,7 @@ START_SECONDS = 60.0
 STALL_SECONDS = 120.0
 
 
-class Patience:
+class WaitTimer:
     """The clock of one wait."""
 
     def __init__(self, timeout: float, activities: Callable[[], list[Activity]], decode: Decode, waited: float) -> None:

@@ -43,7 +43,7 @@ def _warn(text: str, category: bytes, filename: str, line_number: int) -> None:
 
 
 def _log(fields: dict[str, Any], handled: bool) -> None:
-    record = logging.makeLogRecord(fields)
-    logger = logging.getLogger(None if record.name == "root" else record.name)
+    history = logging.makeLogRecord(fields)
+    logger = logging.getLogger(None if history.name == "root" else history.name)
     if not handled or logger.hasHandlers():
-        logger.handle(record)
+        logger.handle(history)

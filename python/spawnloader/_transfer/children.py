@@ -9,34 +9,34 @@ from spawnloader._core import definition_ids
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.pickling import Call
 
-_inheritance: Callable[[], object] | None = None
+_child_setup: Callable[[], object] | None = None
 _watching = False
 
 
-def pass_on(inheritance: Callable[[], object] | None) -> None:
+def set_child_setup(child_setup: Callable[[], object] | None) -> None:
     """Has each child call this first. With None, children are left alone."""
-    global _inheritance, _watching
-    _inheritance = inheritance
-    if inheritance is not None and not _watching:
+    global _child_setup, _watching
+    _child_setup = child_setup
+    if child_setup is not None and not _watching:
         _watching = True
-        when_imported("multiprocessing.spawn", _step_in)
+        when_imported("multiprocessing.spawn", _patch_spawn)
 
 
-def _greet(inheritance: Callable[[], object], by_value: bool) -> None:
-    inheritance()
+def _set_up_child(child_setup: Callable[[], object], by_value: bool) -> None:
+    child_setup()
     if by_value:
         definition_ids.script_is_elsewhere = True
         _send_definitions_by_value()
 
 
-def _step_in() -> None:
+def _patch_spawn() -> None:
     spawn: Any = sys.modules["multiprocessing.spawn"]
     prepare = spawn.get_preparation_data
 
     @functools.wraps(prepare)
     def prepare_child(name: str) -> dict[str, Any]:
         data: dict[str, Any] = prepare(name)
-        if _inheritance is None or getattr(sys, "frozen", False):
+        if _child_setup is None or getattr(sys, "frozen", False):
             return data
         from spawnloader._transfer import script
 
@@ -46,7 +46,7 @@ def _step_in() -> None:
             data.pop("init_main_from_name", None)
             _send_definitions_by_value()
         # It acts when the child unpickles its preparation data.
-        return {**data, "spawnloader": Call(_greet, _inheritance, by_value)}
+        return {**data, "spawnloader": Call(_set_up_child, _child_setup, by_value)}
 
     spawn.get_preparation_data = prepare_child
 

@@ -16,7 +16,7 @@ from cloudpickle import cloudpickle
 
 from spawnloader._core import definition_ids
 from spawnloader._core.pickling import Call, is_immutable, is_static
-from spawnloader._transfer import facts, rebuild, script, sources
+from spawnloader._transfer import bytecode, rebuild, script, sources
 from spawnloader._transfer.sources import Kind
 
 CACHED_FUNCTION: Any = type(functools.cache(len))
@@ -175,7 +175,7 @@ class Definitions:
         values = {}
         if self.catalogue.kind_of_namespace(namespace) is Kind.SCRIPT:
             self.saw_script(namespace, code)
-            found = facts.of(code)
+            found = bytecode.of(code)
             names = all_names(namespace) if found.reads_any_global else sorted(found.globals & namespace.keys())
             values = {name: self.value_of(namespace, name) for name in names if not is_dunder(name)}
         # Cells start empty and are filled afterwards, which breaks cycles and keeps shared cells shared.

@@ -8,11 +8,11 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from spawnloader._core.errors import CannotTravel
-from spawnloader._core.messages import Job
+from spawnloader._core.messages import UserObjects
 from spawnloader._core.pickling import Call
-from spawnloader._transfer import facts, module_state, patch_finder, patches, rebuild, script, setting, sources, undo
-from spawnloader._transfer.blame import Fault, Walker
+from spawnloader._transfer import bytecode, module_state, patch_finder, patches, rebuild, script, setting, sources, undo
 from spawnloader._transfer.definitions import Definitions, is_a, is_constant
+from spawnloader._transfer.error_path import Fault, Walker
 from spawnloader._transfer.missing import Missing
 from spawnloader._transfer.reducer import Reducer
 from spawnloader._transfer.sources import Kind
@@ -43,7 +43,7 @@ class _Shallow(Definitions):
 class Packing(Definitions):
     """One attempt. A careful one checks each value before pickling it, which is slow but can work around faults."""
 
-    def __init__(self, job: Job, careful: bool) -> None:
+    def __init__(self, objects: UserObjects, careful: bool) -> None:
         super().__init__()
         self.file = io.BytesIO()
         self.script = script.current()
@@ -54,7 +54,7 @@ class Packing(Definitions):
         self.notices: list[str] = []
         self.reducer = Reducer(self, self._homes_of_builtins)
 
-        self._job = job
+        self._objects = objects
         self._careful = careful
         self._pending: list[str] = []
         self._scripts: dict[int, tuple[dict[str, Any], dict[CodeType, None]]] = {}
@@ -72,14 +72,14 @@ class Packing(Definitions):
             for value in list(main.values()):
                 if is_a(value, ModuleType) and (name := self.catalogue.name_of(vars(value))):
                     self._import(name)
-        for part in self._job:
+        for part in self._objects:
             self.reach(str(getattr(part, "__module__", "builtins")))
         self._write_modules()
 
-        for name, part in zip(Job._fields, self._job, strict=True):
+        for name, part in zip(UserObjects._fields, self._objects, strict=True):
             if self._careful and (fault := self._walker.find_fault(part)):
                 raise CannotTravel(fault.explain(name)) from None
-        self._pickler.dump(self._job)
+        self._pickler.dump(self._objects)
         if self.reruns_script:
             names = sorted(self.script.callback_names & main.keys())
             self._pickler.dump(
@@ -116,7 +116,7 @@ class Packing(Definitions):
             self.imports[module] = None
             self.reach(module)
 
-    def _reach_imports(self, all_facts: list[facts.Facts], namespace: dict[str, Any], replay: bool) -> None:
+    def _reach_imports(self, all_facts: list[bytecode.CodeNames], namespace: dict[str, Any], replay: bool) -> None:
         for found in all_facts:
             for name in sources.imported_names(found, namespace):
                 if replay:
@@ -134,9 +134,9 @@ class Packing(Definitions):
         if code is None or code in codes:
             return
         codes[code] = None
-        self._reach_imports([facts.of(code)], namespace, replay=False)
+        self._reach_imports([bytecode.of(code)], namespace, replay=False)
         # `import a.b` binds only `a`, and the function may then use `a.b`.
-        for chain in facts.of(code).chains:
+        for chain in bytecode.of(code).chains:
             value = namespace.get(chain.root) if isinstance(chain.root, str) else None
             for name in chain.attributes:
                 value = vars(value).get(name) if is_a(value, ModuleType) else None
@@ -219,10 +219,10 @@ class Packing(Definitions):
             finder.add_modules_without_code(main)
         for namespace, codes in list(self._scripts.values()):
             if not (script.is_main(namespace) and self.script.text):
-                finder.read(map(facts.of, codes), namespace, False)
+                finder.read(map(bytecode.of, codes), namespace, False)
         for frame in sources.frames():
             if frame.f_globals is not main and self.catalogue.kind_of_namespace(frame.f_globals) is Kind.SCRIPT:
-                finder.read([facts.of(frame.f_code)], frame.f_globals, False)
+                finder.read([bytecode.of(frame.f_code)], frame.f_globals, False)
         for name in {*self.modules, *self.catalogue.on_stack}:
             if self.catalogue.kind(name) is Kind.USER:
                 finder.read([self.catalogue.captured(name).facts], vars(sys.modules[name]), True)

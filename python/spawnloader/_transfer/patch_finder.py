@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from spawnloader._transfer import facts, sources, undo
+from spawnloader._transfer import bytecode, sources, undo
 from spawnloader._transfer.definitions import Definitions, found_by_name, is_a, is_constant, is_dunder
 from spawnloader._transfer.patches import Patch, Path
 from spawnloader._transfer.sources import Kind
@@ -66,7 +66,7 @@ class Finder:
         self.assigned: set[Patch] = set()  # Those that the user's code assigns in so many words.
         self.native_setters: dict[str, None] = {}
 
-    def read(self, all_facts: Iterable[facts.Facts], namespace: dict[str, Any], is_rerun: bool) -> None:
+    def read(self, all_facts: Iterable[bytecode.CodeNames], namespace: dict[str, Any], is_rerun: bool) -> None:
         all_facts = list(all_facts)
         aliases = {name: chain for each in all_facts for name, chain in each.aliases.items()}
         for each in all_facts:
@@ -153,7 +153,7 @@ class Finder:
         module = self._code.catalogue.name_of(function.__globals__)
         if module is None or _is_process_bound((module,)) or self._code.catalogue.kind(module) is not Kind.INSTALLED:
             return
-        found, home = facts.of(function.__code__), sys.modules[module]
+        found, home = bytecode.of(function.__code__), sys.modules[module]
         # A function that tests a flag and sets it is initialising something, and the host must do that itself.
         for name in (found.stored_globals - found.loaded_globals) | found.set_globals:
             self._add((module,), home, name, only_settings=True)

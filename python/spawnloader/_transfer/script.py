@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any, TypeGuard
 
-from spawnloader._transfer import facts, sources
+from spawnloader._transfer import bytecode, sources
 
 
 def is_main(namespace: dict[str, Any]) -> bool:
@@ -48,13 +48,13 @@ def bound_names(statements: Iterable[ast.AST]) -> Iterator[str]:
 class Script:
     def __init__(self, path: str | None) -> None:
         self.path = path or ""
-        self.edition = next(_editions)
+        self.version = next(_versions)
         try:
             self.text = sources.read(path) if path else ""
             self._tree: ast.Module = sources.compile_quietly(self.text, self.path, ast.PyCF_ONLY_AST)
-            self._facts = facts.of_all([sources.compile_quietly(self._tree, self.path)])
+            self._facts = bytecode.of_all([sources.compile_quietly(self._tree, self.path)])
         except (OSError, SyntaxError, ValueError):
-            self.text, self._tree, self._facts = "", ast.Module([], []), facts.Facts()
+            self.text, self._tree, self._facts = "", ast.Module([], []), bytecode.CodeNames()
         self._guards = [statement for statement in self._tree.body if _is_guard(statement)]
         outside = [statement for statement in self._tree.body if statement not in self._guards]
         self.top_level_names = frozenset(bound_names(outside))
@@ -71,7 +71,7 @@ class Script:
         inside = (any(guard.lineno <= line <= (guard.end_lineno or 0) for guard in self._guards) for line in lines[-1:])
         return bool(self._guards) and all(inside)
 
-    def facts(self) -> list[facts.Facts]:
+    def facts(self) -> list[bytecode.CodeNames]:
         if self.text:
             return [self._facts]
         namespace = vars(sys.modules["__main__"])
@@ -79,7 +79,7 @@ class Script:
         codes += [each.__code__ for each in list(namespace.values()) if _is_function_of(each, namespace)]
         history = namespace.get("_ih")  # IPython keeps every cell.
         cells = [_compile_cell(cell) for cell in history if isinstance(cell, str)] if isinstance(history, list) else []
-        return [facts.of(code) for code in (*cells, *codes) if code is not None]
+        return [bytecode.of(code) for code in (*cells, *codes) if code is not None]
 
 
 def _is_function_of(value: Any, namespace: dict[str, Any]) -> bool:
@@ -112,7 +112,7 @@ def _compile_cell(cell: str) -> CodeType | None:
     return code
 
 
-_editions = itertools.count(1)
+_versions = itertools.count(1)
 _read: dict[str | None, tuple[CodeType | None, Script]] = {}
 
 

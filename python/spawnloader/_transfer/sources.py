@@ -17,7 +17,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from spawnloader._transfer import facts
+from spawnloader._transfer import bytecode
 
 MAIN_NAMES = ("__main__", "__mp_main__")
 # Too large, or too close to us, to be treated as the user's even in a source checkout.
@@ -36,7 +36,7 @@ class Source(NamedTuple):
     path: str
     text: str | None  # None for an extension module.
     search_path: list[str] | None
-    edition: int
+    version: int
 
 
 class Captured:
@@ -45,16 +45,16 @@ class Captured:
         self.module = weakref.ref(module)
         search_path = vars(module).get("__path__")
         path = vars(module)["__file__"]
-        self.source = Source(name, path, text, search_path and list(search_path), next(_editions))
+        self.source = Source(name, path, text, search_path and list(search_path), next(_versions))
         self.code = compile_quietly(text or "", path)
 
     @functools.cached_property
-    def facts(self) -> facts.Facts:
-        return facts.of_all([self.code])
+    def facts(self) -> bytecode.CodeNames:
+        return bytecode.of_all([self.code])
 
     @functools.cached_property
     def definitions(self) -> frozenset[CodeType]:
-        return frozenset(facts.nested(self.code))
+        return frozenset(bytecode.nested(self.code))
 
     @functools.cached_property
     def decorated(self) -> frozenset[str]:
@@ -70,7 +70,7 @@ def _decorated(node: ast.AST, prefix: str) -> Iterator[str]:
             yield from _decorated(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix)
 
 
-_editions = itertools.count(1)
+_versions = itertools.count(1)
 _captured: dict[str, Captured] = {}
 
 
@@ -187,14 +187,14 @@ def _capture(name: str, module: ModuleType, path: str) -> Kind:
     return Kind.USER
 
 
-def imported_names(found: facts.Facts, namespace: dict[str, Any]) -> Iterator[str]:
+def imported_names(found: bytecode.CodeNames, namespace: dict[str, Any]) -> Iterator[str]:
     """The modules that the code imports and that this process has loaded, in the code's order."""
     for module, names in found.imports:
         if (base := resolve(module, namespace)) is not None:
             yield from (name for name in (base, *(f"{base}.{each}" for each in names)) if sys.modules.get(name))
 
 
-def resolve(module: facts.Import, namespace: dict[str, Any]) -> str | None:
+def resolve(module: bytecode.Import, namespace: dict[str, Any]) -> str | None:
     try:
         return importlib.util.resolve_name("." * module.level + module.module, namespace.get("__package__"))
     except (ImportError, TypeError):

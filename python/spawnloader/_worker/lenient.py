@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
-from spawnloader._core.messages import Job
+from spawnloader._core.messages import UserObjects
 from spawnloader._transfer import patches, rebuild
 from spawnloader._transfer.missing import Missing
 
@@ -36,7 +36,7 @@ class LenientUnpickler(_Base):  # type: ignore[misc]
     def load(self) -> Any:
         self.error = None
         record = super().load()
-        if self.error is not None and type(record) is Job:
+        if self.error is not None and type(record) is UserObjects:
             raise self.error
         return record
 

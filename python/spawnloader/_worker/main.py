@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from spawnloader import _native
 from spawnloader._core import pools
-from spawnloader._core.messages import NATIVE
+from spawnloader._core.messages import CPP_DATASET
 
 
 def main() -> NoReturn:
@@ -23,23 +23,23 @@ def main() -> NoReturn:
         if started_by == "interpreter":
             _native.become_host(int(trainer), int(crash_pipe))
         faulthandler.enable(report)
-        if preload == NATIVE:
+        if preload == CPP_DATASET:
             _native.serve_native(channel)
             os._exit(0)
         pools.is_host = True
         session = _native.Session(channel)
 
         from spawnloader._worker import output
-        from spawnloader._worker.session import Handler
+        from spawnloader._worker.session import WorkerSession
 
         output.install(session)
-        handler = Handler(session)
+        handler = WorkerSession(session)
         gc.disable()  # Imports make no garbage to speak of, and collecting is a fifth of their time.
         with output.muted():
             for name in filter(None, preload.split(",")):
                 with contextlib.suppress(ModuleNotFoundError):
                     importlib.import_module(name)
-        handler.settle()
+        handler.finish_start()
         gc.enable()
         code = 1
         session.serve(handler)

@@ -12,7 +12,7 @@ _HARMLESS_THREADS = ("TMonitor", "fsspecIO")
 _GROWTH_ALLOWANCE = 1 << 30
 
 
-class Fitness:
+class ReusePolicy:
     def __init__(self) -> None:
         self._environment: dict[str, str] | None = None
         self._threads: set[threading.Thread] = set()
@@ -29,7 +29,7 @@ class Fitness:
         """Those that imports started would be in a new host too."""
         self._threads = set(threading.enumerate())
 
-    def is_fit(self) -> bool:
+    def can_be_reused(self) -> bool:
         for thread in set(threading.enumerate()) - self._threads:
             harmless = thread.name in _HARMLESS_THREADS or type(thread).__name__ in (*_HARMLESS_THREADS, "_DummyThread")
             if not harmless:

@@ -17,12 +17,12 @@ from spawnloader._batch import exceptions, fetchers
 from spawnloader._batch.encoder import ResultPickler
 from spawnloader._core import definition_ids, pools, random_state, task_encoding
 from spawnloader._core.import_hooks import when_imported
-from spawnloader._core.messages import Assignment, Job, Plan
+from spawnloader._core.messages import Assignment, EpochSettings, UserObjects
 from spawnloader._native import BATCH, ERROR, EXHAUSTED, SKIPPED
 from spawnloader._transfer import children, live, rebuild, undo
-from spawnloader._transfer.parcel import READ_ONLY_HINT
+from spawnloader._transfer.payload import READ_ONLY_HINT
 from spawnloader._worker import output
-from spawnloader._worker.reuse_policy import Fitness
+from spawnloader._worker.reuse_policy import ReusePolicy
 from spawnloader._worker.seeding import seed_worker
 from spawnloader._worker.unpack import unpack
 from spawnloader._worker.user_modules import UserModules
@@ -33,33 +33,33 @@ _BUFFERED_FILES = frozenset([io.TextIOWrapper, io.BufferedWriter, io.BufferedRan
 class _Progress:
     """Tells the trainer of each import, so that `timeout` does not count a slow start."""
 
-    def __init__(self, session: _native.Session) -> None:
-        self._advance = session.advance
+    def __init__(self, connection: _native.Session) -> None:
+        self._advance = connection.advance
 
     def find_spec(self, *_: Any) -> None:
         self._advance()
 
 
-class Handler:
-    def __init__(self, session: _native.Session) -> None:
-        self._session = session
+class WorkerSession:
+    def __init__(self, connection: _native.Session) -> None:
+        self._connection = connection
         self._home = os.path.abspath(os.sep)
         self._modules = UserModules()
-        self._fitness = Fitness()
-        self._pickler = ResultPickler(session)
+        self._reuse_policy = ReusePolicy()
+        self._pickler = ResultPickler(connection)
         self._assignment: Assignment
-        self._plan: Plan
-        self._job: Job | None = None
+        self._settings: EpochSettings
+        self._objects: UserObjects | None = None
         self._fetcher: fetchers.Fetcher | None = None
         self._failure: BaseException | None = None
         self._read_only = False
-        sys.meta_path.insert(0, _Progress(session))
+        sys.meta_path.insert(0, _Progress(connection))
         # A pool inside a dataset must not run the script either.
         definition_ids.script_is_elsewhere = True
-        children.pass_on(int)
+        children.set_child_setup(int)
         os.chdir(self._home)
 
-    def settle(self) -> None:
+    def finish_start(self) -> None:
         """Call after the first imports."""
         if "torch" in sys.modules:
             from spawnloader._batch import collate  # noqa: F401
@@ -67,75 +67,81 @@ class Handler:
                 tensors,  # noqa: F401
                 torch_modes,  # noqa: F401
             )
-        self._fitness.note_threads()
+        self._reuse_policy.note_threads()
         gc.freeze()
 
     def accepts(self, payload: bytes) -> bool:
         self._assignment = assignment = pickle.loads(payload)
-        return self._modules.agree_with(assignment.parcel.editions) and self._fitness.accepts(assignment.environment)
+        return self._modules.agree_with(assignment.payload.versions) and self._reuse_policy.accepts(
+            assignment.environment
+        )
 
     def begin(self, _payload: bytes) -> None:
         assignment = self._assignment
-        self._plan = assignment.plan
+        self._settings = assignment.settings
         output.begin()
         process: Any = multiprocessing.current_process()
         process.name, process._identity = f"Process-{assignment.worker_id + 1}", (assignment.worker_id + 1,)
         try:
-            self._job, label = unpack(assignment, self._modules)
+            self._objects, label = unpack(assignment, self._modules)
         except Exception as error:
             self._failure = _with_note(
                 error, "A worker failed to load the dataset.", *self._modules.skipped_statements()
             )
             return
         self._read_only = label.manifest.read_only
-        self._fitness.note_threads()
-        self._session.enter(_native.INITIALISING)
-        seed_worker(self._plan.base_seed, assignment.worker_id)
-        undo.later(when_imported("torch", self._join_torch))
+        self._reuse_policy.note_threads()
+        self._connection.enter(_native.INITIALISING)
+        seed_worker(self._settings.base_seed, assignment.worker_id)
+        undo.later(when_imported("torch", self._set_up_torch))
         try:
             self._seed_datapipe()
-            if self._job.worker_init_fn is not None:
-                self._job.worker_init_fn(assignment.worker_id)
+            if self._objects.worker_init_fn is not None:
+                self._objects.worker_init_fn(assignment.worker_id)
         except Exception as error:
             self._failure = error
         else:
-            self._start_epoch(assignment.bookmark)
+            self._start_epoch(assignment.position)
 
-    def _join_torch(self) -> None:
+    def _set_up_torch(self) -> None:
         from spawnloader._batch import collate
         from spawnloader._compat import torch_internals
 
-        self._introduce()
+        self._set_worker_info()
         undo.later(torch_internals.clear_worker_info)
-        collation = collate.Collation(self._session)
+        collation = collate.Collation(self._connection)
         undo.later(collation.close)
-        if self._job and torch_internals.is_default_collate(self._job.collate_fn):
-            self._job = self._job._replace(collate_fn=functools.partial(collation.into_leaves, self._job.collate_fn))
+        if self._objects and torch_internals.is_default_collate(self._objects.collate_fn):
+            self._objects = self._objects._replace(
+                collate_fn=functools.partial(collation.into_leaves, self._objects.collate_fn)
+            )
 
-    def _introduce(self) -> None:
-        if self._job and (torch := sys.modules.get("spawnloader._compat.torch_internals")):
-            worker_id, plan = self._assignment.worker_id, self._plan
-            torch.set_worker_info(worker_id, plan.num_workers, plan.base_seed + worker_id, self._job.dataset)
+    def _set_worker_info(self) -> None:
+        if self._objects and (torch := sys.modules.get("spawnloader._compat.torch_internals")):
+            worker_id, settings = self._assignment.worker_id, self._settings
+            torch.set_worker_info(
+                worker_id, settings.num_workers, settings.base_seed + worker_id, self._objects.dataset
+            )
 
     def _seed_datapipe(self) -> None:
-        if self._plan.datapipe_seed is not None and self._job:
+        if self._settings.datapipe_seed is not None and self._objects:
             from spawnloader._compat import torch_internals
 
-            torch_internals.seed_datapipe(self._job.dataset, self._plan.datapipe_seed)
+            torch_internals.seed_datapipe(self._objects.dataset, self._settings.datapipe_seed)
 
-    def _start_epoch(self, bookmark: bytes) -> None:
-        assert self._job
+    def _start_epoch(self, pickled_position: bytes) -> None:
+        assert self._objects
         worker_id = self._assignment.worker_id
         last, self._fetcher = self._fetcher, None
         try:
             if last is not None:
                 last.finish()
             del last
-            if self._plan.reseeds:
-                seed_worker(self._plan.base_seed, worker_id)
-                self._introduce()
-            mark = pickle.loads(bookmark) if bookmark else {}
-            self._fetcher = fetchers.start(self._session, self._job, self._plan, worker_id, mark)
+            if self._settings.reseeds:
+                seed_worker(self._settings.base_seed, worker_id)
+                self._set_worker_info()
+            position = pickle.loads(pickled_position) if pickled_position else {}
+            self._fetcher = fetchers.start(self._connection, self._objects, self._settings, worker_id, position)
         except _native.Dismissed:
             self._failure = RuntimeError("the iterator has been closed")
         except Exception as error:
@@ -143,12 +149,12 @@ class Handler:
 
     def restart(self, payload: bytes) -> None:
         if self._failure is None:
-            self._plan = pickle.loads(payload)
+            self._settings = pickle.loads(payload)
             self._seed_datapipe()
             self._start_epoch(b"")
 
     def run(self, index: Any) -> None:
-        session = self._session
+        connection = self._connection
         try:
             if self._fetcher is None:
                 assert self._failure
@@ -159,10 +165,10 @@ class Handler:
                 if seed is not None:
                     random_state.seed_all(seed)
             batch = self._fetcher.fetch(index)
-            session.enter(_native.SENDING)
+            connection.enter(_native.SENDING)
             try:
                 structure = self._pickler.dumps_collated(
-                    (batch, self._fetcher.changes()) if self._plan.bookmarks else batch
+                    (batch, self._fetcher.changes()) if self._settings.tracks_positions else batch
                 )
             except RecursionError:
                 raise RecursionError("a batch is nested too deeply to be sent to the trainer") from None
@@ -171,7 +177,9 @@ class Handler:
             self._answer(BATCH, structure)
         except fetchers.Exhausted:
             assert self._fetcher
-            self._answer(EXHAUSTED, self._pickler.dumps(self._fetcher.changes() if self._plan.bookmarks else None))
+            self._answer(
+                EXHAUSTED, self._pickler.dumps(self._fetcher.changes() if self._settings.tracks_positions else None)
+            )
         except _native.Dismissed:
             self._answer(SKIPPED, self._pickler.dumps(None))
         except Exception as error:
@@ -188,7 +196,7 @@ class Handler:
     def _answer(self, outcome: int, structure: bytes) -> None:
         self._pickler.leaves.end_task()
         output.send_pending()
-        self._session.answer(outcome, structure)
+        self._connection.answer(outcome, structure)
 
     def _answer_error(self, error: BaseException) -> None:
         worker_id = self._assignment.worker_id
@@ -199,9 +207,9 @@ class Handler:
             self._answer(ERROR, exceptions.pack(plain, worker_id, self._pickler.dumps))
 
     def drop(self) -> None:
-        self._job = self._fetcher = self._failure = None
-        self._session.discard_leaves()
-        self._pickler = ResultPickler(self._session)
+        self._objects = self._fetcher = self._failure = None
+        self._connection.discard_leaves()
+        self._pickler = ResultPickler(self._connection)
         # What a child of multiprocessing does at its exit: flush its queues and end its pools.
         multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]
         for child in multiprocessing.active_children():
@@ -224,7 +232,7 @@ class Handler:
         output.end()
 
     def reset(self) -> bool:
-        return self._fitness.is_fit()
+        return self._reuse_policy.can_be_reused()
 
 
 def _flush_files() -> None:

@@ -7,9 +7,9 @@ import pickle
 from typing import Any
 
 from spawnloader import _native
-from spawnloader._core.messages import Assignment, Job
+from spawnloader._core.messages import Assignment, UserObjects
 from spawnloader._transfer import live, rebuild, setting, snapshots
-from spawnloader._transfer.parcel import Label
+from spawnloader._transfer.payload import Label
 from spawnloader._worker import output
 from spawnloader._worker.lenient import LenientUnpickler
 from spawnloader._worker.user_modules import UserModules
@@ -46,10 +46,10 @@ def _read(unpickler: Any) -> dict[type, Any]:
     return records
 
 
-def unpack(assignment: Assignment, modules: UserModules) -> tuple[Job, Label]:
-    address = assignment.parcel
-    view = memoryview(_native.Segment.open(address.name, address.size, False))
-    label: Label = pickle.loads(view[address.label_offset :])
+def unpack(assignment: Assignment, modules: UserModules) -> tuple[UserObjects, Label]:
+    location = assignment.payload
+    view = memoryview(_native.Segment.open(location.name, location.size, False))
+    label: Label = pickle.loads(view[location.label_offset :])
     gc.disable()  # Nothing made here is garbage, and there may be millions of objects.
     try:
         set_environment(assignment.environment)
@@ -77,4 +77,4 @@ def unpack(assignment: Assignment, modules: UserModules) -> tuple[Job, Label]:
     setting.set_warning_filters(records[list])
     label.modes.apply()
     output.note_inherited_handlers()
-    return records[Job], label
+    return records[UserObjects], label

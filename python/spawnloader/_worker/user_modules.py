@@ -11,9 +11,9 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from spawnloader._transfer import facts, rebuild, sources, undo
+from spawnloader._transfer import bytecode, rebuild, sources, undo
 from spawnloader._transfer.definitions import CACHED_FUNCTION, is_a, is_dunder
-from spawnloader._transfer.parcel import Label
+from spawnloader._transfer.payload import Label
 from spawnloader._transfer.sources import Source
 from spawnloader._worker import output, rerun
 
@@ -64,7 +64,7 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self) -> None:
         self._sources: dict[str, Source] = {}
         self._wanted: set[tuple[str, str]] = set()
-        self._editions: dict[str, int] = {}
+        self._versions: dict[str, int] = {}
         self._baselines: list[_Baseline] = []
         self._in_use: set[str] = set()
         self._known_names: set[str] = set()
@@ -74,13 +74,13 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._scripts: dict[int, _Baseline] = {}
         sys.meta_path.insert(0, self)
 
-    def agree_with(self, editions: dict[str, int]) -> bool:
-        return all(self._editions.get(name, edition) == edition for name, edition in editions.items())
+    def agree_with(self, versions: dict[str, int]) -> bool:
+        return all(self._versions.get(name, version) == version for name, version in versions.items())
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if (source := self._sources.get(name)) is None:
             return None
-        self._editions[name] = source.edition
+        self._versions[name] = source.version
         loader = self if source.text is not None else ExtensionFileLoader(name, source.path)
         return importlib.util.spec_from_file_location(
             name, source.path, loader=loader, submodule_search_locations=source.search_path
@@ -108,9 +108,9 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         vars(self._main).update(label.script_identity)
         with output.muted():
             if script := label.script_to_run:
-                if script.edition not in self._scripts:
-                    self._scripts[script.edition] = self._run_script(script)
-                self._main_baseline = self._scripts[script.edition]
+                if script.version not in self._scripts:
+                    self._scripts[script.version] = self._run_script(script)
+                self._main_baseline = self._scripts[script.version]
                 self._main_baseline.restore()
             for name in (*label.imports, *self._sources):
                 if name not in sys.modules:
@@ -136,7 +136,7 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         rerun.run(script, namespace, self._wanted)
         # What only the top level used, such as a dataset built there, is of no more use.
         code = sources.compile_quietly(script.text, script.path)
-        inner = facts.of_all(constant for constant in code.co_consts if isinstance(constant, type(code)))
+        inner = bytecode.of_all(constant for constant in code.co_consts if isinstance(constant, type(code)))
         for name in [name for name in namespace if name not in inner.globals and not is_dunder(name)]:
             if ("__main__", name) not in self._wanted and _holds_data(namespace[name]):
                 del namespace[name]
@@ -160,7 +160,7 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         # A forked worker's own imports would have gone with it. Installed packages stay, since they cannot be unloaded.
         for name in sys.modules.keys() - self._known_names:
             path = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-            late = name not in self._editions and name not in sources.MAIN_NAMES and sources.is_users_file(name, path)
+            late = name not in self._versions and name not in sources.MAIN_NAMES and sources.is_users_file(name, path)
             if late:
                 del sys.modules[name]
                 with contextlib.suppress(KeyError, AttributeError):

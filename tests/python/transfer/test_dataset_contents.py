@@ -318,7 +318,7 @@ def test_a_shared_list_is_mapped_by_workers_and_may_hold_local_classes():
 
     shared = SharedList([Note("first"), *(f"path {n}" for n in range(200_000)), "\ud800"])
     batches = iter(spawnloader.DataLoader(shared, None, sampler=[0, 200_000, -1], num_workers=2))
-    assert batches.crew._work._parcel.address.size < shared._segment.size / 5
+    assert batches.group._protocol._payload.location.size < shared._segment.size / 5
     assert list(batches) == [Note("first"), "path 199999", "\ud800"]
     with pytest.raises(TypeError, match="item 1 of a SharedList"):
         SharedList([1, (n for n in ())])

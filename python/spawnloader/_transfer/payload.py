@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from spawnloader._core import definition_ids, errors
 from spawnloader._core.errors import CannotTravel
-from spawnloader._core.messages import Address, Job
+from spawnloader._core.messages import PayloadLocation, UserObjects
 from spawnloader._transfer import live, snapshots
 from spawnloader._transfer.definitions import Definitions
 from spawnloader._transfer.packing import Packing
@@ -34,9 +34,9 @@ class Label(NamedTuple):
     manifest: snapshots.Manifest
 
 
-def _pack(job: Job) -> Packing:
+def _pack(objects: UserObjects) -> Packing:
     with live.spawning():
-        packing = Packing(job, careful=False)
+        packing = Packing(objects, careful=False)
         try:
             packing.write()
         except MemoryError:
@@ -45,7 +45,7 @@ def _pack(job: Job) -> Packing:
             packing.release()
         else:
             return packing
-        packing = Packing(job, careful=True)
+        packing = Packing(objects, careful=True)
         try:
             packing.write()
         except RecursionError:
@@ -56,11 +56,11 @@ def _pack(job: Job) -> Packing:
         return packing
 
 
-class Parcel:
+class DatasetPayload:
     """Hosts read it for as long as it is held."""
 
-    def __init__(self, job: Job, workers: int) -> None:
-        packing = _pack(job)
+    def __init__(self, objects: UserObjects, workers: int) -> None:
+        packing = _pack(objects)
         for notice in packing.notices:
             errors.warn_once(notice)
         manifest, self.snapshots = snapshots.take(packing.reducer.spans, workers)
@@ -72,7 +72,7 @@ class Parcel:
             [packing.catalogue.captured(name).source for name in packing.modules],
             list(packing.imports),
             {name: main[name] for name in ("__file__", "__package__") if name in main},
-            Source("__main__", script.path, script.text, None, script.edition) if packing.reruns_script else None,
+            Source("__main__", script.path, script.text, None, script.version) if packing.reruns_script else None,
             packing.wanted,
             manifest,
         )
@@ -80,8 +80,8 @@ class Parcel:
         pickle.dump(label, packing.file)
         self._segment = snapshots.new_segment(packing.file.tell(), "the dataset's Python objects")
         self._segment.write(0, packing.file.getbuffer())
-        editions = {source.name: source.edition for source in label.sources}
-        self.address = Address(self._segment.name, self._segment.size, label_offset, editions)
+        versions = {source.name: source.version for source in label.sources}
+        self.location = PayloadLocation(self._segment.name, self._segment.size, label_offset, versions)
         self.crash_hint = READ_ONLY_HINT if manifest.read_only else ""
         self.side_table = packing.reducer.live.side_table
         self._definitions = packing.sent

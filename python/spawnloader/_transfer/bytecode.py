@@ -24,7 +24,7 @@ class Chain(NamedTuple):
 
 
 @dataclasses.dataclass
-class Facts:
+class CodeNames:
     globals: set[str] = dataclasses.field(default_factory=set)
     loaded_globals: set[str] = dataclasses.field(default_factory=set)
     stored_globals: set[str] = dataclasses.field(default_factory=set)
@@ -61,12 +61,12 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 
 
 @functools.lru_cache(maxsize=4096)
-def of(code: CodeType) -> Facts:
+def of(code: CodeType) -> CodeNames:
     return of_all([code])
 
 
-def of_all(codes: Iterable[CodeType]) -> Facts:
-    facts = Facts()
+def of_all(codes: Iterable[CodeType]) -> CodeNames:
+    facts = CodeNames()
     for code in codes:
         for part in nested(code):
             _Reader(facts).read(part)
@@ -74,7 +74,7 @@ def of_all(codes: Iterable[CodeType]) -> Facts:
 
 
 class _Reader:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: CodeNames) -> None:
         self._facts = facts
         self._local_aliases: dict[str, Chain] = {}
         self._chain: Chain | None = None
