@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from spawnloader._compat import moved_names
+from spawnloader._compat import fork_locks, moved_names
 from spawnloader._core import extension, process_start
 from spawnloader._core.errors import WorkerDied
 
@@ -40,7 +40,8 @@ _HOMES = {
 }
 
 moved_names.register()
-process_start.start_watching()
+process_start.watch_dll_directories()
+fork_locks.watch()
 
 if not TYPE_CHECKING:
 

@@ -1,25 +1,20 @@
 """Pickles what a worker returns."""
 
-import copyreg
 import io
 import pickle
 import sys
-from collections import ChainMap
-from multiprocessing.reduction import ForkingPickler
 from types import FunctionType
 from typing import Any
 
 from spawnloader import _native
 from spawnloader._batch.decoder import LEAF
 from spawnloader._batch.leaves import Leaves
+from spawnloader._compat import mp_internals
 from spawnloader._core import definition_ids
-
-# As under stock, whatever multiprocessing can send may be in a batch.
-_REDUCERS: Any = ChainMap(vars(ForkingPickler)["_extra_reducers"], copyreg.dispatch_table)
 
 
 class ResultPickler(pickle.Pickler):
-    dispatch_table = _REDUCERS
+    dispatch_table = mp_internals.REDUCERS  # As under stock, whatever multiprocessing can send may be in a batch.
 
     def __init__(self, session: _native.Session) -> None:
         self._file = io.BytesIO()
@@ -48,23 +43,22 @@ class ResultPickler(pickle.Pickler):
         reducer = self._reducers.get(kind)
         if reducer is None:
             reducer = self._reducers[kind] = self._choose(kind)
-        return reducer(self.leaves, value)
+        return reducer(value)
 
-    @staticmethod
-    def _choose(kind: type) -> Any:
+    def _choose(self, kind: type) -> Any:
         if kind is FunctionType or issubclass(kind, type):
             return _reduce_definition
         if (numpy := sys.modules.get("numpy")) and kind is numpy.ndarray:
-            return Leaves.reduce_array
+            return self.leaves.reduce_array
         if "torch" in sys.modules:
-            from spawnloader._batch import tensors
+            from spawnloader._batch.tensor_leaves import TensorLeaves
 
-            if reducer := tensors.reducer_for(kind, kind in _REDUCERS):
+            if reducer := TensorLeaves(self.leaves).reducer_for(kind, kind in mp_internals.REDUCERS):
                 return reducer
-        return lambda _leaves, _value: NotImplemented
+        return lambda _value: NotImplemented
 
 
-def _reduce_definition(_leaves: Leaves, value: Any) -> Any:
+def _reduce_definition(value: Any) -> Any:
     if number := definition_ids.copy_numbers.get(id(value)):
         return definition_ids.require, (number,)
     if "<" in value.__qualname__ or value.__module__ not in sys.modules:

@@ -1,15 +1,13 @@
-"""Reduces every kind of tensor in a worker's result to plain leaves, so that none goes by torch's shared memory."""
+"""Takes any tensor apart into plain ones, for a batch, a dataset or an index. None goes by torch's shared memory."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
-from spawnloader._batch.leaves import Leaves
 from spawnloader._compat import torch_internals
 from spawnloader._cuda import gpu
 
-# DLPack carries these. The others cross as integers of their size.
+# DLPack carries these dtypes. The others cross as integers of the same size.
 PORTABLE = frozenset(
     [
         *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
@@ -17,48 +15,28 @@ PORTABLE = frozenset(
         *([torch.bool] if torch.__version__ >= "2.2" else []),
     ]
 )
-_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _SPARSE = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc)
 
 
-def reducer_for(kind: type, has_own_reducer: bool) -> Callable[[Leaves, Any], Any] | None:
-    if kind is torch.Tensor:
-        return _reduce_tensor
-    if kind is torch.nn.Parameter:
-        return _reduce_parameter
-    if issubclass(kind, torch.Tensor):
-        return None if has_own_reducer else lambda _, tensor: torch_internals.reduce_subclass(tensor)
-    if kind is torch.UntypedStorage:
-        return _reduce_storage
-    if issubclass(kind, torch.TypedStorage):
-        return lambda _, storage: (torch_internals.typed, (torch_internals.untyped(storage), storage.dtype))
-    return None
+class Transport(Protocol):
+    """Moves the bytes of plain strided tensors. Each method returns a reduction, as `__reduce__` does."""
+
+    def reduce_cpu(self, tensor: torch.Tensor, /) -> Any: ...
+
+    def reduce_cuda(self, tensor: torch.Tensor, ordinal: int, /) -> Any: ...
 
 
-def _reduce_tensor(leaves: Leaves, tensor: torch.Tensor) -> Any:
+def reduce_tensor(tensor: torch.Tensor, transport: Transport) -> Any:
+    """The pickler calls this again for each tensor inside the reduction that it returns."""
+    if type(tensor) is not torch.Tensor:
+        return torch_internals.reduce_subclass(tensor)
     if tensor.requires_grad:
-        if not tensor.is_leaf:
-            raise RuntimeError(
-                "a batch holds a non-leaf tensor that requires_grad, and autograd does not cross processes: "
-                "call detach() on it, or make it under torch.no_grad()"
-            )
         return torch.Tensor.requires_grad_, (tensor.detach(),)
-    if not torch_internals.is_plain(tensor):
-        if (ordinal := gpu.ordinal_of(tensor)) is not None:
-            return leaves.reduce_cuda_tensor(tensor, ordinal)
-        if not (tensor.is_cpu or tensor.is_meta):
-            return torch.Tensor.to, (tensor.cpu(), tensor.device)
-        return torch_internals.reduce_sparse(tensor) if tensor.layout in _SPARSE else tensor.__reduce_ex__(4)
-    if tensor.is_conj() or tensor.is_neg():  # DLPack would drop the bit.
-        tensor = tensor.resolve_conj().resolve_neg()
-    if tensor.dtype in PORTABLE:
-        return leaves.reduce_tensor(tensor)
-    return torch_internals.reinterpret, (tensor.view(_INTEGERS[tensor.element_size()]), tensor.dtype)
-
-
-def _reduce_parameter(_leaves: Leaves, parameter: torch.nn.Parameter) -> Any:
-    return torch.nn.Parameter, (parameter.detach(), parameter.requires_grad)
-
-
-def _reduce_storage(_leaves: Leaves, storage: torch.UntypedStorage) -> Any:
-    return torch.Tensor.untyped_storage, (torch_internals.storage_bytes(storage.cpu()),)
+    if torch_internals.is_plain(tensor):
+        return transport.reduce_cpu(tensor)
+    if (ordinal := gpu.ordinal_of(tensor)) is not None:
+        return transport.reduce_cuda(tensor, ordinal)
+    if not (tensor.is_cpu or tensor.is_meta):
+        return torch.Tensor.to, (tensor.cpu(), tensor.device)
+    return torch_internals.reduce_sparse(tensor) if tensor.layout in _SPARSE else tensor.__reduce_ex__(4)

@@ -55,13 +55,13 @@ class Sender:
             self._session.note(NOTE + pickle.dumps(used))
 
 
-def through_host(tensor: torch.Tensor, ordinal: int, requires_grad: bool = False) -> tuple[Any, ...]:
+def through_host(tensor: torch.Tensor, ordinal: int) -> tuple[Any, ...]:
     """The reduction of a tensor that has no block."""
-    return _from_host, (gpu.to_host(tensor).detach(), ordinal, requires_grad)
+    return _from_host, (gpu.to_host(tensor).detach(), ordinal)
 
 
-def _from_host(data: torch.Tensor, ordinal: int, requires_grad: bool) -> torch.Tensor:
-    return gpu.to_device(data, ordinal).requires_grad_(requires_grad)
+def _from_host(data: torch.Tensor, ordinal: int) -> torch.Tensor:
+    return gpu.to_device(data, ordinal)
 
 
 def _from_block(ticket: str, offset: int, form: tuple[Any, ...], ordinal: int) -> torch.Tensor:

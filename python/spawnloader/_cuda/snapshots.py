@@ -23,7 +23,7 @@ class Snapshots:
         data = gpu.dense(tensor)
         route = routes.choose(ordinal)
         if route == "staging" or not data.nbytes:
-            return through_host(data, ordinal, tensor.requires_grad)
+            return through_host(data, ordinal)
         block, offset = self._room.get(ordinal, (None, 0))
         if block is None or offset + data.nbytes > block.size:
             block, offset = routes.new_block(ordinal, route, data.nbytes), 0
@@ -32,10 +32,10 @@ class Snapshots:
         stream = gpu.current_stream(ordinal)
         routes.device(ordinal).copy(block.address + offset, gpu.address_of(data), data.nbytes, stream)
         routes.device(ordinal).synchronize(stream)
-        return _in_block, (block.ticket, offset, data.nbytes, gpu.Form.of(data), ordinal, tensor.requires_grad)
+        return _in_block, (block.ticket, offset, data.nbytes, gpu.Form.of(data), ordinal)
 
 
-def _in_block(ticket: str, offset: int, size: int, form: gpu.Form, ordinal: int, requires_grad: bool) -> torch.Tensor:
+def _in_block(ticket: str, offset: int, size: int, form: gpu.Form, ordinal: int) -> torch.Tensor:
     if (block := _opened.get(ticket)) is None:
         block = _opened[ticket] = _native.DeviceBlock.open(routes.device(ordinal), ticket)
-    return gpu.over(block, block.address + offset, size, form, ordinal).requires_grad_(requires_grad)
+    return gpu.over(block, block.address + offset, size, form, ordinal)

@@ -15,7 +15,7 @@ from multiprocessing import context, reduction
 from typing import Any
 
 from spawnloader import _native
-from spawnloader._core import process_start
+from spawnloader._compat import fork_locks
 from spawnloader._core.errors import CannotTravel
 from spawnloader._core.pickling import Call
 
@@ -82,12 +82,12 @@ else:
             return descriptor
 
     def _reduce_unnamed_lock(lock: Any) -> Any:
-        if lock not in process_start.semaphore_files:
+        if lock not in fork_locks.semaphore_files:
             raise CannotTravel(
                 "it was made for fork before spawnloader was imported: import spawnloader first, or make it with "
                 "multiprocessing.get_context('spawn')"
             )
-        file = _Descriptor(process_start.semaphore_files[lock])
+        file = _Descriptor(fork_locks.semaphore_files[lock])
         return _open_lock, (type(lock), file, lock._semlock.kind, lock._semlock.maxvalue)
 
     def _open_lock(cls: Any, file: _Descriptor, kind: int, maxvalue: int) -> Any:
@@ -99,7 +99,7 @@ else:
         # With no name, the handle is taken as the semaphore's address.
         lock.__setstate__((_native.address_of(mapping), kind, maxvalue, None))
         lock._is_fork_ctx = True
-        process_start.semaphore_files[lock] = descriptor
+        fork_locks.semaphore_files[lock] = descriptor
         weakref.finalize(lock, os.close, descriptor)
         # For as long as the semaphore, whose methods may outlive the lock.
         _semaphore_mappings.append((lock._semlock, mapping))
@@ -170,7 +170,7 @@ class Live:
                 return self._by_side_table
             if hasattr(value, "_make_methods") and hasattr(value, "_semlock"):
                 unnamed = (
-                    value in process_start.semaphore_files
+                    value in fork_locks.semaphore_files
                     or value._semlock.name is None
                     or getattr(value, "_is_fork_ctx", False)
                 )

@@ -1,6 +1,5 @@
 """Everything that an iterator's workers need, in shared memory."""
 
-import contextlib
 import io
 import pickle
 import sys
@@ -107,9 +106,9 @@ class _IndexPickler(pickle.Pickler):
         if id(value) in self._sent:
             return definition_ids.require, (definition_ids.number(value),)
         if (torch := sys.modules.get("torch")) and type(value) is torch.Tensor:
-            # Not with its storage, which is often the whole epoch's permutation.
-            with contextlib.suppress(TypeError):  # NumPy lacks some dtypes.
-                return torch.from_numpy, (value.detach().cpu().numpy().copy(),)
+            from spawnloader._batch.tensors import reduce_tensor
+
+            return reduce_tensor(value, self)
         if not callable(value) or str(getattr(value, "__module__", "")).partition(".")[0] in (
             "numpy",
             "torch",
@@ -118,3 +117,13 @@ class _IndexPickler(pickle.Pickler):
             return NotImplemented
         self._definitions = self._definitions or Definitions(only_scripts=True)
         return self._definitions.reduce(value)
+
+    def reduce_cpu(self, tensor: Any) -> Any:
+        """Leaves the tensor's storage behind, which is often the whole epoch's permutation."""
+        try:
+            return sys.modules["torch"].from_numpy, (tensor.numpy(force=True).copy(),)
+        except TypeError:  # NumPy lacks some dtypes.
+            return tensor.clone().__reduce_ex__(4)
+
+    def reduce_cuda(self, tensor: Any, _ordinal: int) -> Any:
+        return self.reduce_cpu(tensor.cpu())

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
+from spawnloader._batch.tensors import reduce_tensor
 from spawnloader._compat import torch_internals
 from spawnloader._core.pickling import Call, same, with_attributes
-from spawnloader._cuda import gpu
 from spawnloader._cuda.snapshots import Snapshots
 from spawnloader._transfer import snapshots
 
@@ -26,10 +26,8 @@ class Tensors:
         self._spans = spans
 
     def reducer_for(self, kind: type) -> Callable[[Any], Any] | None:
-        if kind is torch.Tensor:
-            return self._reduce_tensor
         if issubclass(kind, torch.Tensor):
-            return torch_internals.reduce_subclass  # Not multiprocessing's way, which would share it.
+            return self._reduce
         if kind is torch.UntypedStorage:
             return lambda storage: (same, (self._whole(storage),))
         if issubclass(kind, torch.TypedStorage):
@@ -42,20 +40,19 @@ class Tensors:
             return lambda _: (same, (None,))
         return None
 
-    def _reduce_tensor(self, tensor: torch.Tensor) -> Any:
-        if tensor.layout is torch.strided and not (tensor.is_cpu or tensor.is_meta or tensor.is_nested):
-            # A device tensor is copied item by item, so one that repeats its items goes as the memory that it spans.
-            length = snapshots.span_of(0, tensor.shape, tensor.stride(), 1)[1]
-            if 0 < length < tensor.numel():
-                flat = tensor.detach().as_strided((length,), (1,))
-                return with_attributes(_strided, (flat, tuple(tensor.shape), tensor.stride()), vars(tensor))
-        if (ordinal := gpu.ordinal_of(tensor)) is not None:
-            function, arguments = self._on_devices.reduce(tensor, ordinal)
-            return with_attributes(function, arguments, vars(tensor))
-        if not torch_internals.is_plain(tensor):
-            if not (tensor.is_cpu or tensor.is_meta):
-                return torch.Tensor.to, (tensor.detach().cpu(), tensor.device)
-            return torch_internals.reduce_sparse(tensor) if tensor.is_sparse else tensor.__reduce_ex__(4)
+    def _reduce(self, tensor: torch.Tensor) -> Any:
+        reduced = reduce_tensor(tensor, self)
+        is_ours = type(tensor) is torch.Tensor and len(reduced) == 2
+        return with_attributes(reduced[0], reduced[1], vars(tensor)) if is_ours else reduced
+
+    def reduce_cuda(self, tensor: torch.Tensor, ordinal: int) -> Any:
+        # It is copied item by item, so one that repeats its items goes as the memory that it spans.
+        length = snapshots.span_of(0, tensor.shape, tensor.stride(), 1)[1]
+        if 0 < length < tensor.numel():
+            return torch.as_strided, (tensor.as_strided((length,), (1,)), tuple(tensor.shape), tensor.stride())
+        return self._on_devices.reduce(tensor, ordinal)
+
+    def reduce_cpu(self, tensor: torch.Tensor) -> Any:
         storage, size = tensor.untyped_storage(), tensor.element_size()
         source: Any
         if storage.is_shared():
@@ -66,8 +63,7 @@ class Tensors:
         else:
             source, offset = Call(torch.UntypedStorage), 0
         view = (tensor.dtype, offset, tuple(tensor.shape), tensor.stride())
-        flags = (tensor.is_conj(), tensor.is_neg(), tensor.requires_grad)
-        return with_attributes(_tensor, (source, view, flags), vars(tensor))
+        return _tensor, (source, view, tensor.is_conj(), tensor.is_neg())
 
     def _add(self, storage: torch.UntypedStorage, span: snapshots.Range) -> Call:
         whole = storage.data_ptr(), storage.data_ptr() + storage.nbytes()
@@ -124,16 +120,10 @@ def _to_device(storage: torch.UntypedStorage, device: torch.device) -> torch.Unt
     return torch_internals.storage_bytes(storage).to(device).untyped_storage()
 
 
-def _strided(flat: torch.Tensor, shape: tuple[int, ...], strides: tuple[int, ...]) -> torch.Tensor:
-    return flat.as_strided(shape, strides)
-
-
-def _tensor(source: Any, view: tuple[Any, ...], flags: tuple[bool, bool, bool]) -> torch.Tensor:
+def _tensor(source: Any, view: tuple[Any, ...], is_conjugate: bool, is_negated: bool) -> torch.Tensor:
     dtype, offset, shape, strides = view
     if type(source) is _Parts:
         source, offset = source.at(offset, dtype.itemsize)
     tensor = torch_internals.tensor_over(source, dtype, offset, shape, strides)
-    is_conjugate, is_negated, requires_grad = flags
     tensor = tensor.conj() if is_conjugate else tensor
-    tensor = torch_internals.negated_view(tensor) if is_negated else tensor
-    return tensor.requires_grad_() if requires_grad else tensor
+    return torch_internals.negated_view(tensor) if is_negated else tensor

@@ -4,8 +4,6 @@ import contextlib
 import functools
 import gc
 import io
-import multiprocessing
-import multiprocessing.util
 import os
 import pickle
 import sys
@@ -15,6 +13,7 @@ from typing import Any
 from spawnloader import _native
 from spawnloader._batch import exceptions, fetchers
 from spawnloader._batch.encoder import ResultPickler
+from spawnloader._compat import mp_internals
 from spawnloader._core import definition_ids, pools, random_state, task_encoding
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.messages import Assignment, EpochSettings, UserObjects
@@ -80,8 +79,7 @@ class WorkerSession:
         assignment = self._assignment
         self._settings = assignment.settings
         output.begin()
-        process: Any = multiprocessing.current_process()
-        process.name, process._identity = f"Process-{assignment.worker_id + 1}", (assignment.worker_id + 1,)
+        mp_internals.name_this_process(assignment.worker_id + 1)
         try:
             self._objects, label = unpack(assignment, self._modules)
         except Exception as error:
@@ -210,13 +208,7 @@ class WorkerSession:
         self._objects = self._fetcher = self._failure = None
         self._connection.discard_leaves()
         self._pickler = ResultPickler(self._connection)
-        # What a child of multiprocessing does at its exit: flush its queues and end its pools.
-        multiprocessing.util._run_finalizers(0)  # type: ignore[attr-defined]
-        for child in multiprocessing.active_children():
-            if child.daemon:
-                child.terminate()
-            child.join()
-        multiprocessing.util._run_finalizers()  # type: ignore[attr-defined]
+        mp_internals.run_exit_steps()
         pools.close()
         if (torch := sys.modules.get("spawnloader._compat.torch_internals")) is not None:
             torch.clear_worker_info()

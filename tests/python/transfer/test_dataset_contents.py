@@ -178,10 +178,10 @@ def test_a_managers_proxy_and_a_socket_stay_live():
 if sys.platform != "win32":
 
     def test_a_fork_lock_from_before_our_import_is_refused_by_its_path():
-        from spawnloader._core import process_start
+        from spawnloader._compat import fork_locks
 
         lock = multiprocessing.get_context("fork").Lock()
-        del process_start.semaphore_files[lock]
+        del fork_locks.semaphore_files[lock]
         with pytest.raises(TypeError, match=r"dataset\.lock .*import spawnloader first"):
             iter(spawnloader.DataLoader(Calls(int, lock=lock), num_workers=1))
 

@@ -1,0 +1,29 @@
+"""The private names of `multiprocessing` that a host needs to pass for one of its children."""
+
+import copyreg
+import multiprocessing
+import multiprocessing.util
+from collections import ChainMap
+from multiprocessing.reduction import ForkingPickler
+from typing import Any
+
+# The reducers that are registered with ForkingPickler, alone and in front of pickle's own.
+EXTRA_REDUCERS: dict[type, Any] = vars(ForkingPickler)["_extra_reducers"]
+REDUCERS: Any = ChainMap(EXTRA_REDUCERS, copyreg.dispatch_table)
+
+
+def name_this_process(number: int) -> None:
+    """Gives this process the name and identity of multiprocessing's child with that number."""
+    process: Any = multiprocessing.current_process()
+    process.name, process._identity = f"Process-{number}", (number,)
+
+
+def run_exit_steps() -> None:
+    """Does what a child of multiprocessing does at its exit: flushes its queues and ends its pools."""
+    util: Any = multiprocessing.util
+    util._run_finalizers(0)
+    for child in multiprocessing.active_children():
+        if child.daemon:
+            child.terminate()
+        child.join()
+    util._run_finalizers()
