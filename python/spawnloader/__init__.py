@@ -25,7 +25,7 @@ __all__ = [
     "uninstall",
 ]
 
-# Loaded on first use, so that importing the package does not import torch.
+# Each name's module is loaded on first use, so that importing the package does not import torch.
 _HOMES = {
     "DataLoader": "_api.loader",
     "NativeDataset": "_api.native_dataset",
@@ -50,7 +50,7 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'spawnloader' has no attribute {name!r}")
         extension.require()
         if _HOMES[name] in ("_api.loader", "_api.native_dataset"):
-            importlib.import_module("torch")  # First, because a pending install() then needs all of our modules.
+            importlib.import_module("torch")  # A pending install() runs now, while none of ours is half imported.
         value = globals()[name] = getattr(importlib.import_module(f"spawnloader.{_HOMES[name]}"), name)
         return value
 

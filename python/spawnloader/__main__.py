@@ -1,4 +1,4 @@
-"""The command line."""
+"""The command line. Each command is the module of that name in `_cli`, with a function `run`."""
 
 import argparse
 import importlib
@@ -18,7 +18,7 @@ def main(arguments: list[str]) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary in _COMMANDS.items():
         commands.add_parser(name, help=summary)
-    # Only the first word, because the rest may be meant for the user's script.
+    # Only the first word is parsed here, because the rest may be meant for the user's script.
     command, rest = parser.parse_args(arguments[:1]).command, arguments[1:]
     if command == "run" and rest[:1] in ([], ["-h"], ["--help"]):
         print(f"usage: {parser.prog} run {_COMMANDS['run']}", file=sys.stdout if rest else sys.stderr)

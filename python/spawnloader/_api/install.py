@@ -51,7 +51,7 @@ def _replace(owner: type, name: str, value: Any) -> None:
     setattr(owner, name, value)
 
     def restore() -> None:
-        # If someone has wrapped ours since, it stays in their chain and passes calls through.
+        # If someone has wrapped ours since, ours stays under their wrapper and passes calls through.
         if vars(owner)[name] is value:
             setattr(owner, name, original)
 
@@ -61,7 +61,7 @@ def _replace(owner: type, name: str, value: Any) -> None:
 def _patch() -> None:
     from torch.utils.data import DataLoader as StockLoader
 
-    from spawnloader._api import loader
+    from spawnloader._api.loader import ANY_CONTEXT, DataLoader
     from spawnloader._compat import torch_internals
     from spawnloader._trainer import acquire, iterator, local
 
@@ -72,17 +72,17 @@ def _patch() -> None:
     @functools.wraps(construct)
     def construct_and_prestart(self: Any, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
-        if _defaults is not None and not isinstance(self, loader.DataLoader):
+        if _defaults is not None and not isinstance(self, DataLoader):
             acquire.warm_up(self, _defaults)
 
-    # The iterator is the place to step in, because fastai constructs one itself.
+    # The iterator's constructor is replaced, because fastai constructs the iterator itself.
     @functools.wraps(start)
     def start_ours(self: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
         if _defaults is None or type(self) is not torch_internals.StockIterator or not acquire.can_serve(loader):
             start(self, loader, *args, **kwargs)
             return
         self.__class__ = iterator.Iterator
-        self.__init__(loader, Options.of(loader) if isinstance(loader, loader.DataLoader) else _defaults)
+        self.__init__(loader, Options.of(loader) if isinstance(loader, DataLoader) else _defaults)
 
     @functools.wraps(start_local)
     def start_ours_locally(self: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
@@ -95,5 +95,5 @@ def _patch() -> None:
 
     _replace(torch_internals.StockLocalIterator, "__init__", start_ours_locally)
     _replace(StockLoader, "__init__", construct_and_prestart)
-    _replace(StockLoader, "multiprocessing_context", loader.ANY_CONTEXT)
+    _replace(StockLoader, "multiprocessing_context", ANY_CONTEXT)
     _replace(torch_internals.StockIterator, "__init__", start_ours)

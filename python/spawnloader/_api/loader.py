@@ -1,4 +1,4 @@
-"""The loader classes."""
+"""`DataLoader` and `StatefulDataLoader`."""
 
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -45,7 +45,7 @@ class DataLoader(data.DataLoader[_T_co]):
 
     __module__ = "spawnloader"
 
-    # Spelled out, because Lightning rebuilds a loader from the names in this signature.
+    # The arguments are spelled out, because Lightning rebuilds a loader from the names in this signature.
     def __init__(
         self,
         dataset: data.Dataset[_T_co],
@@ -112,7 +112,7 @@ class DataLoader(data.DataLoader[_T_co]):
         return Iterator(self, options)
 
     def stats(self) -> dict[str, Any]:
-        """Where the time of the latest epoch has gone, and what to do about it. The dict prints as a table."""
+        """Returns where the latest epoch's time went, with advice. The result is a dict that prints as a table."""
         return (LoaderHistory.of(self).stats or make_stats)()
 
     def close(self) -> None:
@@ -144,11 +144,11 @@ class StatefulDataLoader(DataLoader[_T_co]):
     _saves_state = True
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the latest iterator is. It loads under `torch.load(weights_only=True)`."""
+        """Returns the position of the latest iterator. The result loads under `torch.load(weights_only=True)`."""
         return saved_state.save(self)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Has the next iterator go on from there, and ends those that exist.
+        """Makes the next iterator resume from a saved state, and ends the iterators that exist.
 
         Raises:
             ValueError: If the state is damaged, of a newer version, or of a loader that differs in a way that matters.

@@ -1,4 +1,4 @@
-"""NativeDataset."""
+"""`NativeDataset`: a dataset written in C++ and loaded from a shared library."""
 
 import operator
 import os

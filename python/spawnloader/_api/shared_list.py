@@ -1,4 +1,4 @@
-"""SharedList."""
+"""`SharedList`: a read-only sequence of Python objects in shared memory."""
 
 import array
 import io

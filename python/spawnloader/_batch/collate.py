@@ -16,7 +16,7 @@ _PLAIN = (tuple, list, dict, str, bool, int, float, torch.Tensor, np.ndarray, np
 
 
 class Collation:
-    """For one term of service. It replaces those of stock's collators that the user has not."""
+    """Replaces stock's collators, apart from those that the user has replaced, until `close` is called."""
 
     def __init__(self, session: _native.Session) -> None:
         self._session = session
@@ -34,7 +34,7 @@ class Collation:
         _put_back(self._before)
 
     def into_leaves(self, default_collate: Callable[[Any], Any], samples: Any) -> Any:
-        """`default_collate` for a result that goes straight to the trainer. It may hold placeholders for its leaves."""
+        """Collates a batch that goes straight to the trainer. The result may hold placeholders for its leaves."""
         if torch_internals.collators != self._checked:
             self._checked = dict(torch_internals.collators)
             self._is_ordinary = torch_internals.default_device() == "cpu" and _only_adds_other_classes(
@@ -72,7 +72,7 @@ class Collation:
 
 
 def _put_back(before: dict[Any, Any]) -> None:
-    """Other classes stay: a package registers its own as it is imported, and would not again for the next iterator."""
+    """Keeps collators of other classes, because a package registers them only once, when it is imported."""
     for key in filter(_claims_plain_samples, torch_internals.collators.keys() - before.keys()):
         del torch_internals.collators[key]
     torch_internals.collators.update(before)

@@ -1,9 +1,9 @@
-"""The trainer's half of a worker's result: a pickle, and the leaves whose bytes have stayed out of it."""
+"""Decodes a worker's result in the trainer: a pickle, and the leaves (tensors and large arrays) that it refers to."""
 
 import pickle
 from typing import Any
 
-# Stands in the pickle for each leaf. Unpickling hands over the next item of `buffers` in its place, whatever its type.
+# This stands in the pickle for each leaf. Unpickling puts the next item of `buffers` in its place, whatever its type.
 LEAF = pickle.PickleBuffer(bytearray(1))
 
 

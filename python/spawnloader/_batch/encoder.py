@@ -1,4 +1,4 @@
-"""Pickles what a worker returns."""
+"""Encodes a worker's result as a pickle and a list of leaves. `decoder` is the other half."""
 
 import io
 import pickle
@@ -24,12 +24,12 @@ class ResultPickler(pickle.Pickler):
         self.leaves = Leaves(session)
 
     def dumps(self, value: Any) -> bytes:
-        """Makes the value's leaves the session's, and keeps no reference to it."""
+        """Pickles the value and adds its leaves to the session's answer. It keeps no reference to the value."""
         self._session.discard_leaves()
         return self.dumps_collated(value)
 
     def dumps_collated(self, value: Any) -> bytes:
-        """For a value that starts with placeholders for the leaves that the session has."""
+        """Like `dumps`, but keeps the leaves that collation has added, for which the value holds placeholders."""
         try:
             self.dump(value)
             return self._file.getvalue()

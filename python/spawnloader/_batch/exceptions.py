@@ -30,11 +30,11 @@ class _Message(str):
 
 
 def pack(error: BaseException, worker_id: int, dumps: Callable[[Any], bytes]) -> bytes:
-    """Tries less and less of the exception. The text always arrives, outside the part that may fail to load."""
+    """Pickles as much of the exception as can be pickled. The text is stored apart, so it always arrives."""
     kind = type(error)
     trace = "".join(traceback.format_exception(error))
     report = f"Caught {kind.__name__} in DataLoader worker process {worker_id}.\nOriginal {trace}"
-    # Its own constructor is never called: it may take anything, and do anything.
+    # The exception's own constructor is never called, because it may take any arguments and have any effect.
     base: Any = next(each for each in kind.__mro__ if is_static(each) and issubclass(each, BaseException))
     _, args, *rest = base.__reduce__(error)
     state = dict(rest[0]) if rest and rest[0] else {}

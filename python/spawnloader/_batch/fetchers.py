@@ -1,4 +1,4 @@
-"""Makes a batch as stock's fetchers do. It also seeds batches, and keeps and follows bookmarks."""
+"""Makes a batch as stock's fetchers do. It also seeds batches, and tracks and restores the worker's position."""
 
 import collections
 import contextlib
@@ -17,7 +17,7 @@ class Exhausted(Exception):  # noqa: N818
 
 
 class SampleReader(Protocol):
-    """Takes samples from a dataset. A host's tells the trainer which one it is at."""
+    """Takes samples from a dataset. The one in a host also tells the trainer which sample it is reading."""
 
     def enter(self, stage: int, /) -> None: ...
     def fetch(self, dataset: Any, indices: Iterable[Any], /) -> list[Any]: ...
@@ -84,7 +84,7 @@ class IterableFetcher:
         self._skipping = position.get("count", 0) - self._count
         if "dataset" in position:
             objects.dataset.load_state_dict(position["dataset"])
-        # For a share that runs out within its first batch.
+        # This state is saved if the worker's share runs out within its first batch.
         is_new = settings.tracks_positions and is_stateful(objects.dataset) and not has_state(position)
         self._first_state = {"dataset": copy.deepcopy(objects.dataset.state_dict())} if is_new else {}
         self._seed(-1)
@@ -99,7 +99,7 @@ class IterableFetcher:
             )
 
     def fetch(self, size: int) -> Any:
-        while self._skipping:  # Without a state, the only way to a place is to go there again.
+        while self._skipping:  # A dataset without a state is read again up to the saved position.
             self._skipping -= 1
             self._next(size)
         return self._next(size)
@@ -134,7 +134,7 @@ class IterableFetcher:
             self._is_unread = False
             with contextlib.suppress(StopIteration):
                 collections.deque(self._samples, 0) if self._ended else next(self._samples)
-        # A Hugging Face dataset would, until set_epoch() is called.
+        # A Hugging Face dataset would start from the loaded state again, until set_epoch() is called.
         if "dataset" in self._start and getattr(self._dataset, "_starting_state_dict", None) is self._start["dataset"]:
             self._dataset.load_state_dict(None)
 

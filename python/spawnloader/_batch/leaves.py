@@ -11,7 +11,7 @@ class Leaves:
     """Each `reduce_` method returns what `reducer_override` should."""
 
     def __init__(self, session: _native.Session) -> None:
-        self.tickets: dict[int, str] = {}  # Of the device blocks that this task may write.
+        self.tickets: dict[int, str] = {}  # They name the device blocks that this task may write.
         self._session = session
         self._sender: Any = None
 
@@ -34,7 +34,7 @@ class Leaves:
         return type(array), (array.shape, array.dtype, LEAF, 0, None, order)
 
     def end_task(self) -> None:
-        """Call before answering."""
+        """Waits for the task's device copies. Call it before answering."""
         if self.tickets:
             self.tickets = {}
         if self._sender is not None:

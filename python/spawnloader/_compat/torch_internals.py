@@ -53,7 +53,7 @@ _worker = _find("utils.data._utils.worker")
 _find("utils.data._utils.worker", "_worker_info")
 _find("utils.data.dataloader", "_BaseDataLoaderIter._reset")
 _find("utils.data.dataloader", "_BaseDataLoaderIter._next_index")
-# torch means to remove these.
+# torch plans to remove these classes, so they may be missing.
 _DATAPIPES = tuple(
     getattr(torch.utils.data, name) for name in ("IterDataPipe", "MapDataPipe") if hasattr(torch.utils.data, name)
 )
@@ -75,7 +75,7 @@ _MEMBERS = frozenset(
 
 
 class _WithoutSampler:
-    """A loader as stock's iterator may see it when an Order has the sampler and has drawn the seed."""
+    """A loader as stock's iterator may see it when an EpochSampler owns the sampler and has drawn the seed."""
 
     _index_sampler = ()
 
@@ -128,7 +128,7 @@ def collates_by_its_table() -> bool:
 
 
 def is_default_collate(function: Any) -> bool:
-    """Even if the program has given that name to a function of its own."""
+    """Whether it is torch's `default_collate`, even if the program has given that name to a function of its own."""
     return getattr(function, "__globals__", None) is vars(_collate) and function.__name__ == "default_collate"
 
 
@@ -138,7 +138,7 @@ def reduce_sparse(tensor: torch.Tensor) -> Any:
 
 
 def default_device() -> str:
-    """Its type. Before 2.3 there is no function to ask."""
+    """The type of the default device. Before torch 2.3 there is no function that returns it."""
     if hasattr(torch, "get_default_device"):
         return torch.get_default_device().type
     return torch.device(getattr(getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None), "device", "cpu")).type
@@ -155,7 +155,7 @@ def index_sampler(loader: Any) -> Any:
 
 
 def device_setter() -> Callable[[], None]:
-    """Makes this thread's current device another thread's."""
+    """Returns a function that gives the thread that calls it this thread's current device."""
     if (accelerator := getattr(torch, "accelerator", None)) and accelerator.is_available():
         return functools.partial(accelerator.set_device_index, accelerator.current_device_index())
     return functools.partial(torch.cuda.set_device, torch.cuda.current_device() if torch.cuda.is_available() else -1)
@@ -188,7 +188,7 @@ def is_plain(tensor: torch.Tensor) -> bool:
 
 
 def reduce_subclass(tensor: torch.Tensor) -> Any:
-    """Its own reduction, but around a plain tensor instead of around its whole storage."""
+    """The subclass's own reduction, changed to hold a plain tensor in place of the whole storage."""
     reduced: Any = tensor.__reduce_ex__(4)
     plain = (torch._utils._rebuild_tensor_v2, getattr(torch._utils, "_rebuild_tensor_v3", None))
     if reduced[0] is not torch._tensor._rebuild_from_type_v2 or reduced[1][0] not in plain:

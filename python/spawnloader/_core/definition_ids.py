@@ -1,4 +1,4 @@
-"""Numbers for classes and functions that travel by value, so that they can come back as themselves."""
+"""Numbers the classes and functions that are sent by value, so that a batch can name the trainer's own."""
 
 import functools
 import secrets
@@ -18,7 +18,7 @@ script_is_elsewhere = False
 def number(definition: Any) -> int:
     if id(definition) in copy_numbers:
         return copy_numbers[id(definition)]
-    # Random, because a worker that runs a loader of its own numbers things too.
+    # The number is random, because a worker that runs a loader of its own hands out numbers too.
     found = _numbers.setdefault(definition, secrets.randbits(63))
     _originals[found] = definition
     return found

@@ -1,9 +1,9 @@
-"""What a worker is told."""
+"""The messages that tell a worker what to do."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-# On the command line of a host for a C++ dataset, in place of the modules to import.
+# This stands on the command line of a host for a C++ dataset, in place of the modules to import.
 CPP_DATASET = "-"
 
 
@@ -23,14 +23,14 @@ class EpochSettings(NamedTuple):
     drop_last: bool
     datapipe_seed: int | None
     seeds_batches: bool
-    tracks_positions: bool  # Whether each batch comes with the changes to its worker's bookmark.
+    tracks_positions: bool  # Whether each batch comes with the changes to its worker's position.
     tracks_random_state: bool
     # Whether workers are seeded again at the start of this epoch, as persistent ones are whose loader can be resumed.
     reseeds: bool
 
 
 class PayloadLocation(NamedTuple):
-    """Where a parcel lies."""
+    """Where a dataset's payload lies in shared memory."""
 
     name: str
     size: int

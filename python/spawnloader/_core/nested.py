@@ -1,4 +1,4 @@
-"""Goes through a batch of any structure, keeping its classes."""
+"""Replaces the tensors in a batch of any structure, and keeps the classes of its containers."""
 
 import copy
 import dataclasses
@@ -21,7 +21,7 @@ def replace(batch: Any, change: Callable[[Any], Any]) -> Any:
         if isinstance(value, _ATOMS):
             return value
         if id(value) not in done:
-            done[id(value)] = value, value  # Ends a cycle.
+            done[id(value)] = value, value  # A cycle that leads back here finds this entry, and stops.
             done[id(value)] = value, _rebuilt(value, visit, change)
         return done[id(value)][1]
 

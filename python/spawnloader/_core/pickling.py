@@ -1,4 +1,4 @@
-"""Small parts that reductions are made of."""
+"""Helpers for building the reductions that a pickler takes."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""This process's pools of hosts."""
+"""Owns this process's pools of hosts and shared memory, and closes them at exit."""
 
 import atexit
 import os
@@ -21,7 +21,7 @@ _kept: dict[_native.Crew, object] = {}
 
 
 def pool(uploads: bool = False) -> _native.HostPool:
-    """Loaders that upload have their own, because they register its memory with CUDA.
+    """Loaders that upload have a pool of their own, because they register its memory with CUDA.
 
     torch would take another loader's batch in such memory for pinned, and not keep it alive under a copy.
     """
@@ -32,7 +32,7 @@ def pool(uploads: bool = False) -> _native.HostPool:
 
 
 def keep_until_finished(group: _native.Crew, things: object) -> None:
-    """For what the workers of a dismissed crew may still be using."""
+    """Keeps things alive that the workers of a stopped group may still be using."""
     _kept[group] = things
 
 

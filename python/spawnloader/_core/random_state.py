@@ -1,4 +1,4 @@
-"""The global generators of torch, NumPy and `random`. It imports neither library."""
+"""Seeds, saves and restores the global generators of torch, NumPy and `random`, without importing torch or NumPy."""
 
 import array
 import base64
@@ -11,13 +11,13 @@ from typing import Any
 
 
 def draw_seed(generator: Any = None) -> int:
-    """As stock draws an iterator's."""
+    """Draws a seed in the way that stock draws an iterator's base seed."""
     torch = sys.modules["torch"]
     return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator))
 
 
 def derive(epoch_seed: int, number: int) -> int:
-    """torch and NumPy use only 32 bits of a seed. The factor is odd, so those never repeat within an epoch."""
+    """The seed of one batch. The factor is odd, so the 32 bits that torch and NumPy use never repeat in an epoch."""
     return (epoch_seed + number * 0x9E3779B97F4A7C15) % 2**63
 
 
@@ -56,7 +56,7 @@ def preserved() -> Iterator[None]:
         restore(states)
 
 
-# A saved state holds these as text, which neither `weights_only` nor `map_location` objects to.
+# A saved state holds the generators' states as text, which neither `weights_only` nor `map_location` objects to.
 
 
 def _text(data: Any) -> str:

@@ -1,11 +1,11 @@
-"""The payload of a task for a Python worker."""
+"""Encodes and decodes a task (one batch's indices) for a Python worker."""
 
 import pickle
 from typing import Any
 
 from spawnloader import _native
 
-# It is indices as `_native.encode_indices` gives them, or one of these letters and then:
+# A task is indices as `_native.encode_indices` gives them, or one of these letters and then:
 _PICKLED = b"P"  # the pickle of any other index
 _SEEDED = b"S"  # eight bytes of seed, and a task
 _OFFERED = b"C"  # the pickle of the tickets of device blocks, and of a task

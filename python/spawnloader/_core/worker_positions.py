@@ -1,4 +1,4 @@
-"""A bookmark says where a worker is in its epoch, so that another process can take up from there.
+"""A position says how far a worker is in its epoch, so that another process can continue from there.
 
 It is a dict, and each key is optional:
 
@@ -7,7 +7,7 @@ It is a dict, and each key is optional:
     dataset    the dataset's state_dict(). Once it has run out, the last one before that: many reset themselves then
     iterator   the same, of the dataset's iterator
     random     the states of those global generators that a map-style dataset has drawn from
-    before     until there is a state, the bookmark of the epoch before, whose effects a lasting dataset keeps
+    before     until there is a state, the position of the epoch before, whose effects a persistent dataset keeps
 
 With each batch a worker sends only the keys that have changed.
 """

@@ -16,12 +16,12 @@ import torch
 from spawnloader import _native
 from spawnloader._cuda import gpu, routes
 
-NOTE = b"C"  # The start of the note in which a worker asks for room.
+NOTE = b"C"  # This starts the note in which a worker asks for larger device blocks.
 _by_ticket: "weakref.WeakValueDictionary[str, _native.DeviceBlock]" = weakref.WeakValueDictionary()
 
 
 class Sender:
-    """In a worker."""
+    """Copies a batch's CUDA tensors into the task's device blocks, in a worker."""
 
     def __init__(self, session: _native.Session) -> None:
         self._session = session
@@ -98,7 +98,7 @@ class _Pool:
 
 
 class Receiver:
-    """In the trainer, for one crew."""
+    """Leases device blocks to the tasks of one worker group, in the trainer."""
 
     def __init__(self, group: _native.Crew, window: int) -> None:
         self._group, self._window = group, window
@@ -128,7 +128,7 @@ class Receiver:
         return blocks
 
     def lease(self, task: int | None, blocks: dict[int, _native.DeviceBlock]) -> None:
-        """With None, no worker has taken the task."""
+        """Records the blocks as the task's. A task of None was taken by no worker, so they are free again."""
         if task is None:
             self._give_back(blocks)
         else:

@@ -9,7 +9,7 @@ from spawnloader import _native
 
 
 class Form(NamedTuple):
-    """Of a tensor whose items fill its memory, in any order."""
+    """The layout of a tensor whose items fill its memory without gaps, in any order of dimensions."""
 
     dtype: torch.dtype
     shape: tuple[int, ...]
@@ -65,18 +65,18 @@ def current_stream(ordinal: int) -> int:
 
 
 def new_stream(ordinal: int) -> Any:
-    """Its handle is `cuda_stream`."""
+    """Returns a torch stream, whose driver handle is its attribute `cuda_stream`."""
     return torch.cuda.Stream(ordinal)
 
 
 def empty(form: Form, ordinal: int, stream: Any = None) -> torch.Tensor:
-    """Safe to write on that stream, or on the current one."""
+    """Allocates a tensor that is safe to write on the given stream, or on the current one."""
     with contextlib.nullcontext() if stream is None else torch.cuda.stream(stream):
         return torch.empty_strided(form.shape, form.strides, dtype=form.dtype, device=torch.device("cuda", ordinal))
 
 
 def adopt(tensor: torch.Tensor) -> None:
-    """For a tensor that was made on another stream: its memory is not reused while the current one may read it."""
+    """Keeps torch from reusing the memory of a tensor from another stream while the current one may read it."""
     tensor.record_stream(torch.cuda.current_stream(tensor.device))
 
 

@@ -46,7 +46,7 @@ def new_block(ordinal: int, route: str, size: int) -> _native.DeviceBlock:
 
 @functools.cache
 def problem_with(ordinal: int, route: str) -> str:
-    """Empty if bytes go both ways. The other process is a new one, so that no host gets a context for nothing."""
+    """Why the route fails, or "" if it works. It asks a new process, so that no host gets a CUDA context."""
     device(ordinal)  # With no driver or device no route works, and the error should say that.
     there = random.Random(ordinal).randbytes(_PROBE_BYTES)
     try:

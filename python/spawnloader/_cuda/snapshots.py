@@ -1,4 +1,4 @@
-"""One copy on the device of a dataset's CUDA tensors, for all its workers."""
+"""Makes one copy on the device of a dataset's CUDA tensors, for all its workers."""
 
 import weakref
 from typing import Any
@@ -13,7 +13,7 @@ _opened: "weakref.WeakValueDictionary[str, _native.DeviceBlock]" = weakref.WeakV
 
 
 class Snapshots:
-    """For one pickle. It adds its blocks to `kept`, which must outlive the workers."""
+    """Copies the CUDA tensors of one pickle. It adds its blocks to `kept`, which must outlive the workers."""
 
     def __init__(self, kept: list[Any]) -> None:
         self._kept = kept

@@ -1,1 +1,1 @@
-"""The trainer's side of an iterator: hiring hosts, handing out tasks and taking in batches."""
+"""The trainer's side of an iterator: acquiring hosts, handing out tasks and taking in batches."""

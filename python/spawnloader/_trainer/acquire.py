@@ -1,4 +1,4 @@
-"""Which loaders this runtime serves, and with which hosts."""
+"""Decides which loaders this runtime serves, and starts hosts for them."""
 
 import contextlib
 import multiprocessing.context
@@ -36,7 +36,7 @@ def context_for(context: Any) -> Any:
 
 
 def check(loader: Any, options: Options) -> None:
-    """Refuses what could only be done wrongly, or not at all."""
+    """Raises for a combination of options that cannot be served correctly."""
     if options.uploads:
         gpu.require()
     if not loader.num_workers:

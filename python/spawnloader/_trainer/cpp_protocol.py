@@ -1,4 +1,4 @@
-"""What a crew is sent and what it sends back, for a dataset whose hosts have no Python."""
+"""Encodes tasks and decodes results for a C++ dataset, whose hosts have no Python."""
 
 import os
 from typing import Any

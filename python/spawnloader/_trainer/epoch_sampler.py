@@ -1,4 +1,4 @@
-"""An epoch's indices, for a loader that seeds its batches or can be resumed.
+"""Draws an epoch's indices, for a loader that seeds its batches or can be resumed.
 
 The sampler's first step draws from the program's generators, as under stock. Later steps draw from private ones, so
 that neither the indices nor the trainer's own numbers depend on how far the workers are ahead.
@@ -20,7 +20,7 @@ from spawnloader._compat import torch_internals
 from spawnloader._core import random_state, worker_positions
 from spawnloader._core.worker_positions import WorkerPosition, is_stateful
 
-# What the first step starts the global generators from: a seed, their frozen states, or None for as they are.
+# What the first step starts the global generators from: a seed, their states as text, or None for as they are.
 RandomStart = int | dict[str, str] | None
 # These have no state, and draw from the global generators only in their first step.
 _STOCK = (
@@ -35,8 +35,8 @@ class SamplerProgress(NamedTuple):
 
     position: int = 0  # All batches before this one have been yielded,
     ahead: tuple[int, ...] = ()  # and so have these.
-    fingerprint: int = 0  # Of the indices of the batch before `position`.
-    anchor: int = 0  # The batch that follows from `sampler`.
+    fingerprint: int = 0  # The checksum of the indices of the batch before `position`.
+    anchor: int = 0  # The number of the batch that the states in `sampler` lead to.
     sampler: dict[str, Any] | None = None  # The states of the sampler and of its iterator, if they have any.
     next_worker: int = 0
 
@@ -44,7 +44,7 @@ class SamplerProgress(NamedTuple):
 class _Step(NamedTuple):
     number: int
     indices: Any
-    sampler: dict[str, Any] | None  # After it. None also if the sampler ran out, when many reset themselves.
+    sampler: dict[str, Any] | None  # The states after this step. None if the sampler ran out: many then reset.
 
 
 def sampler_of(loader: Any) -> Any:
@@ -72,7 +72,7 @@ class EpochSampler:
         saves: bool,
     ) -> None:
         self.positions = positions
-        self.finished = False  # Whether the iterator has said so.
+        self.finished = False  # Whether the iterator has raised StopIteration.
         self._saves = saves
         self._iterable = isinstance(loader.dataset, data.IterableDataset)
         self._sampler = sampler_of(loader)
@@ -200,7 +200,7 @@ class EpochSampler:
         return None
 
     def done(self, number: int, worker: int, changes: WorkerPosition | None) -> None:
-        """The batch has been yielded, or its error raised."""
+        """Records that the batch has been yielded, or its error raised."""
         self._next_worker = worker + 1
         if changes:
             self.positions[worker] = worker_positions.advanced(self.positions[worker], changes)
@@ -227,13 +227,13 @@ class EpochSampler:
         return self.finished or (self._is_exhausted and not (self._steps or self._out))
 
     def _finish_generators(self, states: list[torch.Tensor]) -> None:
-        """Leaves the loader's generators so, unless the program has used them since the epoch began."""
+        """Gives the loader's generators these states, unless the program has used them since the epoch began."""
         if not self._generators_finished and all(map(torch.equal, self._generator_states(), self._shared)):
             self._set_generators(states)
         self._generators_finished = True
 
     def abandon(self) -> None:
-        """The next epoch must not repeat what this one drew in private, nor depend on how much that was."""
+        """Ends the epoch early. The next one neither repeats this one's private draws nor depends on their number."""
         draws_late = not self._is_stock or getattr(self._sampler, "replacement", False)
         seeded = [torch.Generator(each.device).manual_seed(self.seed).get_state() for each in self._generators]
         self._finish_generators(seeded if draws_late else self._shared)

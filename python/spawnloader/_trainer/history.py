@@ -1,4 +1,4 @@
-"""What a loader keeps from one iterator to the next."""
+"""Holds what a loader keeps from one iterator to the next."""
 
 import weakref
 from collections.abc import Callable
@@ -17,14 +17,14 @@ class LoaderHistory:
     def __init__(self, owner: int = 0) -> None:
         self._owner = owner
         self.iterators: weakref.WeakSet[Any] = weakref.WeakSet()
-        self.snapshots: object = None  # Of the dataset's arrays, which the next iterator may reuse.
+        self.snapshots: object = None  # The shared copies of the dataset's arrays, for the next iterator.
         self.stats: Callable[[], Stats] | None = None
         self.finish_epoch: Callable[[], None] | None = None  # For a dataset that runs in this process.
         self.epoch: EpochSampler | None = None
-        self.epochs = 0  # How many have been started.
+        self.epochs = 0  # The number of epochs that have been started.
         self.random_start: RandomStart = None
         self.carried_positions: list[WorkerPosition] = []
-        self.loaded: dict[str, Any] | None = None  # A state that no iterator has taken up yet.
+        self.loaded: dict[str, Any] | None = None  # A loaded state that no iterator has resumed from yet.
         self.resume: Callable[[Any], EpochSampler] | None = None
 
     @classmethod
@@ -57,7 +57,7 @@ class LoaderHistory:
 
 
 def positions_after(positions: list[WorkerPosition], loader: Any) -> list[WorkerPosition]:
-    """The bookmarks that the next epoch starts from."""
+    """The workers' positions that the next epoch starts from."""
     count = max(loader.num_workers, 1)
     lasting = loader.persistent_workers or loader.num_workers == 0
     if lasting and len(positions) == count:

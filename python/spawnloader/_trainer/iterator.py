@@ -94,7 +94,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         )
 
     def start_sampler(self, loader: Any, first_iter: bool) -> None:
-        self.handled = -1  # Stays so if what follows is interrupted.
+        self.handled = -1  # It stays -1 if the lines that follow are interrupted, and next() then raises.
         self.numbers: dict[int, int] = {}  # For each task in flight, its batch's number.
         self.reset_sampler(loader, first_iter, self.epoch.seed if self.epoch else None)
 
@@ -219,7 +219,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
 
 
 def _copy_of(error: BaseException) -> BaseException:
-    """Without the traceback, whose frames would keep the iterator alive."""
+    """A copy without the traceback, whose frames would keep the iterator alive."""
     copy = type(error)(*error.args)
     vars(copy).update(vars(error))
     return copy

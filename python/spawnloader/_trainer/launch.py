@@ -1,4 +1,4 @@
-"""How a Python host is started."""
+"""Builds the commands and the environment that start a host."""
 
 import functools
 import os
@@ -11,7 +11,7 @@ from spawnloader._core import process_start
 from spawnloader._core.extension import HOST_PROGRAM, PACKAGE
 from spawnloader._core.messages import CPP_DATASET
 
-# Imported while a host waits for its first iterator.
+# These are imported while a host waits for its first iterator.
 PRELOAD: tuple[str, ...] = ("numpy", "torch")
 # Each of these libraries would otherwise start a thread for every core, in every worker.
 _THREAD_CAPS = (

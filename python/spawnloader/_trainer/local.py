@@ -17,12 +17,12 @@ from spawnloader._core.options import Options, saves_state
 from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.stats import Stats, make_stats
 
-_construct_stock = torch_internals.StockLocalIterator.__init__  # Before install() can replace it.
+_construct_stock = torch_internals.StockLocalIterator.__init__  # It is read here, before install() can replace it.
 
 
 class _LocalReader:
     def enter(self, stage: int) -> None:
-        """Nobody watches."""
+        """Does nothing, because no other process reports on this one."""
 
     def fetch(self, dataset: Any, indices: Iterable[Any]) -> list[Any]:
         return [dataset[index] for index in indices]
@@ -79,7 +79,7 @@ class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator)
         history.finish_epoch = self.fetcher.finish if is_new_here else None
 
     def own_randomness(self) -> contextlib.AbstractContextManager[None]:
-        """The trainer draws the same numbers as it would with workers."""
+        """Keeps the samples' draws from the trainer, which then draws the same numbers as it would with workers."""
         return random_state.preserved() if self.settings.seeds_batches else contextlib.nullcontext()
 
     def _next_data(self) -> Any:

@@ -22,7 +22,7 @@ class Stage(Protocol):
 
 
 class Pinning:
-    """Into torch's own pinned memory: it keeps only that alive under a `non_blocking` copy."""
+    """Copies into torch's own pinned memory, the only kind that torch keeps alive during a `non_blocking` copy."""
 
     # One thread copies at a sixth of the speed of four. The executor adds one only when all are busy.
     _THREADS = 4
@@ -47,7 +47,7 @@ def _set_up_thread(set_device: Callable[[], None]) -> None:
 
 
 class Lookahead:
-    """Its deliveries hold functions in place of batches."""
+    """Starts a stage on the next few batches. Its results hold, in place of a batch, the function that returns it."""
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage

@@ -1,4 +1,4 @@
-"""What an iterator's `_workers` holds."""
+"""Stands in for the processes in stock's `iterator._workers`, which frameworks use."""
 
 import time
 import weakref
@@ -8,7 +8,7 @@ from spawnloader._trainer.worker_group import WorkerGroup
 
 
 class WorkerProxy:
-    """Looks like a `multiprocessing.Process`, for one term of service. After that its host may be another loader's."""
+    """Looks like a `multiprocessing.Process`, while its iterator lasts. After that its host may be another loader's."""
 
     daemon = True
 
@@ -20,7 +20,7 @@ class WorkerProxy:
 
     @property
     def pid(self) -> int | None:
-        """Waits until a host has taken the post. It changes when the worker is restarted."""
+        """Waits until the worker has a host. It changes when the worker is restarted."""
         while (group := self._group()) and not group.handle.inherited:
             serving = group.is_open
             self._pid = group.activity(self._worker, 0 if self._pid else SLICE_SECONDS).pid or self._pid

@@ -1,4 +1,4 @@
-"""What a crew is sent and what it sends back, for a dataset that runs in Python hosts."""
+"""Encodes tasks and decodes results for a dataset that runs in Python hosts."""
 
 import hashlib
 import marshal
@@ -16,7 +16,7 @@ from spawnloader._transfer.payload import DatasetPayload
 
 class WorkerProtocol(Protocol):
     crash_hint: str
-    snapshots: object  # Worth keeping for the loader's next iterator.
+    snapshots: object  # The shared copies of the dataset's arrays, which the loader's next iterator may reuse.
     kept: list[Any]  # What must outlive the workers.
 
     def begin(self, worker: int, settings: EpochSettings, position: WorkerPosition) -> bytes: ...

@@ -46,7 +46,7 @@ def _length(thing: Any) -> int | None:
 
 
 def _checksum(state: Mapping[str, Any]) -> int:
-    """Of everything but the contents of the user's own states, which may be anything."""
+    """The checksum covers everything but the contents of the user's own states, which may be anything."""
 
     def outline(position: Mapping[str, Any]) -> Any:
         parts = {
@@ -164,7 +164,7 @@ def load(loader: Any, given: Any) -> None:
                 stacklevel=3,
             )
         return
-    if state["sampler"]:  # It must pass the end of its epoch, as it did then.
+    if state["sampler"]:  # A sampler with a state must pass the end of its epoch, as it did in the saved run.
         epoch = _reopen(loader, state)
         while epoch.next() is not None:
             pass

@@ -1,4 +1,4 @@
-"""What `DataLoader.stats()` returns."""
+"""Builds what `DataLoader.stats()` returns: the figures, their table and the advice."""
 
 import os
 import reprlib

@@ -14,7 +14,7 @@ STALL_SECONDS = 120.0
 
 
 class WaitTimer:
-    """The clock of one wait."""
+    """Times one wait for a batch."""
 
     def __init__(self, timeout: float, activities: Callable[[], list[Activity]], decode: Decode, waited: float) -> None:
         self._timeout = timeout

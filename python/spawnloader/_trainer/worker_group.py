@@ -1,4 +1,4 @@
-"""The workers of one iterator, from being sent the dataset to having dropped it."""
+"""Drives the workers of one iterator: sends the dataset and the tasks, takes in results, and handles deaths."""
 
 import pickle
 import threading
@@ -52,7 +52,7 @@ class WorkerGroup:
     ) -> None:
         self._protocol: WorkerProtocol | None = protocol
         self._settings, self._options = settings, options
-        self._positions = list(positions)  # As of the deliveries that have been taken, which may be ahead of the user.
+        self._positions = list(positions)  # These include results that the lookahead has taken and the user has not.
         self._pool = pools.pool(options.uploads)
         self._window = schedule.prefetch * settings.num_workers
         self.handle = _native.Crew(
@@ -98,7 +98,7 @@ class WorkerGroup:
             self._receiver.begin_epoch()
 
     def take(self, timeout: float | None, feed: Callable[[], None]) -> TaskResult | None:
-        """The next delivery, or the end. Raises if a worker dies or the timeout passes.
+        """Returns the next result, or the end of the epoch. Raises if a worker dies or the timeout passes.
 
         A timeout of 0 is none, and with None it does not wait. It calls `feed` when workers could use another task.
         """
@@ -118,7 +118,7 @@ class WorkerGroup:
                 feed()
             elif timeout is None:
                 return None
-            # Also after a note, so that a worker that is stuck but talkative still times out.
+            # This runs after a note too, so that a worker that is stuck but keeps printing still times out.
             if timeout is not None:
                 timer = timer or WaitTimer(timeout, self._activities, self._indices, first * (kind == NOTHING))
                 self._reported_stall |= timer.check(not self._reported_stall)
@@ -173,7 +173,7 @@ class WorkerGroup:
         raise diagnosis.death(last, self._indices, hint, len(self._deaths))
 
     def close(self, seconds: float) -> None:
-        """Dismisses the workers, and waits that long for them to drop the dataset."""
+        """Stops the workers, and waits that long for them to drop the dataset."""
         self._closed = True
         if self.handle.inherited:
             return
@@ -181,7 +181,7 @@ class WorkerGroup:
         if (protocol := self._protocol) is not None:
             self.epoch_stats.stop(self._measure())
             self._protocol = None
-            # Workers may still have device blocks open. The parcel is needed only by one that is about to read it.
+            # Workers may still have device blocks open. The payload is needed only by one that is about to read it.
             if blocks := [*protocol.kept, *(self._receiver.close() if self._receiver else ())]:
                 pools.keep_until_finished(self.handle, blocks)
             self._receiver = None

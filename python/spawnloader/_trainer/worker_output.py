@@ -1,4 +1,4 @@
-"""Shows a worker's output, warnings and log records in the trainer. `_host.relay` sends them."""
+"""Shows a worker's output, warnings and log records in the trainer. `_worker.output` sends them."""
 
 import contextlib
 import logging

@@ -1,4 +1,4 @@
-"""A Python host, from its start to its exit."""
+"""The entry point of a Python host: connects to the trainer, imports ahead of need, and runs the worker loop."""
 
 import contextlib
 import faulthandler

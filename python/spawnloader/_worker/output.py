@@ -1,4 +1,4 @@
-"""Sends a worker's output, warnings and log records to the trainer, where `_notes` shows them."""
+"""Sends a worker's output, warnings and log records to the trainer, where `worker_output` shows them."""
 
 import contextlib
 import io
@@ -50,7 +50,7 @@ class _Stream(io.TextIOBase):
             return self._own.write(text)
         with self._lock:
             self._pending.append(text)
-            if "\n" in text:  # In whole lines, so that workers do not cut into each other's.
+            if "\n" in text:  # Whole lines are sent, so that the lines of several workers do not mix.
                 self.send(flush=False)
         return len(text)
 
@@ -113,7 +113,7 @@ def _disconnect() -> None:
 
 @contextlib.contextmanager
 def muted() -> Iterator[None]:
-    """For code that has had its say in the trainer."""
+    """Drops output, for code that has already run and printed in the trainer."""
     global _muted
     before, _muted = _muted, True
     try:

@@ -1,4 +1,4 @@
-"""Decides whether a host is as good as a new one. When in doubt, it is not."""
+"""Decides whether a host may serve another iterator. When in doubt, it is replaced."""
 
 import sys
 import threading
@@ -20,13 +20,13 @@ class ReusePolicy:
         self._memory: int | None = None
 
     def accepts(self, environment: dict[str, str]) -> bool:
-        """Libraries read the environment once, when they are imported."""
+        """False if the environment has changed, because libraries read it only once, when they are imported."""
         before = self._environment
         self._environment = {name: value for name, value in environment.items() if name not in _VOLATILE}
         return before is None or before == self._environment
 
     def note_threads(self) -> None:
-        """Those that imports started would be in a new host too."""
+        """Accepts the threads that exist now. Imports started them, so a new host would have them too."""
         self._threads = set(threading.enumerate())
 
     def can_be_reused(self) -> bool:

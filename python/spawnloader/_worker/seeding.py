@@ -8,7 +8,7 @@ from spawnloader._transfer import undo
 
 
 def seed_worker(base_seed: int, worker_id: int) -> None:
-    """As stock does."""
+    """Seeds `random`, NumPy and torch as stock does, each as soon as it is imported."""
     seed = base_seed + worker_id
     random.seed(seed)
 

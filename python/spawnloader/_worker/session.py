@@ -1,4 +1,4 @@
-"""One term of service after another: what the worker loop calls."""
+"""What the C++ worker loop calls: loads a dataset, answers batch requests, then resets for the next iterator."""
 
 import contextlib
 import functools
@@ -213,7 +213,7 @@ class WorkerSession:
         if (torch := sys.modules.get("spawnloader._compat.torch_internals")) is not None:
             torch.clear_worker_info()
         _flush_files()
-        gc.collect()  # Before the namespaces go, since a __del__ may use them.
+        gc.collect()  # This comes before the namespaces are cleared, since a __del__ may use them.
         undo.everything()
         self._modules.restore()
         rebuild.forget()

@@ -52,7 +52,7 @@ def _digest(value: Any, digest: Any) -> None:
 
 
 def require_same_data(loaders: Mapping[str, Iterable[Any]]) -> None:
-    """It also warms every side up. Ours is first in the mapping, and goes last so that no fork inherits its batches."""
+    """Checks that all sides give the same data, which also warms them up. Ours runs last, so no fork inherits it."""
     prints = {}
     for name, loader in reversed(list(loaders.items())):
         digest = hashlib.sha1(usedforsecurity=False)
@@ -64,7 +64,7 @@ def require_same_data(loaders: Mapping[str, Iterable[Any]]) -> None:
 
 
 def epochs(loader: Iterable[Any], at_least: float = 0.5) -> Callable[[], dict[str, float]]:
-    """Whole epochs, for at least that many seconds."""
+    """Times whole epochs, for at least that many seconds."""
 
     def measure() -> dict[str, float]:
         start, cpu, count = time.perf_counter(), time.process_time(), 0

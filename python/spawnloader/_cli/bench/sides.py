@@ -21,7 +21,7 @@ STOCK = "stock fork" if "fork" in multiprocessing.get_all_start_methods() else "
 
 
 def loaders(workers: int) -> dict[str, Side]:
-    """Those that take all of DataLoader's arguments."""
+    """The loaders that take all of DataLoader's arguments."""
     found: dict[str, Side] = {OURS: functools.partial(spawnloader.DataLoader, num_workers=workers)}
     for name in dict.fromkeys((STOCK, "stock spawn")):
         found[name] = functools.partial(data.DataLoader, num_workers=workers, multiprocessing_context=name.split()[1])
