@@ -5,13 +5,13 @@
 #include <cstring>
 #include <random>
 
-#include "spawnloader/shm/ring.hpp"
-#include "spawnloader/workers/crew.hpp"
-#include "spawnloader/workers/library.hpp"
-#include "spawnloader/workers/lifeline.hpp"
-#include "spawnloader/workers/packer.hpp"
-#include "spawnloader/workers/serve.hpp"
-#include "spawnloader/workers/system.hpp"
+#include "shm/ring.hpp"
+#include "workers/host/packer.hpp"
+#include "workers/host/serve.hpp"
+#include "workers/os/host_setup.hpp"
+#include "workers/os/library.hpp"
+#include "workers/os/system.hpp"
+#include "workers/scheduling/worker_group.hpp"
 
 namespace {
 

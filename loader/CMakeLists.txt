@@ -1,4 +1,10 @@
-add_library(spawnloader STATIC src/batch.cpp src/host_program.cpp src/loader.cpp src/epoch.cpp src/supply.cpp src/upload.cpp)
+add_library(spawnloader STATIC
+  src/batch.cpp
+  src/batch_source.cpp
+  src/epoch.cpp
+  src/host_program.cpp
+  src/loader.cpp
+  src/upload.cpp)
 add_library(spawnloader::spawnloader ALIAS spawnloader)
 target_include_directories(spawnloader PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")

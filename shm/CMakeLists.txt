@@ -1,12 +1,12 @@
 add_library(spawnloader_shm STATIC
-  src/census.cpp
-  src/doorbell_${SPAWNLOADER_OS}.cpp
-  src/names_${SPAWNLOADER_OS}.cpp
-  src/pool.cpp
-  src/ring.cpp
-  src/segment.cpp
-  src/segment_${SPAWNLOADER_OS}.cpp)
-target_include_directories(spawnloader_shm PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+  doorbell_${SPAWNLOADER_OS}.cpp
+  names_${SPAWNLOADER_OS}.cpp
+  pool.cpp
+  ring.cpp
+  segment.cpp
+  segment_${SPAWNLOADER_OS}.cpp
+  usage.cpp)
+target_include_directories(spawnloader_shm PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
 target_link_libraries(spawnloader_shm PRIVATE $<BUILD_INTERFACE:BoostInterprocess::headers>)
 target_compile_definitions(spawnloader_shm PRIVATE BOOST_ALL_NO_LIB)
 if(WIN32)

@@ -49,9 +49,9 @@ def fuzz(*options: str) -> bool:
     debian.install(debian.FUZZER, required=True)
     program = DEV / "build/fuzz"
     program.parent.mkdir(parents=True, exist_ok=True)
-    sources = ["tests/fuzz/decoders.cpp", "workers/src/protocol.cpp", "workers/src/layout.cpp"]
+    sources = ["tests/fuzz/decoders.cpp", "workers/protocol/messages.cpp", "workers/protocol/layout.cpp"]
     flags = ["-std=c++20", "-O1", "-g1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
-    quietly(["clang++-14", *flags, "-Ishm/include", "-Iworkers/include", *sources, "-o", program])
+    quietly(["clang++-14", *flags, "-I.", "-Iworkers/include", *sources, "-o", program])
     command = [
         "setarch",
         "--addr-no-randomize",

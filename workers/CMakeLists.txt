@@ -1,56 +1,57 @@
 add_library(spawnloader_workers STATIC
-  src/block.cpp
-  src/channel.cpp
-  src/connection.cpp
-  src/crew.cpp
-  src/forecast.cpp
-  src/forks_${SPAWNLOADER_OS}.cpp
-  src/host.cpp
-  src/host_pool.cpp
-  src/layout.cpp
-  src/ledger.cpp
-  src/library.cpp
-  src/library_${SPAWNLOADER_OS}.cpp
-  src/lifeline_${SPAWNLOADER_OS}.cpp
-  src/memory.cpp
-  src/native_dataset.cpp
-  src/native_host.cpp
-  src/packer.cpp
-  src/prestart.cpp
-  src/process_${SPAWNLOADER_OS}.cpp
-  src/protocol.cpp
-  src/purse.cpp
-  src/returns.cpp
-  src/roster.cpp
-  src/scheduler.cpp
-  src/serve.cpp
-  src/stack.cpp
-  src/status.cpp
-  src/system_${SPAWNLOADER_OS}.cpp
-  src/tally.cpp
-  src/crew_tasks.cpp
-  src/crew_staff.cpp
-  src/unpack.cpp
-  src/watch.cpp
-  src/workspace.cpp)
+  host/connection.cpp
+  host/packer.cpp
+  host/serve.cpp
+  host/stack.cpp
+  host/workspace.cpp
+  memory/batch_memory.cpp
+  memory/block.cpp
+  memory/lease_table.cpp
+  memory/return_queue.cpp
+  memory/unpack.cpp
+  native/native_dataset.cpp
+  native/native_host.cpp
+  os/forks_${SPAWNLOADER_OS}.cpp
+  os/host_setup_${SPAWNLOADER_OS}.cpp
+  os/library.cpp
+  os/library_${SPAWNLOADER_OS}.cpp
+  os/process_${SPAWNLOADER_OS}.cpp
+  os/system_${SPAWNLOADER_OS}.cpp
+  pool/host.cpp
+  pool/host_pool.cpp
+  pool/host_table.cpp
+  pool/prestart_slot.cpp
+  pool/process_monitor.cpp
+  protocol/channel.cpp
+  protocol/layout.cpp
+  protocol/messages.cpp
+  protocol/status.cpp
+  scheduling/group_hosts.cpp
+  scheduling/group_tasks.cpp
+  scheduling/memory_budget.cpp
+  scheduling/scheduler.cpp
+  scheduling/size_estimator.cpp
+  scheduling/worker_counters.cpp
+  scheduling/worker_group.cpp)
 if(WIN32)
-  target_sources(spawnloader_workers PRIVATE src/command_line_windows.cpp)
+  target_sources(spawnloader_workers PRIVATE os/command_line_windows.cpp)
 endif()
-target_include_directories(spawnloader_workers PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+target_include_directories(spawnloader_workers PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>" "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_link_libraries(spawnloader_workers PUBLIC spawnloader_shm Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE $<BUILD_INTERFACE:ConcurrentQueue::headers>)
 spawnloader_settings(spawnloader_workers)
 
-add_executable(spawnloader-host host/main_${SPAWNLOADER_OS}.cpp host/modes.cpp)
+add_executable(spawnloader-host executable/main_${SPAWNLOADER_OS}.cpp executable/modes.cpp)
 target_link_libraries(spawnloader-host PRIVATE spawnloader_workers)
 spawnloader_settings(spawnloader-host)
 # Python's recursion limit assumes a stack as large as python.exe's.
 if(MSVC)
-  target_sources(spawnloader-host PRIVATE host/host.manifest)
+  target_sources(spawnloader-host PRIVATE executable/host.manifest)
   target_link_options(spawnloader-host PRIVATE /STACK:8388608)
 elseif(MINGW)
   enable_language(RC)
-  target_sources(spawnloader-host PRIVATE host/host.rc)
+  target_sources(spawnloader-host PRIVATE executable/host.rc)
   target_link_options(spawnloader-host PRIVATE -municode LINKER:--stack,8388608)
 else()
   # A libstdc++ loaded this early would take the place of the newer one that a conda environment brings.

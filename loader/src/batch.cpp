@@ -4,7 +4,7 @@
 #include <array>
 #include <stdexcept>
 
-#include "spawnloader/workers/dlpack.hpp"
+#include "workers/memory/dlpack.hpp"
 
 namespace spawnloader {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "spawnloader/loader.hpp"
-#include "spawnloader/workers/native.hpp"
+#include "workers/native/native_dataset.hpp"
 
 namespace spawnloader {
 

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "spawnloader/errors.hpp"
-#include "spawnloader/workers/library.hpp"
-#include "spawnloader/workers/system.hpp"
+#include "workers/os/library.hpp"
+#include "workers/os/system.hpp"
 
 namespace spawnloader {
 namespace {

@@ -3,7 +3,7 @@
 #include <exception>
 #include <utility>
 
-#include "supply.hpp"
+#include "batch_source.hpp"
 #include "upload.hpp"
 
 namespace spawnloader {

@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "spawnloader/shm/pool.hpp"
+#include "shm/pool.hpp"
 
 namespace spawnloader {
 namespace {

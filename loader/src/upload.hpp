@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "cuda_ipc/uploader.hpp"
 #include "spawnloader/batch.hpp"
-#include "spawnloader/cuda_ipc/uploader.hpp"
-#include "spawnloader/workers/host_pool.hpp"
+#include "workers/pool/host_pool.hpp"
 
 namespace spawnloader {
 

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "spawnloader/workers/layout.hpp"
+#include "workers/protocol/layout.hpp"
 
 namespace spawnloader::python {
 

@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstring>
 
-#include "spawnloader/workers/packer.hpp"
 #include "tensors.hpp"
+#include "workers/host/packer.hpp"
 
 namespace spawnloader::python {
 namespace {

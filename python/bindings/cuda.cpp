@@ -1,8 +1,8 @@
 #include <bit>
 
 #include "bindings.hpp"
-#include "spawnloader/cuda_ipc/device_block.hpp"
-#include "spawnloader/cuda_ipc/uploader.hpp"
+#include "cuda_ipc/device_block.hpp"
+#include "cuda_ipc/uploader.hpp"
 
 namespace spawnloader::python {
 namespace {

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "bindings.hpp"
-#include "spawnloader/shm/census.hpp"
-#include "spawnloader/shm/segment.hpp"
-#include "spawnloader/workers/system.hpp"
+#include "shm/segment.hpp"
+#include "shm/usage.hpp"
 #include "tensors.hpp"
+#include "workers/os/system.hpp"
 
 namespace spawnloader::python {
 namespace {

@@ -1,7 +1,7 @@
 #include <system_error>
 
 #include "bindings.hpp"
-#include "spawnloader/shm/segment.hpp"
+#include "shm/segment.hpp"
 #include "tensors.hpp"
 
 namespace {

@@ -1,11 +1,10 @@
-#include "spawnloader/workers/native.hpp"
-
 #include <pybind11/stl.h>
 
 #include <mutex>
 
 #include "bindings.hpp"
 #include "tensors.hpp"
+#include "workers/native/native_dataset.hpp"
 
 namespace spawnloader::python {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "spawnloader/workers/dlpack.hpp"
+#include "workers/memory/dlpack.hpp"
 
 namespace spawnloader::python {
 namespace {

@@ -4,9 +4,9 @@
 #include <bit>
 
 #include "bindings.hpp"
-#include "spawnloader/workers/crew.hpp"
-#include "spawnloader/workers/forks.hpp"
 #include "tensors.hpp"
+#include "workers/os/forks.hpp"
+#include "workers/scheduling/worker_group.hpp"
 
 namespace spawnloader::python {
 namespace {

@@ -1,11 +1,11 @@
 #include <utility>
 
 #include "collate.hpp"
-#include "spawnloader/workers/forks.hpp"
-#include "spawnloader/workers/lifeline.hpp"
-#include "spawnloader/workers/packer.hpp"
-#include "spawnloader/workers/serve.hpp"
 #include "tensors.hpp"
+#include "workers/host/packer.hpp"
+#include "workers/host/serve.hpp"
+#include "workers/os/forks.hpp"
+#include "workers/os/host_setup.hpp"
 
 namespace spawnloader::python {
 namespace {

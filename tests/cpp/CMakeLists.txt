@@ -4,17 +4,18 @@ spawnloader_settings(spawnloader_fake_host)
 add_dependencies(spawnloader_test_libraries spawnloader_fake_host) # The Python tests count starts with it.
 
 add_executable(spawnloader_tests
-  codec_test.cpp
-  crew_test.cpp
-  cuda_test.cpp
-  faults_test.cpp
-  loader_test.cpp
   main.cpp
-  memory_test.cpp
-  prestart_test.cpp
-  recovery_test.cpp
-  scheduler_test.cpp
-  shm_test.cpp)
+  cuda_ipc/cuda_test.cpp
+  loader/loader_test.cpp
+  shm/shm_test.cpp
+  workers/memory/memory_test.cpp
+  workers/pool/prestart_test.cpp
+  workers/protocol/encoding_test.cpp
+  workers/scheduling/faults_test.cpp
+  workers/scheduling/recovery_test.cpp
+  workers/scheduling/scheduler_test.cpp
+  workers/scheduling/worker_group_test.cpp)
+target_include_directories(spawnloader_tests PRIVATE .)
 target_link_libraries(spawnloader_tests PRIVATE spawnloader spawnloader_workers spawnloader_cuda_ipc DLPack::headers GTest::gtest)
 add_dependencies(spawnloader_tests spawnloader_test_libraries)
 target_compile_definitions(spawnloader_tests PRIVATE CUDA_DOUBLE="$<TARGET_FILE_NAME:cuda_double>")

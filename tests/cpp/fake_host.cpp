@@ -8,10 +8,10 @@
 #include <sstream>
 #include <thread>
 
-#include "../../workers/src/channel.hpp"
-#include "spawnloader/workers/lifeline.hpp"
-#include "spawnloader/workers/packer.hpp"
-#include "spawnloader/workers/serve.hpp"
+#include "workers/host/packer.hpp"
+#include "workers/host/serve.hpp"
+#include "workers/os/host_setup.hpp"
+#include "workers/protocol/channel.hpp"
 
 namespace {
 

@@ -7,10 +7,10 @@
 #include <mutex>
 #include <thread>
 
-#include "spawnloader/shm/census.hpp"
-#include "spawnloader/workers/library.hpp"
-#include "spawnloader/workers/system.hpp"
+#include "shm/usage.hpp"
 #include "support.hpp"
+#include "workers/os/library.hpp"
+#include "workers/os/system.hpp"
 
 namespace spawnloader::testing {
 namespace {

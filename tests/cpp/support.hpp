@@ -7,8 +7,8 @@
 #include <string>
 #include <thread>
 
-#include "spawnloader/workers/crew.hpp"
-#include "spawnloader/workers/layout.hpp"
+#include "workers/protocol/layout.hpp"
+#include "workers/scheduling/worker_group.hpp"
 
 namespace spawnloader::testing {
 

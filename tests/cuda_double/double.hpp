@@ -17,7 +17,7 @@
 #include <mutex>
 #include <string>
 
-#include "spawnloader/shm/segment.hpp"
+#include "shm/segment.hpp"
 
 struct CUctx_st {
   int ordinal = 0;

@@ -1,8 +1,8 @@
 // Whatever another process writes, a decoder returns something that is safe to use, or throws Corruption.
 #include <cstdlib>
 
-#include "spawnloader/workers/native.hpp"
-#include "spawnloader/workers/protocol.hpp"
+#include "workers/native/native_dataset.hpp"
+#include "workers/protocol/messages.hpp"
 
 namespace {
 

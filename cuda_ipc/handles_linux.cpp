@@ -1,0 +1,178 @@
+#include <dlfcn.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+#include <bit>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+#include <random>
+#include <thread>
+
+#include "cuda_ipc/driver.hpp"
+#include "cuda_ipc/handles.hpp"
+#include "shm/handle_linux.hpp"
+
+namespace spawnloader::cuda_ipc {
+namespace {
+
+constexpr auto handle_type = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+using Key = std::uint64_t;
+
+/// One byte, with room for a descriptor.
+struct Letter {
+  char byte = 0;
+  iovec part{&byte, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> room{};
+  msghdr header{.msg_iov = &part, .msg_iovlen = 1, .msg_control = room.data(), .msg_controllen = room.size()};
+};
+
+shm::Handle new_socket() {
+  shm::Handle socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  if (!socket) shm::throw_last_error("making a socket for device memory");
+  return socket;
+}
+
+void limit_waits(const shm::Handle& socket, time_t seconds) {
+  const timeval limit{.tv_sec = seconds};
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
+    ::setsockopt(socket.get(), SOL_SOCKET, option, &limit, sizeof limit);
+}
+
+/// Hands out descriptors to this user's processes. Opening one through /proc would give a new, empty file of the
+/// driver.
+class Counter {
+ public:
+  /// It is never destroyed, and a forked child gets its own.
+  static Counter& own() {
+    static std::mutex mutex;
+    static Counter* counter = nullptr;
+    const std::scoped_lock lock(mutex);
+    if (counter == nullptr || counter->is_inherited()) counter = new Counter;
+    return *counter;
+  }
+
+  bool is_inherited() const noexcept { return process_ != ::getpid(); }
+  const std::string& name() const noexcept { return name_; }
+  Key add(shm::Handle descriptor) {
+    const std::scoped_lock lock(mutex_);
+    return descriptors_.emplace(++last_, std::move(descriptor)).first->first;
+  }
+  void remove(Key key) {
+    const std::scoped_lock lock(mutex_);
+    descriptors_.erase(key);
+  }
+
+ private:
+  Counter() {
+    // With no name given, the kernel picks an abstract one, which leaves no file.
+    sockaddr_un address{.sun_family = AF_UNIX};
+    auto* const general = reinterpret_cast<sockaddr*>(&address);
+    socklen_t size = sizeof address;
+    if (::bind(socket_.get(), general, sizeof address.sun_family) != 0 || ::listen(socket_.get(), SOMAXCONN) != 0 ||
+        ::getsockname(socket_.get(), general, &size) != 0) {
+      shm::throw_last_error("listening for workers that need device memory");
+    }
+    name_.assign(&address.sun_path[1], size - sizeof address.sun_family - 1);
+    std::thread([this] { serve(); }).detach();
+  }
+
+  void serve() {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    for (;;) {
+      if (const shm::Handle peer(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)); peer) {
+        answer(peer);
+      } else {
+        ::usleep(100'000);  // Out of descriptors, accept would fail again at once.
+      }
+    }
+  }
+
+  void answer(const shm::Handle& peer) {
+    ucred who{};
+    socklen_t size = sizeof who;
+    if (::getsockopt(peer.get(), SOL_SOCKET, SO_PEERCRED, &who, &size) != 0 || who.uid != ::geteuid()) return;
+    limit_waits(peer, 5);
+    Key key = 0;
+    if (::recv(peer.get(), &key, sizeof key, 0) != sizeof key) return;
+    const std::scoped_lock lock(mutex_);
+    if (!descriptors_.contains(key)) return;
+    const int descriptor = descriptors_.at(key).get();
+    Letter letter;
+    cmsghdr* const enclosed = CMSG_FIRSTHDR(&letter.header);
+    enclosed->cmsg_len = CMSG_LEN(sizeof descriptor);
+    enclosed->cmsg_level = SOL_SOCKET;
+    enclosed->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(enclosed), &descriptor, sizeof descriptor);
+    ::sendmsg(peer.get(), &letter.header, MSG_NOSIGNAL);
+  }
+
+  pid_t process_ = ::getpid();
+  shm::Handle socket_ = new_socket();
+  std::string name_;
+  std::mutex mutex_;
+  std::map<Key, shm::Handle> descriptors_;
+  Key last_ = std::random_device()();
+};
+
+}  // namespace
+
+void* driver_symbol(const char* name) {
+  const char* const chosen = std::getenv("SPAWNLOADER_CUDA_DRIVER");
+  void* const library = ::dlopen(chosen != nullptr && *chosen != '\0' ? chosen : "libcuda.so.1", RTLD_NOW);
+  if (library == nullptr) throw Error("there is no NVIDIA driver: libcuda.so.1 could not be loaded");
+  return ::dlsym(library, name);
+}
+
+void make_shareable(CUmemAllocationProp& properties) { properties.requestedHandleTypes = handle_type; }
+
+CUdevice_attribute shareable_attribute() noexcept {
+  return CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED;
+}
+
+struct Offer::Body {
+  Counter* counter = &Counter::own();
+  Key key = 0;
+};
+
+Offer::Offer(CUmemGenericAllocationHandle memory) : body_(std::make_unique<Body>()) {
+  int descriptor = -1;
+  check(driver().cuMemExportToShareableHandle(&descriptor, memory, handle_type, 0), "cuMemExportToShareableHandle");
+  body_->key = body_->counter->add(shm::Handle(descriptor));
+  name_ = std::to_string(body_->key) + ":" + body_->counter->name();
+}
+
+Offer::~Offer() {
+  if (!body_->counter->is_inherited()) body_->counter->remove(body_->key);
+}
+
+CUmemGenericAllocationHandle accept_offer(const std::string& name) {
+  const Key key = std::stoull(name);
+  sockaddr_un address{.sun_family = AF_UNIX};
+  const std::size_t length = name.copy(&address.sun_path[1], sizeof address.sun_path - 1, name.find(':') + 1);
+  const auto size = static_cast<socklen_t>(sizeof address.sun_family + 1 + length);
+  const shm::Handle socket = new_socket();
+  limit_waits(socket, 60);
+  Letter letter;
+  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0 ||
+      ::send(socket.get(), &key, sizeof key, MSG_NOSIGNAL) < 0 ||
+      ::recvmsg(socket.get(), &letter.header, MSG_CMSG_CLOEXEC) < 0) {
+    shm::throw_last_error("asking the trainer for device memory");
+  }
+  const cmsghdr* const enclosed = CMSG_FIRSTHDR(&letter.header);
+  if (enclosed == nullptr || enclosed->cmsg_type != SCM_RIGHTS) throw Error("the device memory is no longer offered");
+  int descriptor = -1;
+  std::memcpy(&descriptor, CMSG_DATA(enclosed), sizeof descriptor);
+  const shm::Handle owned(descriptor);
+  CUmemGenericAllocationHandle memory = 0;
+  check(driver().cuMemImportFromShareableHandle(&memory, std::bit_cast<void*>(std::intptr_t{descriptor}), handle_type),
+        "cuMemImportFromShareableHandle");
+  return memory;
+}
+
+}  // namespace spawnloader::cuda_ipc

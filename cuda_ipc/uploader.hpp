@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+
+#include "cuda_ipc/device.hpp"
+#include "shm/segment.hpp"
+
+namespace spawnloader::cuda_ipc {
+
+class Registration;
+
+/// Copies batches to a device on a side stream, registering the segments that they lie in. For one thread at a time.
+///
+/// torch takes registered memory for its own pinned memory, and would copy from it without keeping it. So no block of
+/// such a segment may reach the user as a CPU tensor.
+class Uploader {
+ public:
+  Uploader(SharedDevice device, StreamHandle stream) noexcept : device_(std::move(device)), stream_(stream) {}
+  Uploader(Uploader&&) = delete;
+  /// Waits for the copies.
+  ~Uploader();
+
+  /// Keep the source until an Event on the stream has passed. The segment is null for private memory.
+  void copy(Address target, std::span<const std::byte> source, const std::shared_ptr<const shm::Segment>& segment);
+
+ private:
+  struct Tried {
+    std::weak_ptr<const shm::Segment> segment;
+    std::shared_ptr<const Registration> registration;  // null if it was refused
+  };
+
+  SharedDevice device_;
+  StreamHandle stream_;
+  std::map<const shm::Segment*, Tried> tried_;
+};
+
+}  // namespace spawnloader::cuda_ipc

@@ -1,0 +1,176 @@
+#include "batch_source.hpp"
+
+#include "host_program.hpp"
+#include "workers/os/system.hpp"
+
+namespace spawnloader {
+namespace {
+
+using namespace workers;
+
+// For workers to run their datasets' destructors, before they are killed.
+constexpr auto closing_time = std::chrono::milliseconds(200);
+
+Options checked(Options options) {
+  if (options.batch_size == 0) throw std::invalid_argument("batch_size must be positive");
+  if (options.prefetch == 0) throw std::invalid_argument("prefetch must be positive");
+  if (options.rank >= options.world_size) throw std::invalid_argument("rank must be less than world_size");
+  if (options.shuffle && options.sampler) throw std::invalid_argument("shuffle and sampler exclude each other");
+  if (options.timeout.count() < 0) throw std::invalid_argument("timeout must not be negative");
+  options.timeout = std::min<std::chrono::milliseconds>(options.timeout, std::chrono::years(10));
+  return options;
+}
+
+[[noreturn]] void report(const native::Failure& failure, const std::vector<std::int64_t>& indices) {
+  if (failure.index.empty()) throw LoadError(failure.message, indices);
+  DatasetError error(failure.message, indices);
+  error.index = failure.index[0];
+  throw DatasetError(std::move(error));
+}
+
+std::vector<std::int64_t> indices_of(const Activity& activity) {
+  if (!activity.task || activity.stage == Stage::starting || activity.stage == Stage::loading) return {};
+  return wire::decode<native::Request>(*activity.task).indices;
+}
+
+std::string doing(const Activity& activity) {
+  const auto indices = indices_of(activity);
+  if (activity.stage == Stage::starting) return "starting";
+  if (activity.stage == Stage::loading) return "opening the dataset";
+  if (activity.stage != Stage::sample || activity.position >= indices.size()) return "between samples";
+  return "making sample " + std::to_string(indices[activity.position]);
+}
+
+[[noreturn]] void report(const Activity& last) {
+  const Exit exit = last.exit.value_or(Exit());
+  WorkerDied error("worker " + std::to_string(last.worker) + " (pid " + std::to_string(last.pid) + ") died while " +
+                       doing(last) + ": " + exit.meaning,
+                   indices_of(last));
+  error.worker_id = last.worker;
+  error.pid = last.pid;
+  error.exit_code = exit.code;
+  throw WorkerDied(std::move(error));
+}
+
+Batch assemble(native::Made made, std::vector<std::int64_t> indices) {
+  std::vector<Batch::Field> fields;
+  auto leaf = made.leaves.begin();
+  for (native::Field& field : made.contents.list) {
+    auto& views = fields.emplace_back(Batch::Field{std::move(field.name), field.ragged, {}}).views;
+    for (std::size_t count = field.ragged ? made.contents.samples : 1; count > 0; --count, ++leaf) {
+      const DataType type{static_cast<std::uint32_t>(leaf->format.kind),
+                          static_cast<std::uint32_t>(leaf->format.item_size * 8)};
+      views.emplace_back(std::move(leaf->data), type, std::move(leaf->format.shape));
+    }
+  }
+  return {std::move(indices), std::move(fields)};
+}
+
+}  // namespace
+
+Supply::Supply(const std::filesystem::path& library, Options options, const char* installed_host)
+    : options_(checked(std::move(options))),
+      source_{to_utf8(find_library(library)), options_.argument, to_utf8(std::filesystem::current_path())} {
+  if (options_.workers == 0) {
+    try {
+      dataset_size_ = dataset_.emplace(from_utf8(source_.library), source_.argument).size();
+    } catch (const std::runtime_error& error) {
+      throw LoadError(error.what());
+    }
+    return;
+  }
+  // A worker is asked, so that no code of the library runs in this process.
+  host_ = find_host(options_.host, installed_host);
+  hire();
+  crew_->submit(wire::encode(native::Request{}));
+  dataset_size_ = open(receive(true).value(), {}).contents.dataset_size;
+}
+
+Supply::~Supply() { pool_.close(shm::Clock::now() + closing_time); }
+
+void Supply::hire() {
+  const Command command{.program = to_utf8(host_), .arguments = {"native"}, .environment = own_environment()};
+  Crew::Options crew{.demand = {.recipe = std::make_shared<Recipe>(Recipe{.commands = {command}}), .reuse = false},
+                     .schedule = {.workers = options_.workers, .prefetch = options_.prefetch, .any_worker = true},
+                     .max_shared_bytes = options_.max_shared_bytes};
+  crew_.emplace(pool_, std::move(crew), std::vector(options_.workers, wire::encode(source_)));
+}
+
+void Supply::start(std::uint64_t epoch) {
+  epoch_ = Epoch(options_, dataset_size_, epoch);
+  if (dataset_) return;
+  in_flight_.clear();
+  if (crew_->await_dismissal({})) {
+    hire();
+  } else {
+    crew_->restart({});
+  }
+  for (std::size_t task = 0; task / options_.workers < options_.prefetch && task < epoch_.size(); ++task) submit();
+}
+
+void Supply::submit() {
+  if (auto request = epoch_.next()) {
+    crew_->submit(wire::encode(*request));
+    in_flight_.push_back(std::move(request->indices));
+  }
+}
+
+std::optional<Delivery> Supply::receive(bool may_wait) {
+  shm::Clock::time_point deadline;
+  if (may_wait) deadline = options_.timeout.count() == 0 ? shm::never : shm::Clock::now() + options_.timeout;
+  for (;;) {
+    Event event = crew_->next(deadline);
+    if (auto* delivery = std::get_if<Delivery>(&event)) return std::move(*delivery);
+    if (const auto* death = std::get_if<Death>(&event)) {
+      in_flight_.clear();
+      report(death->activity);
+    }
+    if (std::holds_alternative<Hungry>(event)) submit();
+    if (!may_wait) return std::nullopt;
+    if (shm::Clock::now() < deadline) continue;
+    std::string text = "no batch within " + std::to_string(options_.timeout.count()) + " ms";
+    for (std::size_t worker = 0; worker < options_.workers; ++worker) {
+      text += "; worker " + std::to_string(worker) + " is " + doing(crew_->activity(worker));
+    }
+    throw Timeout(text, in_flight_.empty() ? std::vector<std::int64_t>() : in_flight_.front());
+  }
+}
+
+native::Made Supply::open(Delivery delivery, const std::vector<std::int64_t>& indices) const {
+  try {
+    Unpacked unpacked = unpack(delivery.payload, std::move(delivery.blocks));
+    if (delivery.outcome != Outcome::batch) report(wire::decode<native::Failure>(unpacked.structure), indices);
+    native::Made made{wire::decode<native::Contents>(unpacked.structure), std::move(unpacked.leaves)};
+    made.contents.check(made.leaves);
+    if (made.contents.samples != indices.size()) throw shm::Corruption("it has the wrong size");
+    if (!indices.empty() && made.contents.dataset_size != dataset_size_) {
+      throw LoadError("the workers' datasets have different sizes: " + std::to_string(dataset_size_) + " and " +
+                          std::to_string(made.contents.dataset_size),
+                      indices);
+    }
+    return made;
+  } catch (const shm::Corruption& error) {
+    throw Error(std::string("a worker sent a damaged batch: ") + error.what(), indices);
+  }
+}
+
+std::optional<Batch> Supply::next(bool may_wait) {
+  if (dataset_) {
+    auto request = may_wait ? epoch_.next() : std::nullopt;
+    if (!request) return std::nullopt;
+    try {
+      return assemble(dataset_->make(*request), request->indices);
+    } catch (const native::Failure& failure) {
+      report(failure, request->indices);
+    }
+  }
+  auto delivery = in_flight_.empty() ? std::nullopt : receive(may_wait);
+  if (!delivery) return std::nullopt;
+  auto indices = std::move(in_flight_.front());
+  in_flight_.pop_front();
+  if (in_flight_.size() / options_.workers < options_.prefetch) submit();
+  native::Made made = open(std::move(*delivery), indices);
+  return assemble(std::move(made), std::move(indices));
+}
+
+}  // namespace spawnloader

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "epoch.hpp"
+#include "workers/scheduling/worker_group.hpp"
+
+namespace spawnloader {
+
+/// Makes an epoch's batches in host memory: with a crew, or in this process.
+class Supply {
+ public:
+  Supply(const std::filesystem::path& library, Options options, const char* installed_host);
+  Supply(Supply&&) = delete;
+  ~Supply();
+
+  const Options& options() const noexcept { return options_; }
+  const workers::HostPool& pool() const noexcept { return pool_; }
+  std::int64_t dataset_size() const noexcept { return dataset_size_; }
+
+  void start(std::uint64_t epoch);
+  /// Nothing at the end of the epoch or, unless it may wait, if no batch is ready.
+  std::optional<Batch> next(bool may_wait);
+
+ private:
+  void hire();
+  void submit();
+  std::optional<workers::Delivery> receive(bool may_wait);
+  workers::native::Made open(workers::Delivery delivery, const std::vector<std::int64_t>& indices) const;
+
+  Options options_;
+  workers::native::Source source_;
+  std::filesystem::path host_;
+  std::optional<workers::native::Dataset> dataset_;
+  workers::HostPool pool_;
+  std::optional<workers::Crew> crew_;
+  std::int64_t dataset_size_ = 0;
+  Epoch epoch_;
+  std::deque<std::vector<std::int64_t>> in_flight_;
+};
+
+}  // namespace spawnloader

@@ -1,0 +1,50 @@
+#include "shm/doorbell.hpp"
+#include "shm/names_windows.hpp"
+#include "shm/timeout.hpp"
+#include "shm/usage_counters.hpp"
+
+namespace spawnloader::shm {
+namespace {
+
+std::wstring widen(const std::string& ascii) { return {ascii.begin(), ascii.end()}; }
+
+}  // namespace
+
+struct Doorbell::Object {
+  Handle event;
+};
+
+Doorbell Doorbell::create() {
+  std::string name = random_name();
+  const std::wstring wide = widen(name);
+  Handle event(::CreateEventW(only_this_user(), FALSE, FALSE, wide.c_str()));
+  // An existing name opens with success, and with its creator's security.
+  if (!event || ::GetLastError() == ERROR_ALREADY_EXISTS) throw_last_error("CreateEventW for a doorbell");
+  return {std::move(name), std::make_unique<Object>(Object{std::move(event)})};
+}
+
+Doorbell Doorbell::open(const std::string& name) {
+  const std::wstring wide = widen(name);
+  Handle event(::OpenEventW(EVENT_MODIFY_STATE | SYNCHRONIZE, FALSE, wide.c_str()));
+  if (!event) throw_last_error("OpenEventW for a doorbell");
+  return {name, std::make_unique<Object>(Object{std::move(event)})};
+}
+
+Doorbell::Doorbell(std::string name, std::unique_ptr<Object> object)
+    : name_(std::move(name)), object_(std::move(object)) {
+  counters::doorbell_opened();
+}
+
+Doorbell::Doorbell(Doorbell&&) noexcept = default;
+Doorbell& Doorbell::operator=(Doorbell&&) noexcept = default;
+Doorbell::~Doorbell() = default;
+
+void Doorbell::ring() const noexcept { ::SetEvent(object_->event.get()); }
+
+bool Doorbell::wait(Clock::time_point deadline) const {
+  const DWORD outcome = ::WaitForSingleObject(object_->event.get(), static_cast<DWORD>(milliseconds_until(deadline)));
+  if (outcome == WAIT_FAILED) throw_last_error("WaitForSingleObject on a doorbell");
+  return outcome == WAIT_OBJECT_0;
+}
+
+}  // namespace spawnloader::shm

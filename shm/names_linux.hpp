@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "shm/handle_linux.hpp"
+
+// A memfd or a pipe has no name, but the same user can open it through /proc while its creator holds it.
+namespace spawnloader::shm {
+
+std::string name_of(const Handle& object);
+Handle open_by_name(const std::string& name, int flags);
+
+}  // namespace spawnloader::shm

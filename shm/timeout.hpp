@@ -1,0 +1,20 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <limits>
+
+#include "shm/doorbell.hpp"
+
+namespace spawnloader::shm {
+
+/// A deadline as poll and WaitForSingleObject take it. Both read -1 as no limit.
+inline int milliseconds_until(Clock::time_point deadline) {
+  if (deadline == never) return -1;
+  const Clock::time_point now = Clock::now();
+  if (deadline <= now) return 0;
+  const long long left = std::chrono::ceil<std::chrono::milliseconds>(deadline - now).count();
+  return static_cast<int>(std::min<long long>(left, std::numeric_limits<int>::max()));
+}
+
+}  // namespace spawnloader::shm

@@ -1,0 +1,32 @@
+#include <windows.h>
+
+#include <bit>
+#include <cwchar>
+#include <string>
+
+#include "workers/executable/modes.hpp"
+#include "workers/os/host_setup.hpp"
+#include "workers/os/library.hpp"
+
+// NOLINTNEXTLINE(misc-use-internal-linkage): the entry point
+int wmain(int argc, wchar_t** argv) {
+  using namespace spawnloader;
+  if (argc < host::fewest_python_arguments || std::wstring_view(argv[1]) != L"python") {
+    std::vector<std::string> words;
+    for (int word = 1; word < argc; ++word) words.push_back(workers::to_utf8(argv[word]));
+    return host::run(words);
+  }
+  workers::become_host(std::wcstoll(argv[argc - 2], nullptr, 10), std::wcstoll(argv[argc - 1], nullptr, 10));
+
+  // Extension modules find the DLLs beside python.exe because that is the application's folder. Here it is not, so it
+  // is added for both kinds of search.
+  const std::wstring path = argv[host::library_argument];
+  const std::wstring folder = path.substr(0, path.find_last_of(L"\\/"));
+  ::AddDllDirectory(folder.c_str());
+  ::SetDllDirectoryW(folder.c_str());
+  HMODULE library = ::LoadLibraryExW(path.c_str(), nullptr, LOAD_WITH_ALTERED_SEARCH_PATH);
+  const FARPROC entry = library != nullptr ? ::GetProcAddress(library, "Py_Main") : nullptr;
+  if (entry == nullptr) return workers::exit_cannot_serve;
+  return std::bit_cast<int (*)(int, wchar_t**)>(entry)(argc - host::executable_argument,
+                                                       argv + host::executable_argument);
+}

@@ -1,0 +1,115 @@
+#include "workers/host/connection.hpp"
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "shm/doorbell.hpp"
+#include "workers/protocol/channel.hpp"
+#include "workers/protocol/spinner.hpp"
+
+namespace spawnloader::workers {
+
+// A doorbell wakes one thread, but one may wait for orders while another waits for room. One of them listens for all.
+class SharedDoorbell {
+ public:
+  explicit SharedDoorbell(shm::Doorbell doorbell) : doorbell_(std::move(doorbell)) {}
+
+  /// Sleeps if `must`, which asks the trainer for a ring, returns true.
+  void sleep_if(const auto& must) {
+    std::unique_lock lock(mutex_);
+    if (!must()) return;
+    if (listening_) {
+      rung_.wait(lock);
+      return;
+    }
+    listening_ = true;
+    lock.unlock();
+    doorbell_.wait();
+    lock.lock();
+    listening_ = false;
+    rung_.notify_all();
+  }
+
+ private:
+  shm::Doorbell doorbell_;
+  std::mutex mutex_;
+  std::condition_variable rung_;
+  bool listening_ = false;
+};
+
+struct Connection::Body {
+  explicit Body(const std::string& name)
+      : channel(Channel::open(name)),
+        own(shm::Doorbell::open(channel.host_doorbell())),
+        service(shm::Doorbell::open(channel.service_doorbell())) {}
+
+  Order read() {
+    for (;;) {
+      const auto message = channel.receive();
+      if (channel.reader().take_sleeper()) service.ring();
+      if (message) return decode_order(*message);
+      if (spinner.spin([&] {
+            std::this_thread::yield();
+            return channel.reader().available() != 0;
+          }))
+        continue;
+      own.sleep_if([&] { return channel.reader().sleep_until_bytes(); });
+      channel.reader().wake_up();
+    }
+  }
+
+  Channel channel;
+  SharedDoorbell own;
+  shm::Doorbell service;
+  Spinner spinner;
+  std::mutex sending;
+  std::optional<shm::Doorbell> iterator;
+  std::deque<Order> early;
+};
+
+Connection::Connection(const std::string& channel) : body_(std::make_unique<Body>(channel)) { send(Hello{}); }
+
+Connection::~Connection() = default;
+
+void Connection::send(const Report& report) {
+  const std::scoped_lock lock(body_->sending);
+  Channel& channel = body_->channel;
+  channel.queue(report);
+  while (!channel.flush()) {
+    body_->service.ring();
+    body_->own.sleep_if([&] { return channel.writer().sleep_until_room(); });
+  }
+  // The iterating thread reads results itself, when it wants them. The rest cannot wait for that.
+  if (std::holds_alternative<Result>(report)) {
+    if (channel.writer().take_sleeper() && body_->iterator) body_->iterator->ring();
+  } else {
+    body_->service.ring();
+  }
+}
+
+Order Connection::receive() {
+  if (body_->early.empty()) return body_->read();
+  Order order = std::move(body_->early.front());
+  body_->early.pop_front();
+  return order;
+}
+
+Grant Connection::receive_grant() {
+  for (;;) {
+    Order order = body_->read();
+    if (auto* grant = std::get_if<Grant>(&order)) return std::move(*grant);
+    body_->early.push_back(std::move(order));
+  }
+}
+
+void Connection::report_to(const std::string& doorbell) {
+  const std::scoped_lock lock(body_->sending);
+  body_->iterator.reset();
+  if (!doorbell.empty()) body_->iterator = shm::Doorbell::open(doorbell);
+}
+
+Status& Connection::status() const noexcept { return body_->channel.status(); }
+
+}  // namespace spawnloader::workers

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+#include "workers/host/connection.hpp"
+
+namespace spawnloader::workers {
+
+/// In a worker. It stays leased for as long as anyone holds it, even after its task.
+struct LeasedBlock {
+  Piece piece;
+  std::span<std::byte> bytes;
+  std::shared_ptr<const shm::Segment> segment;
+};
+
+/// There is no shared memory to be had. The text says why.
+class Refused : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// What a worker makes of a task.
+struct Answer {
+  Outcome outcome = Outcome::skipped;
+  std::string payload;
+  /// Blocks of this task that nobody else holds. They arrive as blocks, in this order.
+  std::vector<std::shared_ptr<const LeasedBlock>> delivered;
+};
+
+/// The shared memory that a worker may write. For the thread that serves.
+class Workspace {
+ public:
+  explicit Workspace(Connection& connection) noexcept : connection_(&connection) {}
+
+  /// Only during a task. Asks the trainer if the task's leases do not suffice, and throws Refused.
+  std::shared_ptr<const LeasedBlock> borrow(std::size_t size);
+  /// The block of this task that holds these bytes, if any.
+  std::shared_ptr<const LeasedBlock> find(std::span<const std::byte> bytes) const;
+  /// Whether anyone holds the block besides the caller and this workspace.
+  static bool is_referenced(const std::shared_ptr<const LeasedBlock>& block) noexcept;
+  bool in_task() const noexcept { return in_task_; }
+
+  void open(const Task& task);
+  void answer(TaskNumber task, Answer answer);
+  /// Gives back the blocks of earlier tasks that nobody holds any more.
+  void release_unused();
+  void forget(shm::SegmentId segment) { segments_.erase(segment); }
+
+ private:
+  struct Known {
+    std::string name;
+    std::size_t size = 0;
+    std::shared_ptr<const shm::Segment> mapping;
+  };
+
+  void accept(const Lease& lease);
+  void reclaim();
+  void ask(std::size_t size);
+  std::shared_ptr<const shm::Segment> map(shm::SegmentId id);
+
+  Connection* connection_;
+  std::map<shm::SegmentId, Known> segments_;
+  std::multimap<std::size_t, Piece> spare_;                                // by size
+  std::map<const std::byte*, std::shared_ptr<const LeasedBlock>> leased_;  // by address
+  std::vector<std::shared_ptr<const LeasedBlock>> kept_;
+  bool in_task_ = false;
+};
+
+}  // namespace spawnloader::workers

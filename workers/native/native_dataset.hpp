@@ -1,0 +1,95 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "spawnloader/dataset.h"
+#include "workers/os/library.hpp"
+#include "workers/protocol/layout.hpp"
+#include "workers/protocol/wire.hpp"
+
+// Datasets in shared libraries, and the payloads of the hosts that serve them.
+namespace spawnloader::workers::native {
+
+/// The Begin payload. Paths are UTF-8.
+struct Source {
+  std::string library;
+  std::string argument;
+  std::string directory;
+
+  static auto fields(auto& self) { return std::tie(self.library, self.argument, self.directory); }
+};
+
+/// A Task's payload. Without indices it asks only for the dataset's size.
+struct Request {
+  std::uint64_t seed = 0;
+  std::vector<std::int64_t> indices;
+
+  static auto fields(auto& self) { return std::tie(self.seed, self.indices); }
+};
+
+struct Field {
+  std::string name;
+  bool ragged = false;  ///< Then it has one leaf for each sample, and otherwise one in all.
+
+  static auto fields(auto& self) { return std::tie(self.name, self.ragged); }
+};
+
+/// The structure of a batch, whose leaves are in the order of its fields.
+struct Contents {
+  std::int64_t dataset_size = 0;
+  std::size_t samples = 0;
+  std::vector<Field> list;
+
+  static auto fields(auto& self) { return std::tie(self.dataset_size, self.samples, self.list); }
+  /// Throws shm::Corruption unless the leaves are those that this describes.
+  void check(std::span<const Array> leaves) const;
+};
+
+/// Thrown, and sent as the structure of an error.
+struct Failure {
+  std::string message;
+  std::vector<std::int64_t> index;  ///< The sample's, or none if the dataset could not be opened.
+
+  static auto fields(auto& self) { return std::tie(self.message, self.index); }
+};
+
+struct Made {
+  Contents contents;
+  std::vector<Array> leaves;
+};
+
+/// Scrambles two numbers into a seed.
+std::uint64_t mix(std::uint64_t seed, std::uint64_t number) noexcept;
+
+/// An open dataset, for one thread at a time.
+class Dataset {
+ public:
+  using Allocate = std::function<Array(Format)>;
+  /// Hears each sample's position first, and may stop the batch by throwing.
+  using Reach = std::function<void(std::size_t)>;
+
+  /// Throws std::runtime_error.
+  Dataset(const std::filesystem::path& library, const std::string& argument);
+  Dataset(Dataset&&) = delete;
+  ~Dataset() { functions_->close(object_); }
+
+  std::int64_t size() const noexcept { return size_; }
+  /// The dataset writes straight into what `allocate` returns. Throws Failure.
+  Made make(const Request& request, const Allocate& allocate, const Reach& reach);
+  /// In private memory.
+  Made make(const Request& request);
+
+ private:
+  Library library_;
+  const spawnloader_dataset_functions* functions_ = nullptr;
+  void* object_ = nullptr;
+  std::int64_t size_ = 0;
+};
+
+/// Makes this process a host of such datasets. Call become_host() first.
+void serve(const std::string& channel);
+
+}  // namespace spawnloader::workers::native

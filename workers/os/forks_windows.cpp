@@ -1,0 +1,7 @@
+#include "workers/os/forks.hpp"
+
+namespace spawnloader::workers {
+
+Forks forks() noexcept { return {}; }
+
+}  // namespace spawnloader::workers

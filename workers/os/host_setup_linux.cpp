@@ -1,0 +1,44 @@
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <thread>
+
+#include "workers/os/host_setup.hpp"
+
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434  // On every architecture. The headers of old systems lack it.
+#endif
+
+namespace spawnloader::workers {
+
+void become_host(std::int64_t trainer, std::int64_t crash_pipe) {
+#ifdef M_MMAP_THRESHOLD
+  // glibc would give a batch's samples back to the kernel, and fault every page in again for the next.
+  ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 256 << 20);
+#endif
+  const auto pipe = static_cast<int>(crash_pipe);
+  ::fcntl(pipe, F_SETFD, FD_CLOEXEC);
+  // Not PR_SET_PDEATHSIG, which fires when the thread that started us exits, and spares our own children.
+  const auto process = static_cast<int>(::syscall(SYS_pidfd_open, trainer, 0));
+  const bool orphan = ::getppid() != trainer && ::kill(static_cast<pid_t>(trainer), 0) != 0;
+  const pid_t group = ::getpgrp();
+  std::thread([=] {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    // The pipe loses its reader when the trainer dies or calls exec, and also serves kernels that have no pidfd.
+    std::array<pollfd, 2> signs{{{.fd = process, .events = POLLIN}, {.fd = pipe}}};
+    while (!orphan && ::poll(signs.data(), signs.size(), -1) < 0) {
+    }
+    ::kill(-group, SIGKILL);
+    ::_exit(1);
+  }).detach();
+}
+
+}  // namespace spawnloader::workers

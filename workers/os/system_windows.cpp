@@ -1,0 +1,81 @@
+#include <windows.h>
+// psapi.h needs windows.h first.
+#include <psapi.h>
+#include <tlhelp32.h>
+
+#include <bit>
+#include <thread>
+
+#include "shm/handle_windows.hpp"
+#include "workers/os/system.hpp"
+
+namespace spawnloader::workers {
+
+std::string describe_system_memory() {
+  MEMORYSTATUSEX memory{.dwLength = sizeof(MEMORYSTATUSEX)};
+  ::GlobalMemoryStatusEx(&memory);
+  return "the commit charge is " + std::to_string((memory.ullTotalPageFile - memory.ullAvailPageFile) >> 20) +
+         " MB and the commit limit " + std::to_string(memory.ullTotalPageFile >> 20) +
+         " MB, which a larger paging file raises";
+}
+
+std::uint64_t commit_headroom() {
+  MEMORYSTATUSEX memory{.dwLength = sizeof(MEMORYSTATUSEX)};
+  ::GlobalMemoryStatusEx(&memory);
+  return memory.ullAvailPageFile;
+}
+
+std::uint64_t memory_headroom() { return commit_headroom(); }
+
+std::uint64_t typical_host_memory() { return std::uint64_t{750} << 20U; }
+
+std::size_t usable_cores() {
+  DWORD_PTR allowed = 0;
+  DWORD_PTR all = 0;
+  ::GetProcessAffinityMask(::GetCurrentProcess(), &allowed, &all);
+  // The mask is empty for a process whose threads are in several processor groups.
+  return allowed == 0 ? std::thread::hardware_concurrency() : static_cast<std::size_t>(std::popcount(allowed));
+}
+
+std::uint64_t private_memory() {
+  PROCESS_MEMORY_COUNTERS counters{};
+  ::K32GetProcessMemoryInfo(::GetCurrentProcess(), &counters, sizeof counters);
+  return counters.PagefileUsage;
+}
+
+std::filesystem::path own_program() {
+  constexpr DWORD longest_path = 32768;
+  std::wstring path(longest_path, L'\0');
+  path.resize(::GetModuleFileNameW(nullptr, path.data(), longest_path));
+  return path;
+}
+
+std::vector<std::string> own_environment() {
+  std::vector<std::string> variables;
+  wchar_t* const block = ::GetEnvironmentStringsW();
+  for (std::wstring_view entry = block; !entry.empty(); entry = entry.data() + entry.size() + 1) {
+    std::string& variable = variables.emplace_back(entry.size() * 3, '\0');
+    const int size = ::WideCharToMultiByte(CP_UTF8, 0, entry.data(), static_cast<int>(entry.size()), variable.data(),
+                                           static_cast<int>(variable.size()), nullptr, nullptr);
+    variable.resize(static_cast<std::size_t>(size));
+  }
+  ::FreeEnvironmentStringsW(block);
+  return variables;
+}
+
+std::uint64_t descendant_mark() {
+  JOBOBJECT_BASIC_ACCOUNTING_INFORMATION job{};
+  if (::QueryInformationJobObject(nullptr, JobObjectBasicAccountingInformation, &job, sizeof job, nullptr)) {
+    return job.ActiveProcesses;
+  }
+  // Without a job to ask, which is much quicker, count the children.
+  const shm::Handle processes(::CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0));
+  PROCESSENTRY32W entry{.dwSize = sizeof(PROCESSENTRY32W)};
+  std::uint64_t children = 0;
+  for (BOOL more = ::Process32FirstW(processes.get(), &entry); more; more = ::Process32NextW(processes.get(), &entry)) {
+    if (entry.th32ParentProcessID == ::GetCurrentProcessId()) ++children;
+  }
+  return children;
+}
+
+}  // namespace spawnloader::workers

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <algorithm>
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <set>
+
+#include "workers/pool/host.hpp"
+
+namespace spawnloader::workers {
+
+/// A crew, as the roster sees it. The roster's mutex is held in every call.
+class Employer {
+ public:
+  /// The claimed host is idle: send it Begin.
+  virtual void on_idle(std::size_t worker, Host& host) = 0;
+  /// Accepted, Request, Note or Dropped. May throw shm::Corruption, as may on_result.
+  virtual void on_report(std::size_t worker, Report report) = 0;
+  virtual void on_result(std::size_t worker, Result result, std::vector<Block> blocks) = 0;
+  /// `blameless` if another host can be expected to do better at starting.
+  virtual void on_exit(std::size_t worker, const Host& host, const Exit& exit, bool blameless) = 0;
+  /// Memory may have come free.
+  virtual void on_tick() = 0;
+
+ protected:
+  Employer() = default;
+  ~Employer() = default;
+};
+
+void require_command(const Demand& demand);
+
+/// Every host, what it is doing and for whom. Hold `mutex` for each call.
+class Roster {
+ public:
+  explicit Roster(HostPool::Limits limits) : limits_(limits) {}
+
+  void add(Employer& employer) { employers_.insert(&employer); }
+  void remove(Employer& employer);
+  void add(const Prestart& prestart);
+  void remove(const Prestart& prestart);
+
+  /// Claims a host, starting one if none suits. Follow with begin_if_idle. Throws std::system_error.
+  Host& hire(const Demand& demand, Post post);
+  void begin_if_idle(Host& host);
+  /// Withdraws a claim, or ends a term of service. True if a Dropped or an exit will follow.
+  bool dismiss(Host& host, Post post);
+  void reserve(const Demand& demand, std::size_t count);
+  /// Raises the number of idle hosts that are kept, so that a few crews of this size can take turns.
+  void expect_crew(std::size_t workers);
+  /// Frees idle memory and retires the hosts that nobody wants. True if some host is on its way out.
+  bool relieve();
+  /// Ends every term of service and starts no more hosts.
+  void close();
+
+  void forget_removed_segments();
+  /// Handles whatever the host has sent.
+  void pump(Host& host);
+  /// The service thread's work. Returns when it is next needed, short of a ring.
+  shm::Clock::time_point tick();
+  /// Checks the condition after each tick. False at the deadline.
+  bool wait_until(std::unique_lock<std::mutex>& lock, shm::Clock::time_point deadline, const auto& condition) {
+    // In slices, because some libraries overflow when they convert a far deadline to the system's clock.
+    while (!condition()) {
+      const auto now = shm::Clock::now();
+      if (now >= deadline) return false;
+      ticked.wait_until(lock, std::min(deadline, now + std::chrono::hours(1)));
+    }
+    return true;
+  }
+
+  std::mutex mutex;
+  std::condition_variable ticked;
+  const std::shared_ptr<const shm::Doorbell> doorbell = std::make_shared<shm::Doorbell>(shm::Doorbell::create());
+  Memory memory{doorbell};
+  std::list<Host> hosts;
+  bool closed = false;
+
+ private:
+  Host& start(const std::shared_ptr<const Recipe>& recipe);
+  /// Starts up to `count` hosts, as far as the limits on prestarted hosts allow.
+  void start_ahead(const std::shared_ptr<const Recipe>& recipe, std::size_t count);
+  std::size_t count_available(const Demand& demand) const;
+  void retire_other_editions(const Recipe& recipe);
+  void retire_surplus();
+  void handle(Host& host, Report report);
+  void become_idle(Host& host);
+  void bury(Host& host);
+
+  HostPool::Limits limits_;
+  std::set<Employer*> employers_;
+  std::set<const Prestart*> prestarts_;
+  std::set<std::string> broken_programs_;
+  std::size_t most_idle_ = 0;
+};
+
+}  // namespace spawnloader::workers

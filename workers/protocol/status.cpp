@@ -1,0 +1,69 @@
+#include "workers/protocol/status.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#if defined(_M_X64)
+#include <intrin.h>
+#elif defined(__x86_64__)
+#include <x86intrin.h>
+#endif
+
+namespace spawnloader::workers {
+namespace {
+
+std::int64_t nanoseconds() noexcept {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+#if defined(_M_X64) || defined(__x86_64__)
+std::uint64_t ticks() noexcept { return __rdtsc(); }
+#else
+std::uint64_t ticks() noexcept { return static_cast<std::uint64_t>(nanoseconds()); }
+#endif
+
+// The counters of two cores may disagree.
+std::uint64_t lap_to(std::uint64_t now, std::uint64_t& since) noexcept {
+  const std::uint64_t before = std::exchange(since, now);
+  return now > before ? now - before : 0;
+}
+
+}  // namespace
+
+Effort Status::take_effort() noexcept {
+  const std::int64_t now = nanoseconds();
+  const auto time = static_cast<double>(now - std::exchange(time_before, now));
+  const auto count =
+      std::max({lap_to(ticks(), ticks_before), effort.samples + effort.collation + effort.idle, std::uint64_t{1}});
+  Effort taken = std::exchange(effort, {});
+  for (std::uint64_t* part : {&taken.samples, &taken.collation, &taken.idle, &taken.slowest})
+    *part = static_cast<std::uint64_t>(static_cast<double>(*part) * time / static_cast<double>(count));
+  return taken;
+}
+
+void Status::enter(Stage next) noexcept {
+  const std::uint64_t lap = lap_to(ticks(), entered);
+  switch (current()) {
+    case Stage::sample:
+      effort.samples += lap;
+      if (lap > effort.slowest) {
+        effort.slowest = lap;
+        effort.slowest_position = position.load(std::memory_order_relaxed);
+      }
+      break;
+    case Stage::collating:
+    case Stage::sending:
+      effort.collation += lap;
+      break;
+    case Stage::waiting:
+    case Stage::leasing:
+      effort.idle += lap;
+      break;
+    default:
+      take_effort();  // An epoch begins.
+  }
+  stage.store(static_cast<std::uint64_t>(next), std::memory_order_relaxed);
+}
+
+}  // namespace spawnloader::workers

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "workers/protocol/messages.hpp"
+
+namespace spawnloader::workers {
+
+/// Decides which worker gets each task and which answer comes next, as torch's DataLoader does. It only keeps books.
+class Scheduler {
+ public:
+  struct Options {
+    std::size_t workers = 1;
+    std::size_t prefetch = 2;  ///< Tasks in flight for each worker.
+    bool in_order = true;
+    bool any_worker = false;       ///< Tasks are tied to no worker, and any number may be in flight.
+    std::size_t first_worker = 0;  ///< Whose turn it is in the first epoch, which may be one that is resumed.
+  };
+  struct Assignment {
+    TaskNumber task;
+    std::size_t worker;  ///< Zero with any_worker.
+  };
+
+  explicit Scheduler(Options options);
+
+  /// Numbers a new task, unless no worker can take one.
+  std::optional<Assignment> assign();
+  /// False if nobody waits for this answer, because it belongs to an earlier epoch.
+  bool answer(TaskNumber task, Outcome outcome);
+  /// The answered task whose turn it is.
+  std::optional<Assignment> take();
+  /// Forgets every task and starts again at the first worker.
+  void restart();
+
+  bool empty() const noexcept { return tasks_.empty(); }
+  std::size_t size() const noexcept { return tasks_.size(); }
+  /// The earliest task that has not been taken.
+  std::optional<TaskNumber> oldest() const;
+
+ private:
+  struct Entry {
+    std::size_t worker;
+    bool answered = false;
+  };
+
+  Options options_;
+  std::map<TaskNumber, Entry> tasks_;
+  std::deque<TaskNumber> arrivals_;  // only when order is free
+  std::vector<std::size_t> load_;
+  std::vector<bool> exhausted_;
+  std::size_t active_ = 0;
+  std::size_t turn_ = 0;
+  TaskNumber next_ = 0;
+};
+
+}  // namespace spawnloader::workers

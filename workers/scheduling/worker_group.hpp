@@ -1,0 +1,97 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "workers/memory/block.hpp"
+#include "workers/pool/host_pool.hpp"
+#include "workers/protocol/status.hpp"
+#include "workers/scheduling/scheduler.hpp"
+#include "workers/scheduling/worker_counters.hpp"
+
+namespace spawnloader::workers {
+
+class CrewState;
+
+/// What a worker is doing, or was when it died.
+struct Activity {
+  std::size_t worker = 0;
+  std::int64_t pid = 0;  ///< Zero until a host has accepted the work: before that, hosts are interchangeable.
+  Stage stage = Stage::starting;
+  std::uint64_t position = 0;
+  std::uint64_t progress = 0;
+  std::optional<std::string> task;  ///< The payload of its oldest unanswered task.
+  std::optional<Exit> exit;
+};
+
+struct Delivery {
+  TaskNumber task = 0;
+  std::size_t worker = 0;
+  Outcome outcome = Outcome::batch;  ///< Never skipped.
+  std::string payload;
+  std::vector<Block> blocks;
+};
+/// A worker has died.
+struct Death {
+  Activity activity;
+  /// If so, all its batches have been delivered, and this event repeats until replace() or dismiss(). Otherwise the
+  /// crew is dismissed.
+  bool replaceable = false;
+};
+
+/// A slow task holds up the next batch, and other workers have run out. One more task would keep them busy.
+struct Hungry {};
+/// No task is left; or, after dismiss(), every worker has dropped its dataset.
+struct Finished {};
+/// The deadline passed, or a signal handler ran.
+struct Nothing {};
+using Event = std::variant<Nothing, Delivery, Note, Death, Hungry, Finished>;
+
+/// The workers of one iterator. Any thread may use it.
+///
+/// Submit workers x prefetch tasks, and one more after each Delivery.
+class Crew {
+ public:
+  struct Options {
+    Demand demand;
+    Scheduler::Options schedule;
+    /// Delays leases beyond this. Batches that have been delivered do not count, and the oldest task never waits.
+    std::size_t max_shared_bytes = std::numeric_limits<std::size_t>::max();
+    bool survives_deaths = false;
+  };
+
+  /// Takes one Begin payload for each worker. Returns at once: workers start in the background.
+  Crew(HostPool& pool, Options options, std::vector<std::string> payloads);
+  Crew(Crew&&) = delete;
+  /// Dismisses the workers without waiting for them.
+  ~Crew();
+
+  /// The task's number, or nothing if no worker can take it.
+  std::optional<TaskNumber> submit(std::string payload);
+  Event next(shm::Clock::time_point deadline = shm::never);
+  /// Starts a new epoch. Tasks of the old one still run, as they do in torch, and their results are dropped.
+  void restart(const std::string& payload);
+  /// After a replaceable Death: another host gets this Begin payload, and then the epoch's unanswered tasks.
+  void replace(std::size_t worker, std::string payload);
+  /// Workers stop after the sample in hand.
+  void dismiss();
+  /// Whether the crew has been dismissed by the deadline, as it also is when a worker dies.
+  bool await_dismissal(shm::Clock::time_point deadline);
+
+  /// Waits until the deadline for a host to accept.
+  Activity activity(std::size_t worker, shm::Clock::time_point deadline = {});
+  void kill(std::size_t worker);
+  Tally tally() const;
+  /// No worker will touch anything that was sent with a task before this one.
+  TaskNumber oldest_unanswered() const;
+
+ private:
+  std::shared_ptr<Roster> roster_;
+  std::unique_ptr<CrewState> state_;
+};
+
+}  // namespace spawnloader::workers

@@ -1,7 +1,0 @@
-#include "spawnloader/workers/forks.hpp"
-
-namespace spawnloader::workers {
-
-Forks forks() noexcept { return {}; }
-
-}  // namespace spawnloader::workers
