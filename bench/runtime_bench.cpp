@@ -8,6 +8,7 @@
 #include "shm/ring.hpp"
 #include "workers/host/packer.hpp"
 #include "workers/host/serve.hpp"
+#include "workers/memory/unpack.hpp"
 #include "workers/os/host_setup.hpp"
 #include "workers/os/library.hpp"
 #include "workers/os/system.hpp"
@@ -59,31 +60,32 @@ BENCHMARK(ring_write_and_read)->ArgName("bytes")->Arg(64)->Arg(8192);
 // All that stats() adds to a batch, in the worker and in the trainer.
 void keep_statistics(benchmark::State& state) {
   Status status{};
-  Tally tally(1);
+  WorkerCounters counters(1);
   const std::string task(256, 'x');
   for ([[maybe_unused]] auto step : state) {
     status.enter(Stage::waiting);
     for (std::int64_t sample = 0; sample < state.range(0); ++sample)
       status.enter_sample(static_cast<std::uint64_t>(sample));
     for (const Stage stage : {Stage::collating, Stage::sending, Stage::sending}) status.enter(stage);
-    tally.add(0, status.take_effort(), task);
-    tally.delivered();
+    counters.add(0, status.take_timings(), task);
+    counters.delivered();
   }
 }
 BENCHMARK(keep_statistics)->ArgName("samples")->Arg(32);
 
 void round_trip(benchmark::State& state) {
-  const Recipe recipe{.commands = {{.program = to_utf8(own_program()), .arguments = {"host"}}}};
+  const LaunchSpec launch{.commands = {{.program = to_utf8(own_program()), .arguments = {"host"}}}};
   HostPool pool;
   const auto in_flight = static_cast<std::size_t>(state.range(1));
-  Crew crew(pool, {.demand = {std::make_shared<Recipe>(recipe)}, .schedule = {.workers = 1, .prefetch = in_flight}},
-            {""});
+  WorkerGroup group(
+      pool, {.requirements = {std::make_shared<LaunchSpec>(launch)}, .schedule = {.workers = 1, .prefetch = in_flight}},
+      {""});
   const std::string task = std::to_string(state.range(0));
-  crew.activity(0, shm::never);
-  for (std::size_t count = 0; count < in_flight; ++count) crew.submit(task);
+  group.activity(0, shm::never);
+  for (std::size_t count = 0; count < in_flight; ++count) group.submit(task);
   const auto trip = [&] {
-    auto delivery = std::get<Delivery>(crew.next());
-    crew.submit(task);
+    auto delivery = std::get<Delivery>(group.next());
+    group.submit(task);
     benchmark::DoNotOptimize(unpack(delivery.payload, std::move(delivery.blocks)));
   };
   for (int warming = 0; warming < 20; ++warming) trip();
@@ -97,13 +99,13 @@ class Filler final : public Handler {
   explicit Filler(Workspace& workspace) : workspace_(&workspace) {}
   bool accepts(std::string_view /*payload*/) override { return true; }
   void begin(std::string_view /*payload*/) override {}
-  void restart(std::string_view /*payload*/) override {}
+  void begin_epoch(std::string_view /*payload*/) override {}
   void drop() override {}
   bool reset() override { return true; }
   Answer run(std::string_view payload) override {
     std::vector<Array> leaves;
     leaves.push_back(
-        allocate_leaf(*workspace_, Format::contiguous(Kind::natural, 1, {std::stoll(std::string(payload))})));
+        allocate_leaf(*workspace_, Format::contiguous(Kind::unsigned_integer, 1, {std::stoll(std::string(payload))})));
     std::memset(leaves[0].data.get(), 1, leaves[0].format.bytes());
     return pack(*workspace_, Outcome::batch, {}, std::move(leaves));
   }

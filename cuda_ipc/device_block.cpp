@@ -59,9 +59,9 @@ struct DeviceBlock::Body {
     CUmemGenericAllocationHandle made = 0;
     check(driver().cuMemCreate(&made, size, &properties, 0), "cuMemCreate");
     physical = made;
-    offer.emplace(made);
+    exported.emplace(made);
     map();
-    return offer->name();
+    return exported->name();
   }
 
   void map() {
@@ -106,7 +106,7 @@ struct DeviceBlock::Body {
   std::size_t size = 0;
   Address address = 0;
   std::optional<CUmemGenericAllocationHandle> physical;
-  std::optional<Offer> offer;
+  std::optional<ExportedHandle> exported;
   CUdeviceptr reserved = 0;
   bool mapped = false;
   std::optional<DeviceMemory> memory;
@@ -126,27 +126,27 @@ DeviceBlock::DeviceBlock(SharedDevice device, Route route, std::size_t size)
   size_ = body_->size;
   address_ = body_->address;
   // The system reuses handles, so a random number keeps a cache of opened blocks from confusing two.
-  ticket_ = std::to_string(std::random_device()()) + " " + std::to_string(static_cast<int>(route)) + " " +
-            std::to_string(size_) + " " + name;
+  ipc_name_ = std::to_string(std::random_device()()) + " " + std::to_string(static_cast<int>(route)) + " " +
+              std::to_string(size_) + " " + name;
 }
 
-DeviceBlock::DeviceBlock(SharedDevice device, const std::string& ticket)
-    : body_(std::make_unique<Body>(std::move(device))), ticket_(ticket) {
+DeviceBlock::DeviceBlock(SharedDevice device, const std::string& ipc_name)
+    : body_(std::make_unique<Body>(std::move(device))), ipc_name_(ipc_name) {
   const Device::Current current(*body_->device);
   current.require();
-  std::istringstream words(ticket);
+  std::istringstream words(ipc_name);
   std::string name;
   int route = -1;
   words >> name >> route >> body_->size;
   if (route == static_cast<int>(Route::legacy) && words) {
     body_->open_legacy(words);
   } else if (route == static_cast<int>(Route::virtual_memory) && words >> name) {
-    body_->physical = accept_offer(name);
+    body_->physical = import_handle(name);
     body_->map();
   } else if (route == static_cast<int>(Route::staging) && std::getline(words >> std::ws, name)) {
     body_->stage(shm::Segment::open(name, body_->size));
   } else {
-    throw Error("this is not the ticket of a device block: " + ticket);
+    throw Error("this is not the IPC name of a device block: " + ipc_name);
   }
   size_ = body_->size;
   address_ = body_->address;

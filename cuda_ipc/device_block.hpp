@@ -22,12 +22,12 @@ class DeviceBlock {
  public:
   DeviceBlock(SharedDevice device, Route route, std::size_t size);
   /// In another process, on the same device.
-  DeviceBlock(SharedDevice device, const std::string& ticket);
+  DeviceBlock(SharedDevice device, const std::string& ipc_name);
   DeviceBlock(DeviceBlock&&) = delete;
   ~DeviceBlock();
 
   /// Plain text, which no other block ever has.
-  const std::string& ticket() const noexcept { return ticket_; }
+  const std::string& ipc_name() const noexcept { return ipc_name_; }
   Address address() const noexcept { return address_; }
   std::size_t size() const noexcept { return size_; }
 
@@ -37,7 +37,7 @@ class DeviceBlock {
   std::unique_ptr<Body> body_;
   std::size_t size_ = 0;
   Address address_ = 0;
-  std::string ticket_;
+  std::string ipc_name_;
 };
 
 }  // namespace spawnloader::cuda_ipc

@@ -18,11 +18,11 @@ void make_shareable(CUmemAllocationProp& properties);
 CUdevice_attribute shareable_attribute() noexcept;
 
 /// Lets other processes fetch the memory's handle, for as long as it lives.
-class Offer {
+class ExportedHandle {
  public:
-  explicit Offer(CUmemGenericAllocationHandle memory);
-  Offer(Offer&&) = delete;
-  ~Offer();
+  explicit ExportedHandle(CUmemGenericAllocationHandle memory);
+  ExportedHandle(ExportedHandle&&) = delete;
+  ~ExportedHandle();
 
   /// It has no spaces.
   const std::string& name() const noexcept { return name_; }
@@ -33,6 +33,6 @@ class Offer {
   std::string name_;
 };
 
-CUmemGenericAllocationHandle accept_offer(const std::string& name);
+CUmemGenericAllocationHandle import_handle(const std::string& name);
 
 }  // namespace spawnloader::cuda_ipc

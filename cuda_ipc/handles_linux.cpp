@@ -23,7 +23,7 @@ constexpr auto handle_type = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 using Key = std::uint64_t;
 
 /// One byte, with room for a descriptor.
-struct Letter {
+struct DescriptorMessage {
   char byte = 0;
   iovec part{&byte, 1};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> room{};
@@ -44,15 +44,15 @@ void limit_waits(const shm::Handle& socket, time_t seconds) {
 
 /// Hands out descriptors to this user's processes. Opening one through /proc would give a new, empty file of the
 /// driver.
-class Counter {
+class DescriptorServer {
  public:
   /// It is never destroyed, and a forked child gets its own.
-  static Counter& own() {
+  static DescriptorServer& own() {
     static std::mutex mutex;
-    static Counter* counter = nullptr;
+    static DescriptorServer* server = nullptr;
     const std::scoped_lock lock(mutex);
-    if (counter == nullptr || counter->is_inherited()) counter = new Counter;
-    return *counter;
+    if (server == nullptr || server->is_inherited()) server = new DescriptorServer;
+    return *server;
   }
 
   bool is_inherited() const noexcept { return process_ != ::getpid(); }
@@ -67,7 +67,7 @@ class Counter {
   }
 
  private:
-  Counter() {
+  DescriptorServer() {
     // With no name given, the kernel picks an abstract one, which leaves no file.
     sockaddr_un address{.sun_family = AF_UNIX};
     auto* const general = reinterpret_cast<sockaddr*>(&address);
@@ -103,13 +103,13 @@ class Counter {
     const std::scoped_lock lock(mutex_);
     if (!descriptors_.contains(key)) return;
     const int descriptor = descriptors_.at(key).get();
-    Letter letter;
-    cmsghdr* const enclosed = CMSG_FIRSTHDR(&letter.header);
-    enclosed->cmsg_len = CMSG_LEN(sizeof descriptor);
-    enclosed->cmsg_level = SOL_SOCKET;
-    enclosed->cmsg_type = SCM_RIGHTS;
-    std::memcpy(CMSG_DATA(enclosed), &descriptor, sizeof descriptor);
-    ::sendmsg(peer.get(), &letter.header, MSG_NOSIGNAL);
+    DescriptorMessage message;
+    cmsghdr* const control = CMSG_FIRSTHDR(&message.header);
+    control->cmsg_len = CMSG_LEN(sizeof descriptor);
+    control->cmsg_level = SOL_SOCKET;
+    control->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(control), &descriptor, sizeof descriptor);
+    ::sendmsg(peer.get(), &message.header, MSG_NOSIGNAL);
   }
 
   pid_t process_ = ::getpid();
@@ -135,39 +135,39 @@ CUdevice_attribute shareable_attribute() noexcept {
   return CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED;
 }
 
-struct Offer::Body {
-  Counter* counter = &Counter::own();
+struct ExportedHandle::Body {
+  DescriptorServer* server = &DescriptorServer::own();
   Key key = 0;
 };
 
-Offer::Offer(CUmemGenericAllocationHandle memory) : body_(std::make_unique<Body>()) {
+ExportedHandle::ExportedHandle(CUmemGenericAllocationHandle memory) : body_(std::make_unique<Body>()) {
   int descriptor = -1;
   check(driver().cuMemExportToShareableHandle(&descriptor, memory, handle_type, 0), "cuMemExportToShareableHandle");
-  body_->key = body_->counter->add(shm::Handle(descriptor));
-  name_ = std::to_string(body_->key) + ":" + body_->counter->name();
+  body_->key = body_->server->add(shm::Handle(descriptor));
+  name_ = std::to_string(body_->key) + ":" + body_->server->name();
 }
 
-Offer::~Offer() {
-  if (!body_->counter->is_inherited()) body_->counter->remove(body_->key);
+ExportedHandle::~ExportedHandle() {
+  if (!body_->server->is_inherited()) body_->server->remove(body_->key);
 }
 
-CUmemGenericAllocationHandle accept_offer(const std::string& name) {
+CUmemGenericAllocationHandle import_handle(const std::string& name) {
   const Key key = std::stoull(name);
   sockaddr_un address{.sun_family = AF_UNIX};
   const std::size_t length = name.copy(&address.sun_path[1], sizeof address.sun_path - 1, name.find(':') + 1);
   const auto size = static_cast<socklen_t>(sizeof address.sun_family + 1 + length);
   const shm::Handle socket = new_socket();
   limit_waits(socket, 60);
-  Letter letter;
+  DescriptorMessage message;
   if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) != 0 ||
       ::send(socket.get(), &key, sizeof key, MSG_NOSIGNAL) < 0 ||
-      ::recvmsg(socket.get(), &letter.header, MSG_CMSG_CLOEXEC) < 0) {
+      ::recvmsg(socket.get(), &message.header, MSG_CMSG_CLOEXEC) < 0) {
     shm::throw_last_error("asking the trainer for device memory");
   }
-  const cmsghdr* const enclosed = CMSG_FIRSTHDR(&letter.header);
-  if (enclosed == nullptr || enclosed->cmsg_type != SCM_RIGHTS) throw Error("the device memory is no longer offered");
+  const cmsghdr* const control = CMSG_FIRSTHDR(&message.header);
+  if (control == nullptr || control->cmsg_type != SCM_RIGHTS) throw Error("the device memory is no longer exported");
   int descriptor = -1;
-  std::memcpy(&descriptor, CMSG_DATA(enclosed), sizeof descriptor);
+  std::memcpy(&descriptor, CMSG_DATA(control), sizeof descriptor);
   const shm::Handle owned(descriptor);
   CUmemGenericAllocationHandle memory = 0;
   check(driver().cuMemImportFromShareableHandle(&memory, std::bit_cast<void*>(std::intptr_t{descriptor}), handle_type),

@@ -28,11 +28,11 @@ void make_shareable(CUmemAllocationProp& properties) {
 
 CUdevice_attribute shareable_attribute() noexcept { return CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_WIN32_HANDLE_SUPPORTED; }
 
-struct Offer::Body {
+struct ExportedHandle::Body {
   shm::Handle handle;
 };
 
-Offer::Offer(CUmemGenericAllocationHandle memory) : body_(std::make_unique<Body>()) {
+ExportedHandle::ExportedHandle(CUmemGenericAllocationHandle memory) : body_(std::make_unique<Body>()) {
   HANDLE handle = nullptr;
   check(driver().cuMemExportToShareableHandle(static_cast<void*>(&handle), memory, CU_MEM_HANDLE_TYPE_WIN32, 0),
         "cuMemExportToShareableHandle");
@@ -40,9 +40,9 @@ Offer::Offer(CUmemGenericAllocationHandle memory) : body_(std::make_unique<Body>
   name_ = std::to_string(::GetCurrentProcessId()) + ":" + std::to_string(std::bit_cast<std::uintptr_t>(handle));
 }
 
-Offer::~Offer() = default;
+ExportedHandle::~ExportedHandle() = default;
 
-CUmemGenericAllocationHandle accept_offer(const std::string& name) {
+CUmemGenericAllocationHandle import_handle(const std::string& name) {
   const shm::Handle owner(::OpenProcess(PROCESS_DUP_HANDLE, FALSE, std::stoul(name)));
   auto* const theirs = std::bit_cast<HANDLE>(std::stoull(name.substr(name.find(':') + 1)));
   HANDLE copy = nullptr;

@@ -36,7 +36,7 @@ bool RingWriter::sleep_until_room() {
   return room() == 0;
 }
 
-bool RingWriter::take_sleeper() noexcept { return take(state_->reader_asleep); }
+bool RingWriter::take_wake_request() noexcept { return take(state_->reader_asleep); }
 
 std::size_t RingReader::available() const { return distance(position_, state_->written, buffer_.size()); }
 
@@ -60,6 +60,6 @@ bool RingReader::sleep_until_bytes() {
 
 void RingReader::wake_up() noexcept { take(state_->reader_asleep); }
 
-bool RingReader::take_sleeper() noexcept { return take(state_->writer_asleep); }
+bool RingReader::take_wake_request() noexcept { return take(state_->writer_asleep); }
 
 }  // namespace spawnloader::shm

@@ -39,7 +39,7 @@ class RingWriter {
   /// Asks to be woken when there is room. False if there already is.
   bool sleep_until_room();
   /// True, once, if the reader has asked to be woken.
-  bool take_sleeper() noexcept;
+  bool take_wake_request() noexcept;
 
  private:
   std::size_t room() const;
@@ -61,7 +61,7 @@ class RingReader {
   /// Withdraws that request, which saves the writer a system call.
   void wake_up() noexcept;
   /// True, once, if the writer has asked to be woken.
-  bool take_sleeper() noexcept;
+  bool take_wake_request() noexcept;
 
  private:
   RingState* state_;

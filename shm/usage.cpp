@@ -15,7 +15,7 @@ std::atomic<std::int64_t> failures_left;
 
 }  // namespace
 
-Census census() { return {.objects_made = objects_made, .segments = segments, .bytes = bytes}; }
+Usage usage() { return {.objects_made = objects_made, .segments = segments, .bytes = bytes}; }
 
 void inject_memory_failures(std::int64_t skip, std::int64_t count) {
   successes_left = skip;

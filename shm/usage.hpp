@@ -5,13 +5,13 @@
 namespace spawnloader::shm {
 
 /// What this process has asked of the kernel. It lets a test or a user see growth and leaks.
-struct Census {
+struct Usage {
   std::uint64_t objects_made = 0;  ///< Segments mapped and doorbells opened, ever.
   std::uint64_t segments = 0;      ///< Mapped now.
   std::uint64_t bytes = 0;         ///< Their total size.
 };
 
-Census census();
+Usage usage();
 
 /// For tests, because neither Wine nor an overcommitting Linux ever refuses memory: after `skip` more segments, the
 /// next `count` that this process creates or opens fail with the system's own out-of-memory error.

@@ -1,6 +1,7 @@
 #include "batch_source.hpp"
 
 #include "host_program.hpp"
+#include "workers/memory/unpack.hpp"
 #include "workers/os/system.hpp"
 
 namespace spawnloader {
@@ -21,7 +22,7 @@ Options checked(Options options) {
   return options;
 }
 
-[[noreturn]] void report(const native::Failure& failure, const std::vector<std::int64_t>& indices) {
+[[noreturn]] void throw_error(const native::Failure& failure, const std::vector<std::int64_t>& indices) {
   if (failure.index.empty()) throw LoadError(failure.message, indices);
   DatasetError error(failure.message, indices);
   error.index = failure.index[0];
@@ -30,7 +31,7 @@ Options checked(Options options) {
 
 std::vector<std::int64_t> indices_of(const Activity& activity) {
   if (!activity.task || activity.stage == Stage::starting || activity.stage == Stage::loading) return {};
-  return wire::decode<native::Request>(*activity.task).indices;
+  return wire::decode<native::BatchRequest>(*activity.task).indices;
 }
 
 std::string doing(const Activity& activity) {
@@ -41,10 +42,10 @@ std::string doing(const Activity& activity) {
   return "making sample " + std::to_string(indices[activity.position]);
 }
 
-[[noreturn]] void report(const Activity& last) {
+[[noreturn]] void throw_error(const Activity& last) {
   const Exit exit = last.exit.value_or(Exit());
   WorkerDied error("worker " + std::to_string(last.worker) + " (pid " + std::to_string(last.pid) + ") died while " +
-                       doing(last) + ": " + exit.meaning,
+                       doing(last) + ": " + exit.description,
                    indices_of(last));
   error.worker_id = last.worker;
   error.pid = last.pid;
@@ -52,7 +53,7 @@ std::string doing(const Activity& activity) {
   throw WorkerDied(std::move(error));
 }
 
-Batch assemble(native::Made made, std::vector<std::int64_t> indices) {
+Batch assemble(native::BatchData made, std::vector<std::int64_t> indices) {
   std::vector<Batch::Field> fields;
   auto leaf = made.leaves.begin();
   for (native::Field& field : made.contents.list) {
@@ -68,12 +69,12 @@ Batch assemble(native::Made made, std::vector<std::int64_t> indices) {
 
 }  // namespace
 
-Supply::Supply(const std::filesystem::path& library, Options options, const char* installed_host)
+BatchSource::BatchSource(const std::filesystem::path& library, Options options, const char* installed_host)
     : options_(checked(std::move(options))),
-      source_{to_utf8(find_library(library)), options_.argument, to_utf8(std::filesystem::current_path())} {
+      open_arguments_{to_utf8(find_library(library)), options_.argument, to_utf8(std::filesystem::current_path())} {
   if (options_.workers == 0) {
     try {
-      dataset_size_ = dataset_.emplace(from_utf8(source_.library), source_.argument).size();
+      dataset_size_ = dataset_.emplace(from_utf8(open_arguments_.library), open_arguments_.argument).size();
     } catch (const std::runtime_error& error) {
       throw LoadError(error.what());
     }
@@ -81,66 +82,67 @@ Supply::Supply(const std::filesystem::path& library, Options options, const char
   }
   // A worker is asked, so that no code of the library runs in this process.
   host_ = find_host(options_.host, installed_host);
-  hire();
-  crew_->submit(wire::encode(native::Request{}));
+  start_workers();
+  group_->submit(wire::encode(native::BatchRequest{}));
   dataset_size_ = open(receive(true).value(), {}).contents.dataset_size;
 }
 
-Supply::~Supply() { pool_.close(shm::Clock::now() + closing_time); }
+BatchSource::~BatchSource() { pool_.close(shm::Clock::now() + closing_time); }
 
-void Supply::hire() {
+void BatchSource::start_workers() {
   const Command command{.program = to_utf8(host_), .arguments = {"native"}, .environment = own_environment()};
-  Crew::Options crew{.demand = {.recipe = std::make_shared<Recipe>(Recipe{.commands = {command}}), .reuse = false},
-                     .schedule = {.workers = options_.workers, .prefetch = options_.prefetch, .any_worker = true},
-                     .max_shared_bytes = options_.max_shared_bytes};
-  crew_.emplace(pool_, std::move(crew), std::vector(options_.workers, wire::encode(source_)));
+  WorkerGroup::Options group{
+      .requirements = {.launch = std::make_shared<LaunchSpec>(LaunchSpec{.commands = {command}}), .reuse = false},
+      .schedule = {.workers = options_.workers, .prefetch = options_.prefetch, .any_worker = true},
+      .max_shared_bytes = options_.max_shared_bytes};
+  group_.emplace(pool_, std::move(group), std::vector(options_.workers, wire::encode(open_arguments_)));
 }
 
-void Supply::start(std::uint64_t epoch) {
+void BatchSource::start(std::uint64_t epoch) {
   epoch_ = Epoch(options_, dataset_size_, epoch);
   if (dataset_) return;
   in_flight_.clear();
-  if (crew_->await_dismissal({})) {
-    hire();
+  if (group_->wait_until_stopped({})) {
+    start_workers();
   } else {
-    crew_->restart({});
+    group_->begin_epoch({});
   }
   for (std::size_t task = 0; task / options_.workers < options_.prefetch && task < epoch_.size(); ++task) submit();
 }
 
-void Supply::submit() {
+void BatchSource::submit() {
   if (auto request = epoch_.next()) {
-    crew_->submit(wire::encode(*request));
+    group_->submit(wire::encode(*request));
     in_flight_.push_back(std::move(request->indices));
   }
 }
 
-std::optional<Delivery> Supply::receive(bool may_wait) {
+std::optional<Delivery> BatchSource::receive(bool may_wait) {
   shm::Clock::time_point deadline;
   if (may_wait) deadline = options_.timeout.count() == 0 ? shm::never : shm::Clock::now() + options_.timeout;
   for (;;) {
-    Event event = crew_->next(deadline);
+    Event event = group_->next(deadline);
     if (auto* delivery = std::get_if<Delivery>(&event)) return std::move(*delivery);
     if (const auto* death = std::get_if<Death>(&event)) {
       in_flight_.clear();
-      report(death->activity);
+      throw_error(death->activity);
     }
-    if (std::holds_alternative<Hungry>(event)) submit();
+    if (std::holds_alternative<NeedsTask>(event)) submit();
     if (!may_wait) return std::nullopt;
     if (shm::Clock::now() < deadline) continue;
     std::string text = "no batch within " + std::to_string(options_.timeout.count()) + " ms";
     for (std::size_t worker = 0; worker < options_.workers; ++worker) {
-      text += "; worker " + std::to_string(worker) + " is " + doing(crew_->activity(worker));
+      text += "; worker " + std::to_string(worker) + " is " + doing(group_->activity(worker));
     }
     throw Timeout(text, in_flight_.empty() ? std::vector<std::int64_t>() : in_flight_.front());
   }
 }
 
-native::Made Supply::open(Delivery delivery, const std::vector<std::int64_t>& indices) const {
+native::BatchData BatchSource::open(Delivery delivery, const std::vector<std::int64_t>& indices) const {
   try {
     Unpacked unpacked = unpack(delivery.payload, std::move(delivery.blocks));
-    if (delivery.outcome != Outcome::batch) report(wire::decode<native::Failure>(unpacked.structure), indices);
-    native::Made made{wire::decode<native::Contents>(unpacked.structure), std::move(unpacked.leaves)};
+    if (delivery.outcome != Outcome::batch) throw_error(wire::decode<native::Failure>(unpacked.structure), indices);
+    native::BatchData made{wire::decode<native::Contents>(unpacked.structure), std::move(unpacked.leaves)};
     made.contents.check(made.leaves);
     if (made.contents.samples != indices.size()) throw shm::Corruption("it has the wrong size");
     if (!indices.empty() && made.contents.dataset_size != dataset_size_) {
@@ -154,14 +156,14 @@ native::Made Supply::open(Delivery delivery, const std::vector<std::int64_t>& in
   }
 }
 
-std::optional<Batch> Supply::next(bool may_wait) {
+std::optional<Batch> BatchSource::next(bool may_wait) {
   if (dataset_) {
     auto request = may_wait ? epoch_.next() : std::nullopt;
     if (!request) return std::nullopt;
     try {
       return assemble(dataset_->make(*request), request->indices);
     } catch (const native::Failure& failure) {
-      report(failure, request->indices);
+      throw_error(failure, request->indices);
     }
   }
   auto delivery = in_flight_.empty() ? std::nullopt : receive(may_wait);
@@ -169,7 +171,7 @@ std::optional<Batch> Supply::next(bool may_wait) {
   auto indices = std::move(in_flight_.front());
   in_flight_.pop_front();
   if (in_flight_.size() / options_.workers < options_.prefetch) submit();
-  native::Made made = open(std::move(*delivery), indices);
+  native::BatchData made = open(std::move(*delivery), indices);
   return assemble(std::move(made), std::move(indices));
 }
 

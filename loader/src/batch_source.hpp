@@ -9,11 +9,11 @@
 namespace spawnloader {
 
 /// Makes an epoch's batches in host memory: with a crew, or in this process.
-class Supply {
+class BatchSource {
  public:
-  Supply(const std::filesystem::path& library, Options options, const char* installed_host);
-  Supply(Supply&&) = delete;
-  ~Supply();
+  BatchSource(const std::filesystem::path& library, Options options, const char* installed_host);
+  BatchSource(BatchSource&&) = delete;
+  ~BatchSource();
 
   const Options& options() const noexcept { return options_; }
   const workers::HostPool& pool() const noexcept { return pool_; }
@@ -24,17 +24,17 @@ class Supply {
   std::optional<Batch> next(bool may_wait);
 
  private:
-  void hire();
+  void start_workers();
   void submit();
   std::optional<workers::Delivery> receive(bool may_wait);
-  workers::native::Made open(workers::Delivery delivery, const std::vector<std::int64_t>& indices) const;
+  workers::native::BatchData open(workers::Delivery delivery, const std::vector<std::int64_t>& indices) const;
 
   Options options_;
-  workers::native::Source source_;
+  workers::native::OpenArguments open_arguments_;
   std::filesystem::path host_;
   std::optional<workers::native::Dataset> dataset_;
   workers::HostPool pool_;
-  std::optional<workers::Crew> crew_;
+  std::optional<workers::WorkerGroup> group_;
   std::int64_t dataset_size_ = 0;
   Epoch epoch_;
   std::deque<std::vector<std::int64_t>> in_flight_;

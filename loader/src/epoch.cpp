@@ -33,11 +33,11 @@ Epoch::Epoch(const Options& options, std::int64_t dataset_size, std::uint64_t ep
   batch_size_ = std::clamp<std::size_t>(count, 1, batch_size_);
 }
 
-std::optional<workers::native::Request> Epoch::next() {
+std::optional<workers::native::BatchRequest> Epoch::next() {
   if (number_ == size()) return std::nullopt;
   const auto rest = std::span(indices_).subspan(number_ * batch_size_);
   const auto batch = rest.first(std::min(batch_size_, rest.size()));
-  return workers::native::Request{mix(seed_, number_++), {batch.begin(), batch.end()}};
+  return workers::native::BatchRequest{mix(seed_, number_++), {batch.begin(), batch.end()}};
 }
 
 }  // namespace spawnloader

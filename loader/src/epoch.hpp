@@ -14,7 +14,7 @@ class Epoch {
   Epoch(const Options& options, std::int64_t dataset_size, std::uint64_t epoch);
 
   std::size_t size() const noexcept { return (indices_.size() + batch_size_ - 1) / batch_size_; }
-  std::optional<workers::native::Request> next();
+  std::optional<workers::native::BatchRequest> next();
 
  private:
   std::vector<std::int64_t> indices_;

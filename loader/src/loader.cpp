@@ -21,33 +21,33 @@ auto with_cuda(const auto& work) {
 
 struct Loader::Body {
   Body(const std::filesystem::path& library, Options options, const char* installed_host)
-      : supply(library, std::move(options), installed_host) {
-    if (const auto device = supply.options().cuda_device)
-      with_cuda([&] { upload.emplace(*device, supply.options().cuda_stream); });
+      : source(library, std::move(options), installed_host) {
+    if (const auto device = source.options().cuda_device)
+      with_cuda([&] { upload.emplace(*device, source.options().cuda_stream); });
   }
 
-  void take_off(bool may_wait) {
-    auto batch = supply.next(may_wait);
-    if (batch) with_cuda([&] { ahead.emplace(upload->start(std::move(*batch), supply.pool())); });
+  void start_upload(bool may_wait) {
+    auto batch = source.next(may_wait);
+    if (batch) with_cuda([&] { ahead.emplace(upload->start(std::move(*batch), source.pool())); });
   }
 
   std::optional<Batch> next_on_device() {
     if (failure_ahead) std::rethrow_exception(std::exchange(failure_ahead, nullptr));
-    if (!ahead) take_off(true);
+    if (!ahead) start_upload(true);
     if (!ahead) return std::nullopt;
-    Upload::Flight flight = std::move(*ahead);
+    Upload::Transfer transfer = std::move(*ahead);
     ahead.reset();
     try {
-      take_off(false);
+      start_upload(false);
     } catch (const Error&) {
       failure_ahead = std::current_exception();
     }
-    return with_cuda([&] { return flight.land(); });
+    return with_cuda([&] { return transfer.finish(); });
   }
 
-  Supply supply;
+  BatchSource source;
   std::optional<Upload> upload;
-  std::optional<Upload::Flight> ahead;  // uploads while the program uses the batch before it
+  std::optional<Upload::Transfer> ahead;  // uploads while the program uses the batch before it
   std::exception_ptr failure_ahead;
   std::uint64_t epoch = 0;
   bool started = false;
@@ -60,9 +60,9 @@ Loader::Loader(Loader&&) noexcept = default;
 Loader& Loader::operator=(Loader&&) noexcept = default;
 Loader::~Loader() = default;
 
-std::int64_t Loader::dataset_size() const noexcept { return body_->supply.dataset_size(); }
+std::int64_t Loader::dataset_size() const noexcept { return body_->source.dataset_size(); }
 
-std::size_t Loader::size() const { return Epoch(body_->supply.options(), dataset_size(), epoch()).size(); }
+std::size_t Loader::size() const { return Epoch(body_->source.options(), dataset_size(), epoch()).size(); }
 
 std::uint64_t Loader::epoch() const noexcept { return body_->epoch; }
 
@@ -71,14 +71,14 @@ void Loader::set_epoch(std::uint64_t epoch) noexcept { body_->epoch = epoch; }
 void Loader::start() {
   body_->ahead.reset();
   body_->failure_ahead = nullptr;
-  body_->supply.start(body_->epoch);
+  body_->source.start(body_->epoch);
   ++body_->epoch;
   body_->started = true;
 }
 
 std::optional<Batch> Loader::next() {
   if (!body_->started) start();
-  return body_->upload ? body_->next_on_device() : body_->supply.next(true);
+  return body_->upload ? body_->next_on_device() : body_->source.next(true);
 }
 
 }  // namespace spawnloader

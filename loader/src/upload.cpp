@@ -11,12 +11,12 @@ namespace {
 
 constexpr std::size_t device_alignment = 256;
 // Enough for the batches that are on their way and in use. A program that kept more gets that memory back.
-constexpr std::size_t most_spares = 4;
+constexpr std::size_t max_spares = 4;
 
 }  // namespace
 
 /// Batches come back here from any thread, also after their loader has gone.
-struct Upload::Store {
+struct Upload::SparePool {
   struct Spare {
     std::unique_ptr<cuda_ipc::DeviceMemory> memory;
     std::unique_ptr<cuda_ipc::Event> read;
@@ -27,7 +27,7 @@ struct Upload::Store {
     const std::scoped_lock lock(mutex);
     const std::size_t size = memory->size();
     spares.emplace(size, Spare{std::move(memory), std::move(read)});
-    if (spares.size() > most_spares) spares.erase(spares.begin());
+    if (spares.size() > max_spares) spares.erase(spares.begin());
   } catch (const std::exception&) {
     return;  // The memory is freed instead, which waits for the device.
   }
@@ -41,31 +41,31 @@ struct Upload::Store {
 Upload::Upload(int device, void* reading_stream)
     : device_(std::make_shared<cuda_ipc::Device>(device)),
       stream_(device_),
-      store_(std::make_shared<Store>()),
+      spare_pool_(std::make_shared<SparePool>()),
       uploader_(device_, stream_.handle()) {
-  store_->device = device_;
-  store_->reading_stream = static_cast<cuda_ipc::StreamHandle>(reading_stream);
+  spare_pool_->device = device_;
+  spare_pool_->reading_stream = static_cast<cuda_ipc::StreamHandle>(reading_stream);
 }
 
 std::shared_ptr<std::byte> Upload::allocate(std::size_t size) {
   std::unique_ptr<cuda_ipc::DeviceMemory> memory;
   {
-    const std::scoped_lock lock(store_->mutex);
-    if (const auto spare = store_->spares.lower_bound(size); spare != store_->spares.end()) {
+    const std::scoped_lock lock(spare_pool_->mutex);
+    if (const auto spare = spare_pool_->spares.lower_bound(size); spare != spare_pool_->spares.end()) {
       spare->second.read->precede(stream_.handle());
-      memory = std::move(store_->spares.extract(spare).mapped().memory);
+      memory = std::move(spare_pool_->spares.extract(spare).mapped().memory);
     }
   }
   if (!memory) memory = std::make_unique<cuda_ipc::DeviceMemory>(device_, size);
   auto* const data = std::bit_cast<std::byte*>(memory->address());
   const std::shared_ptr<cuda_ipc::DeviceMemory> held(
-      memory.release(), [store = store_](cuda_ipc::DeviceMemory* dropped) {
-        store->take_back(std::unique_ptr<cuda_ipc::DeviceMemory>(dropped));
+      memory.release(), [spare_pool = spare_pool_](cuda_ipc::DeviceMemory* dropped) {
+        spare_pool->take_back(std::unique_ptr<cuda_ipc::DeviceMemory>(dropped));
       });
   return {held, data};
 }
 
-Upload::Flight Upload::start(Batch batch, const workers::HostPool& pool) {
+Upload::Transfer Upload::start(Batch batch, const workers::HostPool& pool) {
   std::size_t size = 0;
   for (const Batch::Field& field : batch.fields()) {
     for (const View& view : field.views) size += shm::round_up(view.bytes(), device_alignment);
@@ -91,13 +91,13 @@ Upload::Flight Upload::start(Batch batch, const workers::HostPool& pool) {
   }
 }
 
-Batch Upload::Flight::land() {
+Batch Upload::Transfer::finish() {
   done_->wait();
   done_.reset();
   return std::move(target_);
 }
 
-Upload::Flight::~Flight() {
+Upload::Transfer::~Transfer() {
   try {
     if (done_) done_->wait();
   } catch (const cuda_ipc::Error&) {

@@ -12,34 +12,34 @@ namespace spawnloader {
 class Upload {
  public:
   /// A batch on its way. Dropping it waits for the copy.
-  class Flight {
+  class Transfer {
    public:
-    Flight(Batch source, Batch target, std::unique_ptr<cuda_ipc::Event> done) noexcept
-        : source_(std::move(source)), target_(std::move(target)), done_(std::move(done)) {}
-    Flight(Flight&&) noexcept = default;
-    Flight& operator=(Flight&&) = delete;
-    ~Flight();
+    Transfer(Batch source, Batch target, std::unique_ptr<cuda_ipc::Event> done) noexcept
+        : open_arguments_(std::move(source)), target_(std::move(target)), done_(std::move(done)) {}
+    Transfer(Transfer&&) noexcept = default;
+    Transfer& operator=(Transfer&&) = delete;
+    ~Transfer();
 
-    Batch land();
+    Batch finish();
 
    private:
-    Batch source_;
+    Batch open_arguments_;
     Batch target_;
     std::unique_ptr<cuda_ipc::Event> done_;
   };
 
   Upload(int device, void* reading_stream);
 
-  Flight start(Batch batch, const workers::HostPool& pool);
+  Transfer start(Batch batch, const workers::HostPool& pool);
 
  private:
-  struct Store;
+  struct SparePool;
 
   std::shared_ptr<std::byte> allocate(std::size_t size);
 
   cuda_ipc::SharedDevice device_;
   cuda_ipc::Stream stream_;
-  std::shared_ptr<Store> store_;
+  std::shared_ptr<SparePool> spare_pool_;
   cuda_ipc::Uploader uploader_;
 };
 

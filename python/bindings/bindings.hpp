@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "shm/segment.hpp"
 #include "workers/protocol/layout.hpp"
 
 namespace spawnloader::python {

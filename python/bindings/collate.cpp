@@ -8,7 +8,7 @@ namespace {
 using Samples = std::vector<py::object>;
 
 // Also ends a sample that contains itself.
-constexpr int deepest = 16;
+constexpr int max_depth = 16;
 
 /// Each step returns a null object if it cannot do as `default_collate` does.
 class Planner {
@@ -20,7 +20,7 @@ class Planner {
   py::object plan(Samples samples, int depth, bool from_sequences) {
     PyTypeObject* const type = Py_TYPE(samples[0].ptr());
     const auto differs = [&](const py::object& sample) { return Py_TYPE(sample.ptr()) != type; };
-    if (depth > deepest || std::ranges::any_of(samples, differs)) return {};
+    if (depth > max_depth || std::ranges::any_of(samples, differs)) return {};
     if (type == &PyTuple_Type || type == &PyList_Type) return plan_sequences(samples, depth);
     if (type == &PyDict_Type) return plan_dicts(samples, depth);
     if (type == &PyUnicode_Type) {

@@ -16,8 +16,8 @@ using workers::Kind;
 std::optional<Kind> kind_of(std::string_view format) {
   if (format.size() != 1) return std::nullopt;
   if (std::string_view("bhilq").find(format) != std::string_view::npos) return Kind::integer;
-  if (std::string_view("efd").find(format) != std::string_view::npos) return Kind::real;
-  if (format == "B") return Kind::natural;
+  if (std::string_view("efd").find(format) != std::string_view::npos) return Kind::floating;
+  if (format == "B") return Kind::unsigned_integer;
   return format == "?" ? std::optional(Kind::boolean) : std::nullopt;
 }
 
@@ -78,7 +78,7 @@ bool Column::add_number(py::handle number) {
   std::int64_t& bits = numbers_.emplace_back();
   if (PyFloat_CheckExact(number.ptr())) {
     bits = std::bit_cast<std::int64_t>(PyFloat_AS_DOUBLE(number.ptr()));
-    return add_row(&bits, Kind::real, sizeof bits, {});
+    return add_row(&bits, Kind::floating, sizeof bits, {});
   }
   static_assert(std::endian::native == std::endian::little, "a boolean is the first byte of its integer");
   int overflow = 0;

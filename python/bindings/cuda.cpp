@@ -46,8 +46,8 @@ void bind_cuda(py::module_& module) {
         return std::make_unique<DeviceBlock>(device, static_cast<Route>(route), size);
       }))
       .def_static("open", [](const Held& device,
-                             const std::string& ticket) { return std::make_unique<DeviceBlock>(device, ticket); })
-      .def_property_readonly("ticket", &DeviceBlock::ticket)
+                             const std::string& ipc_name) { return std::make_unique<DeviceBlock>(device, ipc_name); })
+      .def_property_readonly("ticket", &DeviceBlock::ipc_name)
       .def_property_readonly("address", &DeviceBlock::address)
       .def_property_readonly("size", &DeviceBlock::size);
 

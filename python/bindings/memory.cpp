@@ -26,18 +26,18 @@ struct Mapping {
 /// Whether `work(there, here, size)` is true for each part of `source` and its place in the mapping. The parts of a
 /// large one go to several threads, because one has only a share of the memory's speed.
 bool all_parts(const Mapping& mapping, std::size_t offset, py::handle source, const auto& work) {
-  constexpr std::size_t worth_the_gil = std::size_t{1} << 20;
-  constexpr std::size_t worth_a_thread = std::size_t{16} << 20;
+  constexpr std::size_t min_size_without_gil = std::size_t{1} << 20;
+  constexpr std::size_t min_size_per_thread = std::size_t{16} << 20;
   const workers::Array array = from_buffer(source);
   const std::size_t size = array.format.bytes();
   if (size == 0) return true;
   std::byte* const there = mapping.at(offset, size);
   const std::byte* const here = array.data.get();
-  if (size < worth_the_gil) return work(there, here, size);
+  if (size < min_size_without_gil) return work(there, here, size);
 
   const WithoutGil released;
   const std::size_t threads = std::clamp(std::thread::hardware_concurrency(), 1U, 8U);
-  const std::size_t part = std::max(size / threads + 1, worth_a_thread);
+  const std::size_t part = std::max(size / threads + 1, min_size_per_thread);
   std::vector<std::future<bool>> others;
   for (std::size_t start = part; start < size; start += part) {
     others.push_back(std::async(work, there + start, here + start, std::min(part, size - start)));
@@ -96,8 +96,8 @@ void bind_memory(py::module_& module) {
              [](py::handle buffer) { return reinterpret_cast<std::uintptr_t>(from_buffer(buffer).data.get()); });
   module.def("bytes_of", [](py::handle tensor) { return to_buffer(from_tensor(tensor)); });
   module.def("census", [] {
-    const shm::Census census = shm::census();
-    return py::make_tuple(census.objects_made, census.segments, census.bytes);
+    const shm::Usage now = shm::usage();
+    return py::make_tuple(now.objects_made, now.segments, now.bytes);
   });
   module.def("inject_memory_failures", shm::inject_memory_failures);
   module.def("describe_system_memory", workers::describe_system_memory);

@@ -38,7 +38,7 @@ class OpenDataset {
   std::int64_t size() const noexcept { return dataset_.size(); }
 
   py::dict make(Indices indices, std::uint64_t seed) {
-    native::Made made;
+    native::BatchData made;
     try {
       const WithoutGil released;
       const std::scoped_lock lock(mutex_);
@@ -72,12 +72,13 @@ void bind_native(py::module_& module) {
       .def("make", &OpenDataset::make);
 
   module.def("native_begin", [](std::string library, std::string argument, std::string directory) {
-    return py::bytes(wire::encode(native::Source{std::move(library), std::move(argument), std::move(directory)}));
+    return py::bytes(
+        wire::encode(native::OpenArguments{std::move(library), std::move(argument), std::move(directory)}));
   });
   module.def("native_task", [](Indices indices, std::uint64_t seed) {
-    return py::bytes(wire::encode(native::Request{seed, std::move(indices)}));
+    return py::bytes(wire::encode(native::BatchRequest{seed, std::move(indices)}));
   });
-  module.def("native_indices", [](std::string_view task) { return wire::decode<native::Request>(task).indices; });
+  module.def("native_indices", [](std::string_view task) { return wire::decode<native::BatchRequest>(task).indices; });
   module.def("native_batch", [](std::string_view structure, const py::list& leaves) {
     const auto contents = wire::decode<native::Contents>(structure);
     return py::make_tuple(by_name(contents, leaves), contents.dataset_size);

@@ -5,6 +5,7 @@
 
 #include "bindings.hpp"
 #include "tensors.hpp"
+#include "workers/memory/unpack.hpp"
 #include "workers/os/forks.hpp"
 #include "workers/scheduling/worker_group.hpp"
 
@@ -37,8 +38,8 @@ class Owned {
   std::uint64_t depth_ = forks().depth;
 };
 
-struct PyCrew {
-  Owned<Crew> crew;
+struct PyWorkerGroup {
+  Owned<WorkerGroup> group;
   std::uint64_t delivered = 0;
 };
 
@@ -54,7 +55,7 @@ py::tuple convert(const Activity& activity) {
   if (activity.task) task = py::bytes(*activity.task);
   py::object exit = py::none();
   if (const auto& status = activity.exit) {
-    exit = py::make_tuple(status->code, status->crashed, text(status->meaning), text(status->last_words));
+    exit = py::make_tuple(status->code, status->crashed, text(status->description), text(status->crash_report));
   }
   return py::make_tuple(activity.worker, activity.pid, stages.at(static_cast<std::size_t>(activity.stage)),
                         activity.position, activity.progress, task, exit);
@@ -70,18 +71,18 @@ py::object convert(Delivery delivery) {
   return py::make_tuple(delivery.worker, py::bytes(unpacked.structure), leaves, delivery.task);
 }
 
-py::tuple convert(const Tally& tally) {
+py::tuple convert(const WorkerCounters& counters) {
   const auto seconds = [](auto time) { return std::chrono::duration<double>(time).count(); };
   const auto spent = [&](std::uint64_t time) { return seconds(std::chrono::nanoseconds(time)); };
   py::list workers;
-  for (const auto& [batches, effort] : tally.workers) {
-    workers.append(py::make_tuple(batches, spent(effort.samples), spent(effort.collation), spent(effort.idle)));
+  for (const auto& [batches, timings] : counters.workers) {
+    workers.append(py::make_tuple(batches, spent(timings.samples), spent(timings.collation), spent(timings.idle)));
   }
   py::list slowest;
-  for (const auto& sample : tally.slowest)
+  for (const auto& sample : counters.slowest)
     slowest.append(py::make_tuple(spent(sample.nanoseconds), sample.position, py::bytes(sample.task)));
-  return py::make_tuple(tally.deliveries, seconds(tally.first - tally.began), seconds(tally.last - tally.first),
-                        seconds(tally.waited), workers, slowest);
+  return py::make_tuple(counters.deliveries, seconds(counters.first - counters.began),
+                        seconds(counters.last - counters.first), seconds(counters.waited), workers, slowest);
 }
 
 // They go on from the outcomes.
@@ -90,16 +91,16 @@ enum class EventKind : std::uint8_t {
   death,
   finished,
   nothing,
-  hungry
+  needs_task
 };
 
-py::tuple next(PyCrew& self, double seconds) {
-  Crew& crew = *self.crew;
+py::tuple next(PyWorkerGroup& self, double seconds) {
+  WorkerGroup& group = *self.group;
   // A ready batch is taken with the GIL: getting it back from a busy thread takes milliseconds.
-  Event event = crew.next({});
+  Event event = group.next({});
   if (std::holds_alternative<Nothing>(event) && seconds > 0) {
     const WithoutGil released;
-    event = crew.next(after(seconds));
+    event = group.next(after(seconds));
   }
   const auto tagged = [&](auto kind, const py::object& body) {
     return py::make_tuple(static_cast<int>(kind), body, self.delivered);
@@ -111,20 +112,20 @@ py::tuple next(PyCrew& self, double seconds) {
   }
   if (const auto* note = std::get_if<Note>(&event)) return tagged(EventKind::note, py::bytes(note->payload));
   if (const auto* death = std::get_if<Death>(&event)) {
-    return tagged(EventKind::death, py::make_tuple(convert(death->activity), death->replaceable));
+    return tagged(EventKind::death, py::make_tuple(convert(death->activity), death->restartable));
   }
-  if (std::holds_alternative<Hungry>(event)) return tagged(EventKind::hungry, py::none());
+  if (std::holds_alternative<NeedsTask>(event)) return tagged(EventKind::needs_task, py::none());
   return tagged(std::holds_alternative<Finished>(event) ? EventKind::finished : EventKind::nothing, py::none());
 }
 
 using Words = std::vector<std::string>;
 
-Demand make_demand(const std::vector<Words>& commands, const Words& environment, std::string family,
-                   std::string edition, std::string tag, bool reuse) {
-  Recipe recipe{.family = std::move(family), .edition = std::move(edition)};
+HostRequirements make_requirements(const std::vector<Words>& commands, const Words& environment, std::string kind,
+                                   std::string version, std::string tag, bool reuse) {
+  LaunchSpec launch{.kind = std::move(kind), .version = std::move(version)};
   for (const Words& words : commands)
-    recipe.commands.push_back({words.at(0), {words.begin() + 1, words.end()}, environment});
-  return {std::make_shared<Recipe>(std::move(recipe)), std::move(tag), reuse};
+    launch.commands.push_back({words.at(0), {words.begin() + 1, words.end()}, environment});
+  return {std::make_shared<LaunchSpec>(std::move(launch)), std::move(tag), reuse};
 }
 
 py::tuple view(const Owned<HostPool>& pool) {
@@ -150,17 +151,17 @@ void bind_trainer(py::module_& module) {
   name("DEATH", EventKind::death);
   name("FINISHED", EventKind::finished);
   name("NOTHING", EventKind::nothing);
-  name("HUNGRY", EventKind::hungry);
+  name("HUNGRY", EventKind::needs_task);
 
   const py::class_<HeldSegment> held(module, "HeldSegment");
-  py::class_<Demand>(module, "Demand").def(py::init(&make_demand));
+  py::class_<HostRequirements>(module, "Demand").def(py::init(&make_requirements));
 
   py::class_<Owned<HostPool>>(module, "HostPool")
       .def(py::init([] { return Owned(std::make_unique<HostPool>()); }))
-      .def("reserve",
-           [](Owned<HostPool>& self, const Demand& demand, std::size_t count) { self->reserve(demand, count); })
+      .def("reserve", [](Owned<HostPool>& self, const HostRequirements& requirements,
+                         std::size_t count) { self->reserve(requirements, count); })
       .def(
-          "shed", [](Owned<HostPool>& self, double seconds) { return self->shed(after(seconds)); }, Released())
+          "shed", [](Owned<HostPool>& self, double seconds) { return self->release_idle(after(seconds)); }, Released())
       .def(
           "close", [](Owned<HostPool>& self, double seconds) { self->close(after(seconds)); }, Released())
       .def("segment_at",
@@ -170,39 +171,40 @@ void bind_trainer(py::module_& module) {
       .def("view", view);
 
   py::class_<Owned<Prestart>>(module, "Prestart")
-      .def(py::init([](Owned<HostPool>& pool, const Demand& demand, std::size_t count) {
-        return Owned(std::make_unique<Prestart>(*pool, demand, count));
+      .def(py::init([](Owned<HostPool>& pool, const HostRequirements& requirements, std::size_t count) {
+        return Owned(std::make_unique<Prestart>(*pool, requirements, count));
       }));
 
-  py::class_<PyCrew>(module, "Crew")
-      .def(py::init([](Owned<HostPool>& pool, const Demand& demand, Words payloads, std::size_t prefetch, bool in_order,
-                       bool any_worker, std::size_t first_worker, std::optional<std::size_t> max_shared_bytes,
-                       bool survives_deaths) {
-        Crew::Options options{.demand = demand,
-                              .schedule = {payloads.size(), prefetch, in_order, any_worker, first_worker},
-                              .survives_deaths = survives_deaths};
+  py::class_<PyWorkerGroup>(module, "Crew")
+      .def(py::init([](Owned<HostPool>& pool, const HostRequirements& requirements, Words payloads,
+                       std::size_t prefetch, bool in_order, bool any_worker, std::size_t first_worker,
+                       std::optional<std::size_t> max_shared_bytes, bool survives_deaths) {
+        WorkerGroup::Options options{.requirements = requirements,
+                                     .schedule = {payloads.size(), prefetch, in_order, any_worker, first_worker},
+                                     .survives_deaths = survives_deaths};
         if (max_shared_bytes) options.max_shared_bytes = *max_shared_bytes;
-        return PyCrew{Owned(std::make_unique<Crew>(*pool, std::move(options), std::move(payloads)))};
+        return PyWorkerGroup{Owned(std::make_unique<WorkerGroup>(*pool, std::move(options), std::move(payloads)))};
       }))
-      .def_property_readonly("inherited", [](const PyCrew& self) { return self.crew.inherited(); })
-      .def_readonly("delivered", &PyCrew::delivered)
-      .def("submit", [](PyCrew& self, std::string payload) { return self.crew->submit(std::move(payload)); })
+      .def_property_readonly("inherited", [](const PyWorkerGroup& self) { return self.group.inherited(); })
+      .def_readonly("delivered", &PyWorkerGroup::delivered)
+      .def("submit", [](PyWorkerGroup& self, std::string payload) { return self.group->submit(std::move(payload)); })
       .def("next", next)
-      .def("restart", [](PyCrew& self, const std::string& payload) { self.crew->restart(payload); })
-      .def("replace", [](PyCrew& self, std::size_t worker,
-                         std::string payload) { self.crew->replace(worker, std::move(payload)); })
-      .def("tally", [](PyCrew& self) { return convert(self.crew->tally()); })
-      .def("oldest_unanswered", [](PyCrew& self) { return self.crew->oldest_unanswered(); })
-      .def("dismiss", [](PyCrew& self) { self.crew->dismiss(); })
+      .def("restart", [](PyWorkerGroup& self, const std::string& payload) { self.group->begin_epoch(payload); })
+      .def("replace", [](PyWorkerGroup& self, std::size_t worker,
+                         std::string payload) { self.group->restart(worker, std::move(payload)); })
+      .def("tally", [](PyWorkerGroup& self) { return convert(self.group->counters()); })
+      .def("oldest_unanswered", [](PyWorkerGroup& self) { return self.group->oldest_unanswered(); })
+      .def("dismiss", [](PyWorkerGroup& self) { self.group->stop(); })
       .def(
-          "await_dismissal", [](PyCrew& self, double seconds) { return self.crew->await_dismissal(after(seconds)); },
+          "await_dismissal",
+          [](PyWorkerGroup& self, double seconds) { return self.group->wait_until_stopped(after(seconds)); },
           Released())
-      .def("kill", [](PyCrew& self, std::size_t worker) { self.crew->kill(worker); })
-      .def("activity", [](PyCrew& self, std::size_t worker, double seconds) {
+      .def("kill", [](PyWorkerGroup& self, std::size_t worker) { self.group->kill(worker); })
+      .def("activity", [](PyWorkerGroup& self, std::size_t worker, double seconds) {
         Activity activity;
         {
           const WithoutGil released;
-          activity = self.crew->activity(worker, after(seconds));
+          activity = self.group->activity(worker, after(seconds));
         }
         return convert(activity);
       });

@@ -12,8 +12,8 @@ namespace {
 
 using namespace workers;
 
-struct Dismissed : std::runtime_error {
-  Dismissed() : std::runtime_error("the iterator has been closed") {}
+struct IteratorClosed : std::runtime_error {
+  IteratorClosed() : std::runtime_error("the iterator has been closed") {}
 };
 
 /// A host's side of the runtime, around a handler written in Python.
@@ -37,17 +37,17 @@ class Session final : public Handler {
   py::list fetch(py::handle dataset, py::handle indices) {
     py::list samples;
     for (const py::handle index : indices) {
-      reach(samples.size());
+      begin_sample(samples.size());
       samples.append(checked(PyObject_GetItem(dataset.ptr(), index.ptr())));
     }
     status().enter(Stage::collating);
     return samples;
   }
 
-  py::list draw(py::handle iterator, std::size_t count) {
+  py::list fetch_from_iterator(py::handle iterator, std::size_t count) {
     py::list samples;
     while (samples.size() < count) {
-      reach(samples.size());
+      begin_sample(samples.size());
       PyObject* const sample = PyIter_Next(iterator.ptr());
       if (sample == nullptr && PyErr_Occurred() == nullptr) break;
       samples.append(checked(sample));
@@ -87,8 +87,8 @@ class Session final : public Handler {
   }
 
  private:
-  void reach(std::size_t position) const {
-    if (status().ending.load(std::memory_order_relaxed) != 0) throw Dismissed();
+  void begin_sample(std::size_t position) const {
+    if (status().ending.load(std::memory_order_relaxed) != 0) throw IteratorClosed();
     status().enter_sample(position);
   }
 
@@ -113,7 +113,7 @@ class Session final : public Handler {
   }
   bool accepts(std::string_view payload) override { return call("accepts", payload); }
   void begin(std::string_view payload) override { call("begin", payload); }
-  void restart(std::string_view payload) override { call("restart", payload); }
+  void begin_epoch(std::string_view payload) override { call("restart", payload); }
   void drop() override { call("drop"); }
   bool reset() override { return call("reset"); }
   Answer run(std::string_view payload) override {
@@ -135,8 +135,8 @@ class Session final : public Handler {
 }  // namespace
 
 void bind_worker(py::module_& module) {
-  py::register_local_exception<Dismissed>(module, "Dismissed", PyExc_BaseException);
-  py::register_local_exception<Refused>(module, "Refused", PyExc_MemoryError);
+  py::register_local_exception<IteratorClosed>(module, "Dismissed", PyExc_BaseException);
+  py::register_local_exception<OutOfSharedMemory>(module, "Refused", PyExc_MemoryError);
   module.def("become_host", become_host);
   module.attr("EXIT_CANNOT_SERVE") = exit_cannot_serve;
   module.attr("LARGEST_INLINE_LEAF") = largest_inline_leaf;
@@ -157,7 +157,7 @@ void bind_worker(py::module_& module) {
            })
       .def("advance", [](const Session& self) { ++self.status().progress; })
       .def("fetch", &Session::fetch)
-      .def("draw", &Session::draw)
+      .def("draw", &Session::fetch_from_iterator)
       .def("empty_stack", &Session::empty_stack)
       .def("stack", &Session::stack)
       .def("collate", &Session::collate)

@@ -8,7 +8,9 @@ add_executable(spawnloader_tests
   cuda_ipc/cuda_test.cpp
   loader/loader_test.cpp
   shm/shm_test.cpp
+  workers/host/packer_test.cpp
   workers/memory/memory_test.cpp
+  workers/pool/host_pool_test.cpp
   workers/pool/prestart_test.cpp
   workers/protocol/encoding_test.cpp
   workers/scheduling/faults_test.cpp

@@ -18,7 +18,7 @@ namespace {
 using namespace spawnloader;
 using namespace spawnloader::workers;
 
-void suffer(const std::string& fault) {
+void inject_fault(const std::string& fault) {
   if (fault == "exit") std::_Exit(3);
   if (fault == "abort") std::abort();
   if (fault == "hang") std::this_thread::sleep_for(std::chrono::hours(1));
@@ -36,12 +36,12 @@ class Fake final : public Handler {
     std::istringstream(std::string(payload)) >> stage_ >> fault_;
     pass("loading");
   }
-  void restart(std::string_view /*payload*/) override {}
+  void begin_epoch(std::string_view /*payload*/) override {}
   void drop() override {
     pass("finishing");
     kept_.clear();
   }
-  bool reset() override { return stage_ != "unfit"; }
+  bool reset() override { return stage_ != "retire"; }
 
   Answer run(std::string_view payload) override {
     connection_->status().enter(Stage::sample);
@@ -52,28 +52,28 @@ class Fake final : public Handler {
     try {
       for (std::string word; words >> word;) {
         if (word == "exhausted") return {.outcome = Outcome::exhausted};
-        if (word == "trespass") trespass(words);
-        obey(word, words, leaves);
+        if (word == "unleased") send_unleased_block(words);
+        run_command(word, words, leaves);
       }
       pass("lease");
       if (stage_ == "message") send_half_a_message();
       return pack(*workspace_, Outcome::batch, std::to_string(runs_) + " " + std::string(payload), std::move(leaves));
-    } catch (const Refused& refusal) {
+    } catch (const OutOfSharedMemory& refusal) {
       return pack(*workspace_, Outcome::error, refusal.what(), {});
     }
   }
 
  private:
   void pass(std::string_view stage) const {
-    if (stage == stage_) suffer(fault_);
+    if (stage == stage_) inject_fault(fault_);
   }
 
-  void obey(const std::string& word, std::istream& words, std::vector<Array>& leaves) {
+  void run_command(const std::string& word, std::istream& words, std::vector<Array>& leaves) {
     std::int64_t number = 0;
     if (word == "fill" && words >> number) {
       int value = 0;
       words >> value;
-      leaves.push_back(allocate_leaf(*workspace_, Format::contiguous(Kind::natural, 1, {number})));
+      leaves.push_back(allocate_leaf(*workspace_, Format::contiguous(Kind::unsigned_integer, 1, {number})));
       std::fill_n(leaves.back().data.get(), number, static_cast<std::byte>(value));
     } else if (word == "sleep" && words >> number) {
       std::this_thread::sleep_for(std::chrono::milliseconds(number));
@@ -81,28 +81,28 @@ class Fake final : public Handler {
       connection_->send(Note{std::string(static_cast<std::size_t>(number), 'n')});
     } else if (word == "keep") {
       kept_.push_back(leaves.back());
-    } else if (word == "scribble") {
+    } else if (word == "overwrite") {
       for (const Array& leaf : kept_) std::fill_n(leaf.data.get(), leaf.format.bytes(), std::byte{0xEE});
-    } else if (word == "let-go") {
+    } else if (word == "release") {
       kept_.clear();
     } else {
-      suffer(word);
+      inject_fault(word);
     }
   }
 
-  void trespass(std::istream& words) const {
+  void send_unleased_block(std::istream& words) const {
     Result result{.outcome = Outcome::batch, .delivered = {{.segment = 1, .offset = 0, .size = 1 << 30}}};
     words >> result.number;
     connection_->send(result);
-    suffer("hang");
+    inject_fault("hang");
   }
 
   // The trainer is told to expect more bytes than ever come.
   void send_half_a_message() const {
     Channel channel = Channel::open(channel_);
-    channel.queue(Report(Note{std::string(std::size_t{1} << 20, 'n')}));
+    channel.queue(HostMessage(Note{std::string(std::size_t{1} << 20, 'n')}));
     channel.flush();
-    suffer(fault_);
+    inject_fault(fault_);
   }
 
   std::string channel_;
@@ -122,7 +122,7 @@ int main(int argc, char** argv) try {
   if (argc != 5) return exit_cannot_serve;
   become_host(std::strtoll(argv[3], nullptr, 10), std::strtoll(argv[4], nullptr, 10));
   Connection connection(argv[2]);
-  suffer(argv[1]);
+  inject_fault(argv[1]);
   Workspace workspace(connection);
   Fake fake(argv[2], connection, workspace);
   serve(connection, workspace, fake);

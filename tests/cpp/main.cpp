@@ -16,9 +16,9 @@ namespace spawnloader::testing {
 namespace {
 
 /// Gives every test a deadline, and fails one that leaves a segment mapped.
-class Warden final : public ::testing::EmptyTestEventListener {
+class DeadlineAndLeakCheck final : public ::testing::EmptyTestEventListener {
   void OnTestStart(const ::testing::TestInfo& test) override {
-    segments_ = shm::census().segments;
+    segments_ = shm::usage().segments;
     done_ = false;
     watchdog_ = std::thread([this, &test] {
       std::unique_lock lock(mutex_);
@@ -30,7 +30,7 @@ class Warden final : public ::testing::EmptyTestEventListener {
 
   void OnTestEnd(const ::testing::TestInfo& /*test*/) override {
     shm::inject_memory_failures(0, 0);
-    EXPECT_EQ(shm::census().segments, segments_) << "the test left shared memory mapped";
+    EXPECT_EQ(shm::usage().segments, segments_) << "the test left shared memory mapped";
     {
       const std::scoped_lock lock(mutex_);
       done_ = true;
@@ -58,7 +58,7 @@ std::string fake_host_program() {
 
 int main(int argc, char** argv) try {
   ::testing::InitGoogleTest(&argc, argv);
-  ::testing::UnitTest::GetInstance()->listeners().Append(new spawnloader::testing::Warden);
+  ::testing::UnitTest::GetInstance()->listeners().Append(new spawnloader::testing::DeadlineAndLeakCheck);
   return RUN_ALL_TESTS();
 } catch (const std::exception&) {
   return 1;

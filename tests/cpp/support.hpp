@@ -7,7 +7,7 @@
 #include <string>
 #include <thread>
 
-#include "workers/protocol/layout.hpp"
+#include "workers/memory/unpack.hpp"
 #include "workers/scheduling/worker_group.hpp"
 
 namespace spawnloader::testing {
@@ -19,7 +19,7 @@ std::string fake_host_program();
 
 /// The text of the exception that the work must throw.
 template <class Expected>
-std::string complaint(const auto& work) {
+std::string error_text(const auto& work) {
   try {
     work();
   } catch (const Expected& error) {
@@ -30,14 +30,14 @@ std::string complaint(const auto& work) {
 
 #define EXPECT_MENTIONS(text, part) EXPECT_PRED_FORMAT2(::testing::IsSubstring, part, text)
 
-inline Demand fake_demand(const std::string& fault_at_start = "none") {
+inline HostRequirements fake_requirements(const std::string& fault_at_start = "none") {
   const Command command{.program = fake_host_program(), .arguments = {fault_at_start}};
-  return {.recipe =
-              std::make_shared<Recipe>(Recipe{.commands = {command}, .family = "fake", .edition = fault_at_start})};
+  return {.launch = std::make_shared<LaunchSpec>(
+              LaunchSpec{.commands = {command}, .kind = "fake", .version = fault_at_start})};
 }
 
-inline Crew::Options options(std::size_t workers, Demand demand = fake_demand()) {
-  return {.demand = std::move(demand), .schedule = {.workers = workers}};
+inline WorkerGroup::Options options(std::size_t workers, HostRequirements requirements = fake_requirements()) {
+  return {.requirements = std::move(requirements), .schedule = {.workers = workers}};
 }
 
 inline std::vector<std::string> payloads(std::size_t workers, const std::string& payload = "") {
@@ -70,26 +70,26 @@ inline Batch open(Delivery delivery) {
 
 /// Throws if the next event is of another kind.
 template <class Expected>
-Expected expect(Crew& crew) {
+Expected expect(WorkerGroup& group) {
   for (;;) {
-    Event event = crew.next();
+    Event event = group.next();
     if (const auto* death = std::get_if<Death>(&event); death != nullptr && !std::is_same_v<Expected, Death>) {
-      throw std::runtime_error("a worker died: " + death->activity.exit.value_or(Exit()).meaning);
+      throw std::runtime_error("a worker died: " + death->activity.exit.value_or(Exit()).description);
     }
     if (!std::holds_alternative<Nothing>(event)) return std::get<Expected>(std::move(event));
   }
 }
 
-inline Batch next_batch(Crew& crew) { return open(expect<Delivery>(crew)); }
+inline Batch next_batch(WorkerGroup& group) { return open(expect<Delivery>(group)); }
 
-inline Batch round_trip(Crew& crew, const std::string& task) {
-  crew.submit(task);
-  return next_batch(crew);
+inline Batch round_trip(WorkerGroup& group, const std::string& task) {
+  group.submit(task);
+  return next_batch(group);
 }
 
-inline void finish(Crew& crew) {
-  crew.dismiss();
-  expect<Finished>(crew);
+inline void finish(WorkerGroup& group) {
+  group.stop();
+  expect<Finished>(group);
 }
 
 /// The test's own deadline ends a wait that is in vain.
@@ -102,6 +102,6 @@ inline std::size_t count(const HostPool& pool, HostState state) {
   return static_cast<std::size_t>(std::ranges::count(hosts, state, &HostPool::HostView::state));
 }
 
-inline std::int64_t pid_of(Crew& crew, std::size_t worker) { return crew.activity(worker, shm::never).pid; }
+inline std::int64_t pid_of(WorkerGroup& group, std::size_t worker) { return group.activity(worker, shm::never).pid; }
 
 }  // namespace spawnloader::testing

@@ -28,7 +28,7 @@ void rule(bool holds, const char* text, CUresult result) {
   if (holds) return;
   ++state().violations;
   static_cast<void>(std::fprintf(stderr, "CUDA double: broken rule: %s\n", text));
-  throw Refusal{result};
+  throw Failure{result};
 }
 
 CUresult call(const char* name, const std::function<void()>& body, bool frees) {
@@ -39,7 +39,7 @@ CUresult call(const char* name, const std::function<void()>& body, bool frees) {
   try {
     body();
     return CUDA_SUCCESS;
-  } catch (const Refusal& refusal) {
+  } catch (const Failure& refusal) {
     return refusal.result;
   } catch (const std::exception&) {
     return CUDA_ERROR_OPERATING_SYSTEM;
@@ -85,7 +85,7 @@ int double_live() {
 
 CUresult CUDAAPI cuInit(unsigned int /*flags*/) {
   return call(__func__, [] {
-    if (has_flag("no-device")) throw Refusal{CUDA_ERROR_NO_DEVICE};
+    if (has_flag("no-device")) throw Failure{CUDA_ERROR_NO_DEVICE};
     state().initialised = true;
   });
 }

@@ -63,7 +63,7 @@ struct State {
 };
 State& state();
 
-struct Refusal {
+struct Failure {
   CUresult result;
 };
 /// Throws, and counts a violation.

@@ -103,7 +103,7 @@ CUresult CUDAAPI cuEventRecord(CUevent event, CUstream handle) {
 
 CUresult CUDAAPI cuEventQuery(CUevent event) {
   return call(__func__, [&] {
-    if (event->stream->done < event->position) throw Refusal{CUDA_ERROR_NOT_READY};
+    if (event->stream->done < event->position) throw Failure{CUDA_ERROR_NOT_READY};
   });
 }
 

@@ -19,7 +19,7 @@ bool is_right_metadata(const void* metadata) { return metadata == nullptr; }
 
 void export_text(const std::string& text, void* handle) {
   const int file = ::memfd_create("cuda-double", MFD_CLOEXEC);
-  if (::write(file, text.data(), text.size()) < 0) throw Refusal{CUDA_ERROR_OPERATING_SYSTEM};
+  if (::write(file, text.data(), text.size()) < 0) throw Failure{CUDA_ERROR_OPERATING_SYSTEM};
   *static_cast<int*>(handle) = file;
 }
 

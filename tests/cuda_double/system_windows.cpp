@@ -25,7 +25,7 @@ bool is_right_metadata(const void* metadata) {
 void export_text(const std::string& text, void* handle) {
   HANDLE section = ::CreateFileMappingW(INVALID_HANDLE_VALUE, nullptr, PAGE_READWRITE, 0, 4096, nullptr);
   void* const view = ::MapViewOfFile(section, FILE_MAP_WRITE, 0, 0, 0);
-  if (view == nullptr) throw Refusal{CUDA_ERROR_OPERATING_SYSTEM};
+  if (view == nullptr) throw Failure{CUDA_ERROR_OPERATING_SYSTEM};
   text.copy(static_cast<char*>(view), text.size());
   ::UnmapViewOfFile(view);
   *static_cast<HANDLE*>(handle) = section;

@@ -6,7 +6,7 @@ extern "C" const spawnloader_dataset_functions* helper();
 extern "C" SPAWNLOADER_EXPORT const spawnloader_dataset_functions* ENTRY() { return helper(); }
 #else
 extern "C" SPAWNLOADER_EXPORT const spawnloader_dataset_functions* ENTRY() {
-  static constexpr spawnloader_dataset_functions from_the_future{.version = 99};
-  return &from_the_future;
+  static constexpr spawnloader_dataset_functions newer_version{.version = 99};
+  return &newer_version;
 }
 #endif

@@ -33,11 +33,11 @@ void touch_each_leaf(std::string_view bytes) {
 }
 
 void decode(int kind, std::string_view bytes) {
-  if (kind == 0) require_same_bytes(decode_order(bytes), bytes);
-  if (kind == 1) require_same_bytes(decode_report(bytes), bytes);
+  if (kind == 0) require_same_bytes(decode_trainer_message(bytes), bytes);
+  if (kind == 1) require_same_bytes(decode_host_message(bytes), bytes);
   if (kind == 2) touch_each_leaf(bytes);
   if (kind == 3 && wire::encode(wire::decode<native::Contents>(bytes)) != bytes) std::abort();
-  if (kind == 4 && wire::encode(wire::decode<native::Request>(bytes)) != bytes) std::abort();
+  if (kind == 4 && wire::encode(wire::decode<native::BatchRequest>(bytes)) != bytes) std::abort();
 }
 
 }  // namespace

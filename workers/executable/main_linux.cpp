@@ -8,7 +8,7 @@
 
 int main(int argc, char** argv) {
   using namespace spawnloader;
-  if (argc < host::fewest_python_arguments || std::string_view(argv[1]) != "python") {
+  if (argc < host::min_python_arguments || std::string_view(argv[1]) != "python") {
     return host::run({argv + 1, argv + argc});
   }
   workers::become_host(std::strtoll(argv[argc - 2], nullptr, 10), std::strtoll(argv[argc - 1], nullptr, 10));

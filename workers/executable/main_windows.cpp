@@ -11,7 +11,7 @@
 // NOLINTNEXTLINE(misc-use-internal-linkage): the entry point
 int wmain(int argc, wchar_t** argv) {
   using namespace spawnloader;
-  if (argc < host::fewest_python_arguments || std::wstring_view(argv[1]) != L"python") {
+  if (argc < host::min_python_arguments || std::wstring_view(argv[1]) != L"python") {
     std::vector<std::string> words;
     for (int word = 1; word < argc; ++word) words.push_back(workers::to_utf8(argv[word]));
     return host::run(words);

@@ -13,7 +13,7 @@ namespace spawnloader::host {
 
 inline constexpr int library_argument = 2;
 inline constexpr int executable_argument = 3;
-inline constexpr int fewest_python_arguments = 7;
+inline constexpr int min_python_arguments = 7;
 
 /// Every mode but python. The words are UTF-8, and the first is the mode.
 int run(const std::vector<std::string>& words) noexcept;

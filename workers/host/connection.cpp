@@ -45,11 +45,11 @@ struct Connection::Body {
         own(shm::Doorbell::open(channel.host_doorbell())),
         service(shm::Doorbell::open(channel.service_doorbell())) {}
 
-  Order read() {
+  TrainerMessage read() {
     for (;;) {
-      const auto message = channel.receive();
-      if (channel.reader().take_sleeper()) service.ring();
-      if (message) return decode_order(*message);
+      const auto bytes = channel.receive();
+      if (channel.reader().take_wake_request()) service.ring();
+      if (bytes) return decode_trainer_message(*bytes);
       if (spinner.spin([&] {
             std::this_thread::yield();
             return channel.reader().available() != 0;
@@ -66,45 +66,45 @@ struct Connection::Body {
   Spinner spinner;
   std::mutex sending;
   std::optional<shm::Doorbell> iterator;
-  std::deque<Order> early;
+  std::deque<TrainerMessage> early;
 };
 
 Connection::Connection(const std::string& channel) : body_(std::make_unique<Body>(channel)) { send(Hello{}); }
 
 Connection::~Connection() = default;
 
-void Connection::send(const Report& report) {
+void Connection::send(const HostMessage& message) {
   const std::scoped_lock lock(body_->sending);
   Channel& channel = body_->channel;
-  channel.queue(report);
+  channel.queue(message);
   while (!channel.flush()) {
     body_->service.ring();
     body_->own.sleep_if([&] { return channel.writer().sleep_until_room(); });
   }
   // The iterating thread reads results itself, when it wants them. The rest cannot wait for that.
-  if (std::holds_alternative<Result>(report)) {
-    if (channel.writer().take_sleeper() && body_->iterator) body_->iterator->ring();
+  if (std::holds_alternative<Result>(message)) {
+    if (channel.writer().take_wake_request() && body_->iterator) body_->iterator->ring();
   } else {
     body_->service.ring();
   }
 }
 
-Order Connection::receive() {
+TrainerMessage Connection::receive() {
   if (body_->early.empty()) return body_->read();
-  Order order = std::move(body_->early.front());
+  TrainerMessage message = std::move(body_->early.front());
   body_->early.pop_front();
-  return order;
+  return message;
 }
 
 Grant Connection::receive_grant() {
   for (;;) {
-    Order order = body_->read();
-    if (auto* grant = std::get_if<Grant>(&order)) return std::move(*grant);
-    body_->early.push_back(std::move(order));
+    TrainerMessage message = body_->read();
+    if (auto* grant = std::get_if<Grant>(&message)) return std::move(*grant);
+    body_->early.push_back(std::move(message));
   }
 }
 
-void Connection::report_to(const std::string& doorbell) {
+void Connection::wake_on_result(const std::string& doorbell) {
   const std::scoped_lock lock(body_->sending);
   body_->iterator.reset();
   if (!doorbell.empty()) body_->iterator = shm::Doorbell::open(doorbell);

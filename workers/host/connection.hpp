@@ -17,13 +17,13 @@ class Connection {
   ~Connection();
 
   /// From any thread. Waits while the ring is full.
-  void send(const Report& report);
+  void send(const HostMessage& message);
   /// From one thread.
-  Order receive();
+  TrainerMessage receive();
   /// Waits for the answer to a Request. Orders that arrive first are kept for receive().
   Grant receive_grant();
   /// Results ring this doorbell from now on, or none if the name is empty.
-  void report_to(const std::string& doorbell);
+  void wake_on_result(const std::string& doorbell);
 
   Status& status() const noexcept;
 

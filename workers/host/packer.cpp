@@ -68,7 +68,7 @@ class Packing {
   };
 
   std::shared_ptr<const LeasedBlock> copy(std::span<const std::byte> bytes) {
-    auto block = workspace_->borrow(bytes.size());
+    auto block = workspace_->allocate(bytes.size());
     std::memcpy(block->bytes.data(), bytes.data(), bytes.size());
     return block;
   }
@@ -77,7 +77,7 @@ class Packing {
     const std::span bytes(group.begin, group.size());
     if (bytes.size() <= largest_inline_leaf) {
       inline_.emplace_back(bytes.empty() ? "" : reinterpret_cast<const char*>(bytes.data()), bytes.size());
-      settle(group, true, inline_.size() - 1, group.begin);
+      record_places(group, true, inline_.size() - 1, group.begin);
       return;
     }
     auto block = workspace_->find(bytes);
@@ -90,7 +90,7 @@ class Packing {
     if (!block) block = copy(bytes);
     const auto [number, is_new] = numbers_.try_emplace(block.get(), leased_.size());
     if (is_new) leased_.push_back(std::move(block));
-    settle(group, false, number->second, origin);
+    record_places(group, false, number->second, origin);
   }
 
   void compact(std::size_t index) {
@@ -102,7 +102,7 @@ class Packing {
     place({leaf.data.get(), leaf.data.get() + size, size, {index}});
   }
 
-  void settle(const Group& group, bool is_inline, std::size_t region, const std::byte* origin) {
+  void record_places(const Group& group, bool is_inline, std::size_t region, const std::byte* origin) {
     for (const std::size_t index : group.members) {
       places_[index] = {is_inline, region, static_cast<std::size_t>(leaves_[index].data.get() - origin)};
     }
@@ -142,7 +142,7 @@ Array allocate_leaf(Workspace& workspace, Format format) {
   format = Format::contiguous(format.kind, format.item_size, std::move(format.shape));
   const std::size_t size = format.bytes();
   if (size <= largest_inline_leaf) return {allocate_private(size), std::move(format)};
-  const auto block = workspace.borrow(size);
+  const auto block = workspace.allocate(size);
   return {{block, block->bytes.data()}, std::move(format)};
 }
 

@@ -5,11 +5,11 @@
 namespace spawnloader::workers {
 namespace {
 
-Order next_order(Connection& connection, Workspace& workspace) {
+TrainerMessage next_message(Connection& connection, Workspace& workspace) {
   for (;;) {
-    Order order = connection.receive();
-    const auto* forget = std::get_if<Forget>(&order);
-    if (forget == nullptr) return order;
+    TrainerMessage message = connection.receive();
+    const auto* forget = std::get_if<Forget>(&message);
+    if (forget == nullptr) return message;
     workspace.forget(forget->segment);
   }
 }
@@ -18,21 +18,21 @@ void work(Connection& connection, Workspace& workspace, Handler& handler) {
   Status& status = connection.status();
   for (bool exhausted = false;;) {
     status.enter(Stage::waiting);
-    const Order order = next_order(connection, workspace);
-    if (const auto* task = std::get_if<Task>(&order)) {
+    const TrainerMessage message = next_message(connection, workspace);
+    if (const auto* task = std::get_if<Task>(&message)) {
       workspace.open(*task);
       Answer answer = exhausted || status.ending != 0 ? Answer() : handler.run(task->payload);
       exhausted = exhausted || answer.outcome == Outcome::exhausted;
       status.enter(Stage::sending);
       workspace.answer(task->number, std::move(answer));
-    } else if (const auto* restart = std::get_if<Restart>(&order)) {
+    } else if (const auto* epoch = std::get_if<BeginEpoch>(&message)) {
       exhausted = false;
       status.enter(Stage::initialising);
-      if (status.ending == 0) handler.restart(restart->payload);
-    } else if (std::holds_alternative<End>(order)) {
+      if (status.ending == 0) handler.begin_epoch(epoch->payload);
+    } else if (std::holds_alternative<End>(message)) {
       return;
     } else {
-      throw shm::Corruption("an order came out of turn");
+      throw shm::Corruption("a message arrived in the wrong state");
     }
   }
 }
@@ -45,18 +45,18 @@ void serve(Connection& connection, Workspace& workspace, Handler& handler) {
     workspace.release_unused();
     status.enter(Stage::starting);
     connection.send(Idle{});
-    const Order order = next_order(connection, workspace);
-    const auto* begin = std::get_if<Begin>(&order);
-    if (begin == nullptr) throw shm::Corruption("an order came before Begin");
+    const TrainerMessage message = next_message(connection, workspace);
+    const auto* begin = std::get_if<Begin>(&message);
+    if (begin == nullptr) throw shm::Corruption("a message arrived before Begin");
     if (!handler.accepts(begin->payload)) return;
-    connection.report_to(begin->doorbell);
+    connection.wake_on_result(begin->doorbell);
     status.enter(Stage::loading);
     connection.send(Accepted{});
     if (status.ending == 0) handler.begin(begin->payload);
     work(connection, workspace, handler);
     status.enter(Stage::finishing);
     handler.drop();
-    connection.report_to({});
+    connection.wake_on_result({});
     connection.send(Dropped{});
   } while (handler.reset());
 }

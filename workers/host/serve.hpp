@@ -15,7 +15,7 @@ class Handler {
   virtual bool accepts(std::string_view payload) = 0;
   virtual void begin(std::string_view payload) = 0;
   virtual Answer run(std::string_view payload) = 0;
-  virtual void restart(std::string_view payload) = 0;
+  virtual void begin_epoch(std::string_view payload) = 0;
   /// Lets go of the dataset. The trainer may be waiting for this.
   virtual void drop() = 0;
   /// Undoes the rest of the term. False if the host should not serve again.

@@ -28,8 +28,8 @@ std::shared_ptr<const shm::Segment> Workspace::map(shm::SegmentId id) {
   try {
     if (!known.mapping) known.mapping = std::make_shared<shm::Segment>(shm::Segment::open(known.name, known.size));
   } catch (const std::system_error& error) {
-    throw Refused(std::string("out of memory in a worker: ") + error.what() + "; " + describe_system_memory() +
-                  ". Lower batch_size or num_workers.");
+    throw OutOfSharedMemory(std::string("out of memory in a worker: ") + error.what() + "; " +
+                            describe_system_memory() + ". Lower batch_size or num_workers.");
   }
   return known.mapping;
 }
@@ -45,16 +45,16 @@ void Workspace::reclaim() {
 void Workspace::ask(std::size_t size) {
   const Stage before = connection_->status().current();
   connection_->status().enter(Stage::leasing);
-  connection_->send(Request{size});
+  connection_->send(LeaseRequest{size});
   const Grant grant = connection_->receive_grant();
   connection_->status().enter(before);
-  if (!grant.refusal.empty()) throw Refused(grant.refusal);
+  if (!grant.refusal.empty()) throw OutOfSharedMemory(grant.refusal);
   if (grant.lease.piece.size < size) throw shm::Corruption("a lease is smaller than was asked for");
   accept(grant.lease);
 }
 
-std::shared_ptr<const LeasedBlock> Workspace::borrow(std::size_t size) {
-  if (!in_task_) throw std::logic_error("memory can be borrowed only during a task");
+std::shared_ptr<const LeasedBlock> Workspace::allocate(std::size_t size) {
+  if (!in_task_) throw std::logic_error("memory can be allocated only during a task");
   size = shm::round_up(std::max<std::size_t>(size, 1));
   if (spare_.lower_bound(size) == spare_.end()) reclaim();
   if (spare_.lower_bound(size) == spare_.end()) ask(size);
@@ -99,7 +99,7 @@ void Workspace::answer(TaskNumber task, Answer answer) {
   leased_.clear();
   spare_.clear();
   in_task_ = false;
-  result.effort = connection_->status().take_effort();
+  result.timings = connection_->status().take_timings();
   connection_->send(std::move(result));
   release_unused();
 }

@@ -18,7 +18,7 @@ struct LeasedBlock {
 };
 
 /// There is no shared memory to be had. The text says why.
-class Refused : public std::runtime_error {
+class OutOfSharedMemory : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
@@ -37,7 +37,7 @@ class Workspace {
   explicit Workspace(Connection& connection) noexcept : connection_(&connection) {}
 
   /// Only during a task. Asks the trainer if the task's leases do not suffice, and throws Refused.
-  std::shared_ptr<const LeasedBlock> borrow(std::size_t size);
+  std::shared_ptr<const LeasedBlock> allocate(std::size_t size);
   /// The block of this task that holds these bytes, if any.
   std::shared_ptr<const LeasedBlock> find(std::span<const std::byte> bytes) const;
   /// Whether anyone holds the block besides the caller and this workspace.

@@ -4,18 +4,18 @@
 
 namespace spawnloader::workers {
 
-Piece Memory::allocate(std::size_t size) {
+Piece BatchMemory::allocate(std::size_t size) {
   collect();
   active_ = true;
   const shm::Extent extent = pool_.allocate(size);
   return {extent.segment, extent.offset, extent.size};
 }
 
-Block Memory::hand_over(Piece piece) {
+Block BatchMemory::hand_over(Piece piece) {
   return {returns_, pool_.segment(piece.segment), {piece.segment, piece.offset, piece.size}};
 }
 
-void Memory::collect() {
+void BatchMemory::collect() {
   while (const auto item = returns_->pop()) {
     active_ = true;
     if (item->forked) {
@@ -26,15 +26,15 @@ void Memory::collect() {
   }
 }
 
-shm::Clock::time_point Memory::trim(shm::Clock::duration patience) {
+shm::Clock::time_point BatchMemory::trim(shm::Clock::duration idle_limit) {
   // While blocks come and go, a timer is enough. Once they stop, the next one dropped must wake us.
   if (!active_) returns_->ring_at_next_push();
   collect();
   const auto now = shm::Clock::now();
-  pool_.trim(now - patience);
+  pool_.trim(now - idle_limit);
   const bool was_active = std::exchange(active_, false);
-  if (const auto oldest = pool_.oldest_empty()) return *oldest + patience;
-  return was_active ? now + patience : shm::never;
+  if (const auto oldest = pool_.oldest_empty()) return *oldest + idle_limit;
+  return was_active ? now + idle_limit : shm::never;
 }
 
 }  // namespace spawnloader::workers

@@ -11,10 +11,10 @@
 namespace spawnloader::workers {
 
 /// The trainer's batch memory: the allocator, and the way back to it for blocks that have left. One thread at a time.
-class Memory {
+class BatchMemory {
  public:
-  explicit Memory(std::shared_ptr<const shm::Doorbell> service)
-      : returns_(std::make_shared<Returns>(std::move(service))) {}
+  explicit BatchMemory(std::shared_ptr<const shm::Doorbell> service)
+      : returns_(std::make_shared<ReturnQueue>(std::move(service))) {}
 
   /// Throws std::system_error if the system refuses.
   Piece allocate(std::size_t size);
@@ -23,7 +23,7 @@ class Memory {
   Block hand_over(Piece piece);
 
   /// Removes the segments that have been empty this long. Returns when to call again, short of a ring.
-  shm::Clock::time_point trim(shm::Clock::duration patience);
+  shm::Clock::time_point trim(shm::Clock::duration idle_limit);
   std::vector<shm::SegmentId> take_removed() { return pool_.take_removed(); }
   const shm::Pool& pool() const noexcept { return pool_; }
 
@@ -32,7 +32,7 @@ class Memory {
 
  private:
   shm::Pool pool_;
-  std::shared_ptr<Returns> returns_;
+  std::shared_ptr<ReturnQueue> returns_;
   bool active_ = false;
 };
 

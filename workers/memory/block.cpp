@@ -7,7 +7,8 @@
 
 namespace spawnloader::workers {
 
-Block::Block(std::shared_ptr<Returns> returns, std::shared_ptr<const shm::Segment> segment, shm::Extent extent) noexcept
+Block::Block(std::shared_ptr<ReturnQueue> returns, std::shared_ptr<const shm::Segment> segment,
+             shm::Extent extent) noexcept
     : returns_(std::move(returns)), segment_(std::move(segment)), extent_(extent), forks_(forks().children) {}
 
 Block& Block::operator=(Block&& other) noexcept {

@@ -9,13 +9,13 @@
 
 namespace spawnloader::workers {
 
-class Returns;
+class ReturnQueue;
 
 /// Shared memory that a worker has filled. It stays valid whatever becomes of the worker and the pool, and may be
 /// dropped on any thread, which takes no lock.
 class Block {
  public:
-  Block(std::shared_ptr<Returns> returns, std::shared_ptr<const shm::Segment> segment, shm::Extent extent) noexcept;
+  Block(std::shared_ptr<ReturnQueue> returns, std::shared_ptr<const shm::Segment> segment, shm::Extent extent) noexcept;
   Block(Block&&) noexcept = default;
   Block& operator=(Block&& other) noexcept;
   ~Block();
@@ -23,7 +23,7 @@ class Block {
   std::span<std::byte> bytes() const noexcept { return segment_->bytes().subspan(extent_.offset, extent_.size); }
 
  private:
-  std::shared_ptr<Returns> returns_;
+  std::shared_ptr<ReturnQueue> returns_;
   std::shared_ptr<const shm::Segment> segment_;
   shm::Extent extent_;
   std::uint64_t forks_;

@@ -33,7 +33,7 @@ std::vector<Piece> remainder(std::vector<Piece> leases, std::vector<Piece> claim
 
 }  // namespace
 
-Lease Ledger::lend(TaskNumber task, std::size_t size) {
+Lease LeaseTable::lease(TaskNumber task, std::size_t size) {
   const Piece piece = memory_->allocate(size);
   leases_[task].push_back(piece);
   known_.insert(piece.segment);
@@ -41,7 +41,7 @@ Lease Ledger::lend(TaskNumber task, std::size_t size) {
   return {piece, segment->name(), segment->size()};
 }
 
-std::vector<Block> Ledger::settle(const Result& result) {
+std::vector<Block> LeaseTable::finish_task(const Result& result) {
   std::vector<Piece> claims = result.delivered;
   claims.insert(claims.end(), result.kept.begin(), result.kept.end());
   const auto found = leases_.find(result.number);
@@ -55,12 +55,12 @@ std::vector<Block> Ledger::settle(const Result& result) {
   return blocks;
 }
 
-void Ledger::release(Piece piece) {
+void LeaseTable::release(Piece piece) {
   if (kept_.erase(piece) == 0) throw shm::Corruption("a host released memory that it had not kept");
   memory_->free(piece);
 }
 
-void Ledger::clear() {
+void LeaseTable::clear() {
   for (const auto& [task, pieces] : std::exchange(leases_, {})) {
     for (const Piece& piece : pieces) memory_->free(piece);
   }

@@ -9,15 +9,15 @@
 namespace spawnloader::workers {
 
 /// Everything that one host may write to. It checks the host's claims, and frees the rest once the host has exited.
-class Ledger {
+class LeaseTable {
  public:
-  explicit Ledger(Memory& memory) noexcept : memory_(&memory) {}
-  Ledger(Ledger&&) = delete;
-  ~Ledger() { clear(); }
+  explicit LeaseTable(BatchMemory& memory) noexcept : memory_(&memory) {}
+  LeaseTable(LeaseTable&&) = delete;
+  ~LeaseTable() { clear(); }
 
-  Lease lend(TaskNumber task, std::size_t size);
+  Lease lease(TaskNumber task, std::size_t size);
   /// Ends a task's leases and returns the delivered pieces. Throws shm::Corruption, and then changes nothing.
-  std::vector<Block> settle(const Result& result);
+  std::vector<Block> finish_task(const Result& result);
   void release(Piece piece);
   /// True if the host had been told of the segment.
   bool forget(shm::SegmentId segment) { return known_.erase(segment) != 0; }
@@ -25,7 +25,7 @@ class Ledger {
   void clear();
 
  private:
-  Memory* memory_;
+  BatchMemory* memory_;
   std::map<TaskNumber, std::vector<Piece>> leases_;
   std::set<Piece> kept_;
   std::set<shm::SegmentId> known_;

@@ -8,31 +8,31 @@
 
 namespace spawnloader::workers {
 
-struct Returns::Body {
+struct ReturnQueue::Body {
   std::shared_ptr<const shm::Doorbell> service;
   std::uint64_t depth = forks().depth;
   std::atomic<bool> armed = false;
   moodycamel::ConcurrentQueue<Item> queue;
 };
 
-Returns::Returns(std::shared_ptr<const shm::Doorbell> service) : body_(std::make_unique<Body>()) {
+ReturnQueue::ReturnQueue(std::shared_ptr<const shm::Doorbell> service) : body_(std::make_unique<Body>()) {
   body_->service = std::move(service);
 }
 
-Returns::~Returns() = default;
+ReturnQueue::~ReturnQueue() = default;
 
-void Returns::push(Item item) noexcept {
+void ReturnQueue::push(Item item) noexcept {
   if (forks().depth != body_->depth) return;  // The block is the parent's to free.
   body_->queue.enqueue(item);                 // Out of memory, the block is lost: that is safe.
   if (body_->armed.exchange(false)) body_->service->ring();
 }
 
-std::optional<Returns::Item> Returns::pop() {
+std::optional<ReturnQueue::Item> ReturnQueue::pop() {
   Item item;
   return body_->queue.try_dequeue(item) ? std::optional(item) : std::nullopt;
 }
 
 // An exchange, so that whoever pops next sees every push that found the flag down.
-void Returns::ring_at_next_push() noexcept { body_->armed.exchange(true); }
+void ReturnQueue::ring_at_next_push() noexcept { body_->armed.exchange(true); }
 
 }  // namespace spawnloader::workers

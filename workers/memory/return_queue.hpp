@@ -9,16 +9,16 @@
 namespace spawnloader::workers {
 
 /// Carries dropped blocks from any of the trainer's threads back to the allocator.
-class Returns {
+class ReturnQueue {
  public:
   struct Item {
     shm::Extent extent;
     bool forked = false;  ///< A child of the trainer may still read it.
   };
 
-  explicit Returns(std::shared_ptr<const shm::Doorbell> service);
-  Returns(Returns&&) = delete;
-  ~Returns();
+  explicit ReturnQueue(std::shared_ptr<const shm::Doorbell> service);
+  ReturnQueue(ReturnQueue&&) = delete;
+  ~ReturnQueue();
 
   void push(Item item) noexcept;
   std::optional<Item> pop();

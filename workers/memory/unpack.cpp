@@ -1,16 +1,9 @@
+#include "workers/memory/unpack.hpp"
+
 #include <algorithm>
 #include <cstring>
-#include <new>
-
-#include "workers/protocol/layout.hpp"
 
 namespace spawnloader::workers {
-
-std::shared_ptr<std::byte> allocate_private(std::size_t size) {
-  constexpr std::align_val_t alignment{shm::block_alignment};
-  return {static_cast<std::byte*>(::operator new(std::max<std::size_t>(size, 1), alignment)),
-          [](std::byte* data) { ::operator delete(data, std::align_val_t{shm::block_alignment}); }};
-}
 
 Unpacked unpack(std::string_view payload, std::vector<Block> blocks) {
   std::vector<std::size_t> sizes(blocks.size());

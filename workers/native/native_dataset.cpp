@@ -49,13 +49,13 @@ class Builder : public spawnloader_sample {
   }
   const std::string& problem() const noexcept { return problem_; }
 
-  Made finish(std::int64_t dataset_size) {
-    Made made{.contents = {.dataset_size = dataset_size, .samples = samples_}};
+  BatchData finish(std::int64_t dataset_size) {
+    BatchData batch{.contents = {.dataset_size = dataset_size, .samples = samples_}};
     for (Column& column : columns_) {
-      made.contents.list.push_back(std::move(column.field));
-      std::ranges::move(column.leaves, std::back_inserter(made.leaves));
+      batch.contents.list.push_back(std::move(column.field));
+      std::ranges::move(column.leaves, std::back_inserter(batch.leaves));
     }
-    return made;
+    return batch;
   }
 
  private:
@@ -94,7 +94,7 @@ class Builder : public spawnloader_sample {
 
   void* place(std::string_view name, const spawnloader_field& field) {
     if (!is_supported(field.kind, field.bits)) throw std::runtime_error("its type is not supported");
-    if (field.dimensions >= most_dimensions) throw std::runtime_error("it has too many dimensions");
+    if (field.dimensions >= max_dimensions) throw std::runtime_error("it has too many dimensions");
     const std::span shape(field.shape, field.dimensions);
     Column& column = column_for(name, field);
     if (column.field.ragged || position_ == 0) {
@@ -171,7 +171,7 @@ Dataset::Dataset(const std::filesystem::path& library, const std::string& argume
   }
 }
 
-Made Dataset::make(const Request& request, const Allocate& allocate, const Reach& reach) {
+BatchData Dataset::make(const BatchRequest& request, const Allocate& allocate, const BeforeSample& before_sample) {
   Builder builder(request.indices.size(), allocate);
   spawnloader_error error;
   for (std::size_t position = 0; position < request.indices.size(); ++position) {
@@ -180,7 +180,7 @@ Made Dataset::make(const Request& request, const Allocate& allocate, const Reach
       return Failure{"sample " + std::to_string(given) + ": " + why, {given}};
     };
     if (given < 0 || given >= size_) throw fail("it is out of range for a dataset of " + std::to_string(size_));
-    reach(position);
+    before_sample(position);
     builder.seed = mix(mix(request.seed, position), static_cast<std::uint64_t>(given));
     error.message[0] = '\0';
     if (functions_->get(object_, given, &builder, &error) != 0) {
@@ -191,7 +191,7 @@ Made Dataset::make(const Request& request, const Allocate& allocate, const Reach
   return builder.finish(size_);
 }
 
-Made Dataset::make(const Request& request) {
+BatchData Dataset::make(const BatchRequest& request) {
   const auto allocate = [](const Format& format) { return Array{allocate_private(format.bytes()), format}; };
   return make(request, allocate, [](std::size_t /*position*/) {});
 }

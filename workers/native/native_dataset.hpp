@@ -14,7 +14,7 @@
 namespace spawnloader::workers::native {
 
 /// The Begin payload. Paths are UTF-8.
-struct Source {
+struct OpenArguments {
   std::string library;
   std::string argument;
   std::string directory;
@@ -23,7 +23,7 @@ struct Source {
 };
 
 /// A Task's payload. Without indices it asks only for the dataset's size.
-struct Request {
+struct BatchRequest {
   std::uint64_t seed = 0;
   std::vector<std::int64_t> indices;
 
@@ -56,7 +56,7 @@ struct Failure {
   static auto fields(auto& self) { return std::tie(self.message, self.index); }
 };
 
-struct Made {
+struct BatchData {
   Contents contents;
   std::vector<Array> leaves;
 };
@@ -69,7 +69,7 @@ class Dataset {
  public:
   using Allocate = std::function<Array(Format)>;
   /// Hears each sample's position first, and may stop the batch by throwing.
-  using Reach = std::function<void(std::size_t)>;
+  using BeforeSample = std::function<void(std::size_t)>;
 
   /// Throws std::runtime_error.
   Dataset(const std::filesystem::path& library, const std::string& argument);
@@ -78,9 +78,9 @@ class Dataset {
 
   std::int64_t size() const noexcept { return size_; }
   /// The dataset writes straight into what `allocate` returns. Throws Failure.
-  Made make(const Request& request, const Allocate& allocate, const Reach& reach);
+  BatchData make(const BatchRequest& request, const Allocate& allocate, const BeforeSample& before_sample);
   /// In private memory.
-  Made make(const Request& request);
+  BatchData make(const BatchRequest& request);
 
  private:
   Library library_;

@@ -8,7 +8,7 @@
 namespace spawnloader::workers::native {
 namespace {
 
-struct Dismissed : std::exception {};
+struct IteratorClosed : std::exception {};
 
 class Server final : public Handler {
  public:
@@ -18,34 +18,34 @@ class Server final : public Handler {
 
   void begin(std::string_view payload) override {
     try {
-      const auto source = wire::decode<Source>(payload);
-      std::filesystem::current_path(from_utf8(source.directory));
-      dataset_.emplace(from_utf8(source.library), source.argument);
+      const auto arguments = wire::decode<OpenArguments>(payload);
+      std::filesystem::current_path(from_utf8(arguments.directory));
+      dataset_.emplace(from_utf8(arguments.library), arguments.argument);
     } catch (const std::exception& error) {
       problem_ = error.what();
     }
   }
 
   Answer run(std::string_view payload) override {
-    if (!dataset_) return refuse({problem_, {}});
-    const auto request = wire::decode<Request>(payload);
+    if (!dataset_) return answer_failure({problem_, {}});
+    const auto request = wire::decode<BatchRequest>(payload);
     const auto allocate = [&](Format format) { return allocate_leaf(*workspace_, std::move(format)); };
-    const auto reach = [&](std::size_t position) {
-      if (status_->ending.load(std::memory_order_relaxed) != 0) throw Dismissed();
+    const auto before_sample = [&](std::size_t position) {
+      if (status_->ending.load(std::memory_order_relaxed) != 0) throw IteratorClosed();
       status_->enter_sample(position);
     };
     try {
-      Made made = dataset_->make(request, allocate, reach);
+      BatchData batch = dataset_->make(request, allocate, before_sample);
       status_->enter(Stage::sending);
-      return pack(*workspace_, Outcome::batch, wire::encode(made.contents), std::move(made.leaves));
+      return pack(*workspace_, Outcome::batch, wire::encode(batch.contents), std::move(batch.leaves));
     } catch (const Failure& failure) {
-      return refuse(failure);
-    } catch (const Dismissed&) {
+      return answer_failure(failure);
+    } catch (const IteratorClosed&) {
       return {};
     }
   }
 
-  void restart(std::string_view /*payload*/) override {}
+  void begin_epoch(std::string_view /*payload*/) override {}
 
   void drop() override {
     dataset_.reset();
@@ -58,7 +58,9 @@ class Server final : public Handler {
   bool reset() override { return false; }
 
  private:
-  Answer refuse(const Failure& failure) const { return pack(*workspace_, Outcome::error, wire::encode(failure), {}); }
+  Answer answer_failure(const Failure& failure) const {
+    return pack(*workspace_, Outcome::error, wire::encode(failure), {});
+  }
 
   Status* status_;
   Workspace* workspace_;

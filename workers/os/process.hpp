@@ -17,8 +17,8 @@ struct Command {
 struct Exit {
   std::int64_t code = 0;  ///< As Python's multiprocessing gives it: on Linux, minus the signal.
   bool crashed = false;
-  std::string meaning;
-  std::string last_words;  ///< What the process wrote to its crash pipe.
+  std::string description;
+  std::string crash_report;  ///< What the process wrote to its crash pipe.
 };
 
 /// A child in a process group of its own, which Ctrl+C does not reach. Its descendants end when it does.

@@ -29,11 +29,11 @@ Exit killed_by(int signal) {
       {SIGABRT, "aborted (SIGABRT)"},
       {SIGFPE, "arithmetic error (SIGFPE)"},
       {SIGILL, "illegal instruction (SIGILL)"}};
-  if (crashes.contains(signal)) return {.code = -signal, .crashed = true, .meaning = crashes.at(signal)};
+  if (crashes.contains(signal)) return {.code = -signal, .crashed = true, .description = crashes.at(signal)};
   if (signal == SIGKILL) {
-    return {.code = -signal, .meaning = "killed (SIGKILL) by another process, or by the system when out of memory"};
+    return {.code = -signal, .description = "killed (SIGKILL) by another process, or by the system when out of memory"};
   }
-  return {.code = -signal, .meaning = "killed by signal " + std::to_string(signal)};
+  return {.code = -signal, .description = "killed by signal " + std::to_string(signal)};
 }
 
 }  // namespace
@@ -93,15 +93,15 @@ Exit Process::wait() const {
   do {
     outcome = ::waitid(P_PID, static_cast<id_t>(body_->id), &info, WEXITED | WNOWAIT);
   } while (outcome != 0 && errno == EINTR);
-  Exit exit{.code = 1, .meaning = "ended, and other code in this process took its exit status"};
+  Exit exit{.code = 1, .description = "ended, and other code in this process took its exit status"};
   if (outcome == 0 && info.si_code == CLD_EXITED) {
-    exit = {.code = info.si_status, .meaning = "exited with code " + std::to_string(info.si_status)};
+    exit = {.code = info.si_status, .description = "exited with code " + std::to_string(info.si_status)};
   } else if (outcome == 0) {
     exit = killed_by(info.si_status);
   }
   std::array<char, 4096> chunk{};
   for (ssize_t count = 0; (count = ::read(body_->crash_pipe.get(), chunk.data(), chunk.size())) > 0;) {
-    exit.last_words.append(chunk.data(), static_cast<std::size_t>(count));
+    exit.crash_report.append(chunk.data(), static_cast<std::size_t>(count));
   }
   return exit;
 }

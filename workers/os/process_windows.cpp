@@ -87,14 +87,14 @@ Exit explain(DWORD code) {
                                                     {0xC0000409, "aborted, or a stack buffer overrun"},
                                                     {0xE06D7363, "uncaught C++ exception"}};
   constexpr DWORD first_exception = 0x80000000;
-  if (code == terminated) return {.code = -15, .meaning = "terminated"};
+  if (code == terminated) return {.code = -15, .description = "terminated"};
   if (code < first_exception) {
-    return {.code = code, .meaning = "exited, or was killed, with code " + std::to_string(code)};
+    return {.code = code, .description = "exited, or was killed, with code " + std::to_string(code)};
   }
   std::ostringstream words;
   words << (crashes.contains(code) ? crashes.at(code) : "crashed") << " (0x" << std::hex << std::uppercase << code
         << ")";
-  return {.code = code, .crashed = true, .meaning = words.str()};
+  return {.code = code, .crashed = true, .description = words.str()};
 }
 
 }  // namespace
@@ -182,9 +182,9 @@ Exit Process::wait() const {
   // Only what is there: a grandchild may still hold the other end.
   DWORD count = 0;
   if (::PeekNamedPipe(body_->crash_pipe.get(), nullptr, 0, nullptr, &count, nullptr) && count != 0) {
-    exit.last_words.resize(count);
-    ::ReadFile(body_->crash_pipe.get(), exit.last_words.data(), count, &count, nullptr);
-    exit.last_words.resize(count);
+    exit.crash_report.resize(count);
+    ::ReadFile(body_->crash_pipe.get(), exit.crash_report.data(), count, &count, nullptr);
+    exit.crash_report.resize(count);
   }
   return exit;
 }

@@ -10,13 +10,13 @@ Command with_argument(Command command, const std::string& argument) {
 
 }  // namespace
 
-Host::Host(std::shared_ptr<const Recipe> made_from, Command command, Memory& memory,
+Host::Host(std::shared_ptr<const LaunchSpec> spec, Command command, BatchMemory& memory,
            const std::shared_ptr<const shm::Doorbell>& service)
-    : recipe(std::move(made_from)),
+    : launch(std::move(spec)),
       program(command.program),
       channel(Channel::create(doorbell.name(), service->name())),
-      ledger(memory),
-      watch(with_argument(std::move(command), channel.name()), service) {}
+      leases(memory),
+      monitor(with_argument(std::move(command), channel.name()), service) {}
 
 void Host::flush() {
   try {
@@ -24,13 +24,13 @@ void Host::flush() {
   } catch (const shm::Corruption& error) {
     retire(std::string("damaged its channel: ") + error.what());
   }
-  if (channel.writer().take_sleeper()) doorbell.ring();
+  if (channel.writer().take_wake_request()) doorbell.ring();
 }
 
-std::optional<Report> Host::receive() {
-  const auto message = channel.receive();
-  if (channel.reader().take_sleeper()) doorbell.ring();
-  return message ? std::optional(decode_report(*message)) : std::nullopt;
+std::optional<HostMessage> Host::receive() {
+  const auto bytes = channel.receive();
+  if (channel.reader().take_wake_request()) doorbell.ring();
+  return bytes ? std::optional(decode_host_message(*bytes)) : std::nullopt;
 }
 
 void Host::retire(std::string why) {
@@ -38,13 +38,13 @@ void Host::retire(std::string why) {
   state = HostState::leaving;
   deadline = shm::never;
   prestart_slot.reset();
-  watch.kill();
+  monitor.kill();
 }
 
-bool Host::suits(const Demand& demand) const {
-  if (state == HostState::serving || state == HostState::leaving || claim.employer != nullptr) return false;
-  if (recipe->family != demand.recipe->family || recipe->edition != demand.recipe->edition) return false;
-  return !used || (reusable && demand.reuse && (tag.empty() || tag == demand.tag));
+bool Host::suits(const HostRequirements& requirements) const {
+  if (state == HostState::serving || state == HostState::leaving || claim.owner != nullptr) return false;
+  if (launch->kind != requirements.launch->kind || launch->version != requirements.launch->version) return false;
+  return !used || (reusable && requirements.reuse && (tag.empty() || tag == requirements.tag));
 }
 
 }  // namespace spawnloader::workers

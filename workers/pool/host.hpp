@@ -10,53 +10,53 @@
 
 namespace spawnloader::workers {
 
-class Employer;
+class HostOwner;
 
 /// A worker's place in a crew.
-struct Post {
-  Employer* employer = nullptr;
+struct WorkerRef {
+  HostOwner* owner = nullptr;
   std::size_t worker = 0;
-  bool operator==(const Post&) const = default;
+  bool operator==(const WorkerRef&) const = default;
 };
 
 /// The trainer's end of one host process. The roster's mutex guards it.
 struct Host {
-  Host(std::shared_ptr<const Recipe> made_from, Command command, Memory& memory,
+  Host(std::shared_ptr<const LaunchSpec> spec, Command command, BatchMemory& memory,
        const std::shared_ptr<const shm::Doorbell>& service);
 
   /// Never blocks. The order reaches the host at the next flush.
-  void queue(const Order& order) { channel.queue(order); }
+  void queue(const TrainerMessage& message) { channel.queue(message); }
   void flush();
   /// Throws shm::Corruption.
-  std::optional<Report> receive();
+  std::optional<HostMessage> receive();
   /// Kills the host. A reason replaces the meaning of its exit status.
   void retire(std::string why = {});
   /// Whether it is free, or will be, and may serve this demand.
-  bool suits(const Demand& demand) const;
+  bool suits(const HostRequirements& requirements) const;
 
-  std::shared_ptr<const Recipe> recipe;
+  std::shared_ptr<const LaunchSpec> launch;
   std::string program;
   shm::Doorbell doorbell = shm::Doorbell::create();
   Channel channel;
-  Ledger ledger;
-  Watch watch;  // After the ledger, so that the process has gone when its leases end.
+  LeaseTable leases;
+  ProcessMonitor monitor;  // After the ledger, so that the process has gone when its leases end.
 
   HostState state = HostState::starting;
-  shm::Clock::time_point deadline = shm::never;            ///< When to retire it.
-  Post post;                                               ///< Whom it serves, until it has dropped the dataset.
-  Post claim;                                              ///< Whom it serves next.
-  std::shared_ptr<const shm::Doorbell> employer_doorbell;  ///< Keeps valid the name that was sent in Begin.
-  std::unique_ptr<PrestartSlot> prestart_slot;  ///< Held by a prestarted host until it is claimed or retired.
+  shm::Clock::time_point deadline = shm::never;         ///< When to retire it.
+  WorkerRef current;                                    ///< Whom it serves, until it has dropped the dataset.
+  WorkerRef claim;                                      ///< Whom it serves next.
+  std::shared_ptr<const shm::Doorbell> owner_doorbell;  ///< Keeps valid the name that was sent in Begin.
+  std::unique_ptr<PrestartSlot> prestart_slot;          ///< Held by a prestarted host until it is claimed or retired.
   std::string tag;
   std::string fault;
-  bool greeted = false;
+  bool sent_hello = false;
   bool warm = false;  ///< Has been idle.
   bool holds_dataset = false;
   bool used = false;
-  bool veteran = false;  ///< Had served before its latest Begin.
+  bool served_before = false;  ///< Had served before its latest Begin.
   bool reusable = true;
-  bool replace = false;  ///< Start another if it goes, so that the next iterator finds one warm.
-  bool asking = false;   ///< Waits for a Grant.
+  bool replace_on_exit = false;  ///< Start another if it goes, so that the next iterator finds one warm.
+  bool awaits_grant = false;     ///< Waits for a Grant.
 };
 
 }  // namespace spawnloader::workers

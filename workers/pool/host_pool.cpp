@@ -7,19 +7,19 @@
 namespace spawnloader::workers {
 namespace {
 
-void serve_hosts(Roster& roster) {
-  std::unique_lock lock(roster.mutex);
-  while (!roster.closed || !roster.hosts.empty()) {
+void serve_hosts(HostTable& table) {
+  std::unique_lock lock(table.mutex);
+  while (!table.closed || !table.hosts.empty()) {
     // Out of memory, the work stays undone and is tried again.
     auto next = shm::Clock::now() + std::chrono::milliseconds(100);
     try {
-      next = roster.tick();
+      next = table.tick();
     } catch (const std::bad_alloc&) {
-      roster.ticked.notify_all();
+      table.ticked.notify_all();
     }
-    if (roster.closed && roster.hosts.empty()) break;
+    if (table.closed && table.hosts.empty()) break;
     lock.unlock();
-    roster.doorbell->wait(next);
+    table.doorbell->wait(next);
     lock.lock();
   }
 }
@@ -27,60 +27,60 @@ void serve_hosts(Roster& roster) {
 }  // namespace
 
 HostPool::HostPool(Limits limits)
-    : roster_(std::make_shared<Roster>(limits)), service_([roster = roster_] { serve_hosts(*roster); }) {}
+    : table_(std::make_shared<HostTable>(limits)), service_([table = table_] { serve_hosts(*table); }) {}
 
 HostPool::~HostPool() {
   close({});
   service_.join();
 }
 
-void HostPool::reserve(const Demand& demand, std::size_t count) {
-  const std::scoped_lock lock(roster_->mutex);
+void HostPool::reserve(const HostRequirements& requirements, std::size_t count) {
+  const std::scoped_lock lock(table_->mutex);
   try {
-    roster_->reserve(demand, count);
+    table_->reserve(requirements, count);
   } catch (const std::system_error&) {
     return;  // A crew that needs the hosts will try again, and can report why there are none.
   }
 }
 
-bool HostPool::shed(shm::Clock::time_point deadline) {
-  std::unique_lock lock(roster_->mutex);
-  return roster_->wait_until(lock, deadline, [&] { return !roster_->relieve(); });
+bool HostPool::release_idle(shm::Clock::time_point deadline) {
+  std::unique_lock lock(table_->mutex);
+  return table_->wait_until(lock, deadline, [&] { return !table_->release_idle(); });
 }
 
 void HostPool::close(shm::Clock::time_point deadline) {
-  std::unique_lock lock(roster_->mutex);
-  roster_->close();
-  roster_->wait_until(lock, deadline, [&] {
-    return std::ranges::none_of(roster_->hosts, [](const Host& host) { return host.holds_dataset; });
+  std::unique_lock lock(table_->mutex);
+  table_->close();
+  table_->wait_until(lock, deadline, [&] {
+    return std::ranges::none_of(table_->hosts, [](const Host& host) { return host.holds_dataset; });
   });
-  for (Host& host : roster_->hosts) host.retire("was stopped, because its pool was closed");
-  roster_->doorbell->ring();
-  roster_->wait_until(lock, shm::never, [&] { return roster_->hosts.empty(); });
+  for (Host& host : table_->hosts) host.retire("was stopped, because its pool was closed");
+  table_->doorbell->ring();
+  table_->wait_until(lock, shm::never, [&] { return table_->hosts.empty(); });
 }
 
 std::shared_ptr<const shm::Segment> HostPool::segment_at(const std::byte* address) const {
-  const std::scoped_lock lock(roster_->mutex);
-  return roster_->memory.pool().segment_at(address);
+  const std::scoped_lock lock(table_->mutex);
+  return table_->memory.pool().segment_at(address);
 }
 
 HostPool::View HostPool::view() const {
-  const std::scoped_lock lock(roster_->mutex);
-  roster_->memory.collect();
-  View view{.capacity = roster_->memory.pool().capacity(), .used = roster_->memory.pool().used()};
-  for (const Host& host : roster_->hosts) view.hosts.push_back({host.watch.id(), host.state, host.program});
+  const std::scoped_lock lock(table_->mutex);
+  table_->memory.collect();
+  View view{.capacity = table_->memory.pool().capacity(), .used = table_->memory.pool().used()};
+  for (const Host& host : table_->hosts) view.hosts.push_back({host.monitor.id(), host.state, host.program});
   return view;
 }
 
-Prestart::Prestart(HostPool& pool, Demand demand, std::size_t count)
-    : roster_(pool.roster_), demand_(std::move(demand)), count_(count) {
-  const std::scoped_lock lock(roster_->mutex);
-  roster_->add(*this);
+Prestart::Prestart(HostPool& pool, HostRequirements requirements, std::size_t count)
+    : table_(pool.table_), requirements_(std::move(requirements)), count_(count) {
+  const std::scoped_lock lock(table_->mutex);
+  table_->add(*this);
 }
 
 Prestart::~Prestart() {
-  const std::scoped_lock lock(roster_->mutex);
-  roster_->remove(*this);
+  const std::scoped_lock lock(table_->mutex);
+  table_->remove(*this);
 }
 
 }  // namespace spawnloader::workers

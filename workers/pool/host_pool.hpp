@@ -15,19 +15,19 @@
 
 namespace spawnloader::workers {
 
-class Roster;
+class HostTable;
 
 /// How to start a host.
-struct Recipe {
+struct LaunchSpec {
   /// Tried in order until one can serve. The name of the host's channel is added to the arguments.
   std::vector<Command> commands;
-  std::string family;   ///< Hosts of different families, such as Python and C++, live side by side.
-  std::string edition;  ///< Within a family, a new edition replaces the hosts of the old one.
+  std::string kind;     ///< Hosts of different families, such as Python and C++, live side by side.
+  std::string version;  ///< Within a family, a new edition replaces the hosts of the old one.
 };
 
 /// Which hosts will do.
-struct Demand {
-  std::shared_ptr<const Recipe> recipe;
+struct HostRequirements {
+  std::shared_ptr<const LaunchSpec> launch;
   /// Names changes that cannot be undone. A host that has served under a tag serves only that tag.
   std::string tag;
   bool reuse = true;  ///< Otherwise only a host that has never served, and it never serves again.
@@ -41,7 +41,7 @@ enum class HostState : std::uint8_t { starting, idle, serving, draining, leaving
 class HostPool {
  public:
   struct Limits {
-    shm::Clock::duration last_sample = std::chrono::seconds(5);  ///< For a dismissed worker, before it is killed.
+    shm::Clock::duration stop_timeout = std::chrono::seconds(5);  ///< For a dismissed worker, before it is killed.
     shm::Clock::duration idle_host = std::chrono::minutes(10);
     shm::Clock::duration idle_segment = std::chrono::seconds(10);
     std::size_t prestarted_hosts = usable_cores();     ///< Counted over all pools of this process. See Prestart.
@@ -66,9 +66,9 @@ class HostPool {
 
   /// Starts hosts in the background until this many are available. It has no limit, so call it only for workers that
   /// are about to be used.
-  void reserve(const Demand& demand, std::size_t count);
+  void reserve(const HostRequirements& requirements, std::size_t count);
   /// Frees idle memory and ends the hosts that nobody employs. False if some are still leaving at the deadline.
-  bool shed(shm::Clock::time_point deadline = shm::never);
+  bool release_idle(shm::Clock::time_point deadline = shm::never);
   /// Dismisses every worker, gives them until the deadline to drop their datasets, and kills every host.
   void close(shm::Clock::time_point deadline);
   View view() const;
@@ -76,10 +76,10 @@ class HostPool {
   std::shared_ptr<const shm::Segment> segment_at(const std::byte* address) const;
 
  private:
-  friend class Crew;
+  friend class WorkerGroup;
   friend class Prestart;
 
-  std::shared_ptr<Roster> roster_;
+  std::shared_ptr<HostTable> table_;
   std::thread service_;
 };
 
@@ -89,17 +89,17 @@ class HostPool {
 /// than fit in three quarters of the free memory. An iterator starts the rest of its workers itself.
 class Prestart {
  public:
-  Prestart(HostPool& pool, Demand demand, std::size_t count);
+  Prestart(HostPool& pool, HostRequirements requirements, std::size_t count);
   Prestart(Prestart&&) = delete;
   /// Kills the prestarted hosts that no other Prestart needs. Hosts that have served stay warm.
   ~Prestart();
 
-  const Demand& demand() const noexcept { return demand_; }
+  const HostRequirements& requirements() const noexcept { return requirements_; }
   std::size_t count() const noexcept { return count_; }
 
  private:
-  std::shared_ptr<Roster> roster_;
-  Demand demand_;
+  std::shared_ptr<HostTable> table_;
+  HostRequirements requirements_;
   std::size_t count_;
 };
 

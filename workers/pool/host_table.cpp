@@ -12,12 +12,12 @@ namespace {
 using shm::Clock;
 
 // Training, validation and test loaders may each need hosts of their own, because of their tags.
-constexpr std::size_t idle_crews = 3;
+constexpr std::size_t idle_groups = 3;
 // Resetting takes milliseconds. This only catches a host that has got stuck.
 constexpr auto reset_limit = std::chrono::minutes(1);
 
-bool unwanted(const Host& host) {
-  return host.claim.employer == nullptr && (host.state == HostState::idle || host.state == HostState::starting);
+bool is_unassigned(const Host& host) {
+  return host.claim.owner == nullptr && (host.state == HostState::idle || host.state == HostState::starting);
 }
 
 // Lowest first: a host that is tagged for this demand, so that untagged ones stay free for anyone; then the soonest
@@ -28,74 +28,76 @@ auto preference(const Host& host) {
 }
 
 // A crew appends each worker's number to the demand's tag, so only the start of a host's tag is compared.
-bool suits_some_worker(const Host& host, const Demand& demand) {
-  const bool same_start = !demand.tag.empty() && host.tag.starts_with(demand.tag);
-  return host.suits({demand.recipe, same_start ? host.tag : demand.tag, demand.reuse});
+bool suits_some_worker(const Host& host, const HostRequirements& requirements) {
+  const bool same_start = !requirements.tag.empty() && host.tag.starts_with(requirements.tag);
+  return host.suits({requirements.launch, same_start ? host.tag : requirements.tag, requirements.reuse});
 }
 
 void require(bool condition) {
-  if (!condition) throw shm::Corruption("a message came out of turn");
+  if (!condition) throw shm::Corruption("a message arrived in the wrong state");
 }
 
 }  // namespace
 
-void require_command(const Demand& demand) {
-  if (!demand.recipe || demand.recipe->commands.empty()) throw std::invalid_argument("a recipe needs a command");
+void require_command(const HostRequirements& requirements) {
+  if (!requirements.launch || requirements.launch->commands.empty())
+    throw std::invalid_argument("a host needs at least one launch command");
 }
 
-void Roster::remove(Employer& employer) {
-  employers_.erase(&employer);
+void HostTable::remove(HostOwner& owner) {
+  owners_.erase(&owner);
   for (Host& host : hosts) {
-    if (host.post.employer == &employer) host.post = {};
+    if (host.current.owner == &owner) host.current = {};
   }
 }
 
-Host& Roster::start(const std::shared_ptr<const Recipe>& recipe) {
+Host& HostTable::start(const std::shared_ptr<const LaunchSpec>& launch) {
   if (closed) throw std::system_error(std::make_error_code(std::errc::operation_canceled), "the pool is closed");
-  const auto command = std::find_if(recipe->commands.begin(), recipe->commands.end() - 1,
+  const auto command = std::find_if(launch->commands.begin(), launch->commands.end() - 1,
                                     [&](const Command& each) { return !broken_programs_.contains(each.program); });
-  return hosts.emplace_back(recipe, *command, memory, doorbell);
+  return hosts.emplace_back(launch, *command, memory, doorbell);
 }
 
-void Roster::retire_other_editions(const Recipe& recipe) {
+void HostTable::retire_other_versions(const LaunchSpec& launch) {
   for (Host& host : hosts) {
-    if (unwanted(host) && host.recipe->family == recipe.family && host.recipe->edition != recipe.edition) host.retire();
+    if (is_unassigned(host) && host.launch->kind == launch.kind && host.launch->version != launch.version)
+      host.retire();
   }
 }
 
-Host& Roster::hire(const Demand& demand, Post post) {
-  retire_other_editions(*demand.recipe);
+Host& HostTable::acquire(const HostRequirements& requirements, WorkerRef worker) {
+  retire_other_versions(*requirements.launch);
   Host* best = nullptr;
   for (Host& host : hosts) {
-    if (host.suits(demand) && (best == nullptr || preference(host) < preference(*best))) best = &host;
+    if (host.suits(requirements) && (best == nullptr || preference(host) < preference(*best))) best = &host;
   }
-  if (best == nullptr) best = &start(demand.recipe);
-  best->claim = post;
+  if (best == nullptr) best = &start(requirements.launch);
+  best->claim = worker;
   best->prestart_slot.reset();
   return *best;
 }
 
-void Roster::begin_if_idle(Host& host) {
-  if (host.state != HostState::idle || host.claim.employer == nullptr) return;
-  host.post = std::exchange(host.claim, {});
+void HostTable::begin_if_idle(Host& host) {
+  if (host.state != HostState::idle || host.claim.owner == nullptr) return;
+  host.current = std::exchange(host.claim, {});
   host.state = HostState::serving;
   host.holds_dataset = true;
   host.deadline = shm::never;
   host.channel.status().ending = 0;
-  host.post.employer->on_idle(host.post.worker, host);
+  host.current.owner->on_idle(host.current.worker, host);
 }
 
-bool Roster::dismiss(Host& host, Post post) {
-  if (host.claim == post) {
+bool HostTable::release(Host& host, WorkerRef worker) {
+  if (host.claim == worker) {
     host.claim = {};
     return false;
   }
   if (host.state == HostState::serving) {
     host.state = HostState::draining;
-    host.replace = true;
-    host.deadline = Clock::now() + limits_.last_sample;
+    host.replace_on_exit = true;
+    host.deadline = Clock::now() + limits_.stop_timeout;
     host.channel.status().ending = 1;
-    if (std::exchange(host.asking, false)) host.queue(Grant::refuse("the iterator has been closed"));
+    if (std::exchange(host.awaits_grant, false)) host.queue(Grant::refuse("the iterator has been closed"));
     host.queue(End{});
     host.flush();
     doorbell->ring();  // For the new deadline.
@@ -103,39 +105,40 @@ bool Roster::dismiss(Host& host, Post post) {
   return true;
 }
 
-void Roster::reserve(const Demand& demand, std::size_t count) {
-  require_command(demand);
-  expect_crew(count);
-  retire_other_editions(*demand.recipe);
-  for (std::size_t have = count_available(demand); have < count; ++have) start(demand.recipe);
+void HostTable::reserve(const HostRequirements& requirements, std::size_t count) {
+  require_command(requirements);
+  expect_group(count);
+  retire_other_versions(*requirements.launch);
+  for (std::size_t have = count_available(requirements); have < count; ++have) start(requirements.launch);
 }
 
-std::size_t Roster::count_available(const Demand& demand) const {
+std::size_t HostTable::count_available(const HostRequirements& requirements) const {
   return static_cast<std::size_t>(
-      std::ranges::count_if(hosts, [&](const Host& host) { return suits_some_worker(host, demand); }));
+      std::ranges::count_if(hosts, [&](const Host& host) { return suits_some_worker(host, requirements); }));
 }
 
-void Roster::add(const Prestart& prestart) {
-  const Demand& demand = prestart.demand();
-  require_command(demand);
-  expect_crew(std::min(prestart.count(), limits_.prestarted_hosts));
-  retire_other_editions(*demand.recipe);
-  start_ahead(demand.recipe, prestart.count() - std::min(prestart.count(), count_available(demand)));
+void HostTable::add(const Prestart& prestart) {
+  const HostRequirements& requirements = prestart.requirements();
+  require_command(requirements);
+  expect_group(std::min(prestart.count(), limits_.prestarted_hosts));
+  retire_other_versions(*requirements.launch);
+  start_ahead(requirements.launch, prestart.count() - std::min(prestart.count(), count_available(requirements)));
   prestarts_.insert(&prestart);
 }
 
-void Roster::remove(const Prestart& prestart) {
+void HostTable::remove(const Prestart& prestart) {
   prestarts_.erase(&prestart);
   // The newest hosts go first, because they are furthest from being ready.
   for (auto host = hosts.rbegin(); host != hosts.rend(); ++host) {
     const auto needs_host = [&](const Prestart* other) {
-      return suits_some_worker(*host, other->demand()) && count_available(other->demand()) <= other->count();
+      return suits_some_worker(*host, other->requirements()) &&
+             count_available(other->requirements()) <= other->count();
     };
     if (host->prestart_slot && std::ranges::none_of(prestarts_, needs_host)) host->retire();
   }
 }
 
-void Roster::start_ahead(const std::shared_ptr<const Recipe>& recipe, std::size_t count) {
+void HostTable::start_ahead(const std::shared_ptr<const LaunchSpec>& launch, std::size_t count) {
   // A program that makes and drops loaders in a loop must not start processes faster than they exit.
   const auto cancelled = [](const Host& host) { return host.state == HostState::leaving && !host.used; };
   if (count == 0 || std::cmp_greater(std::ranges::count_if(hosts, cancelled), 2 * limits_.prestarted_hosts)) return;
@@ -145,135 +148,135 @@ void Roster::start_ahead(const std::shared_ptr<const Recipe>& recipe, std::size_
     for (; count > 0; --count) {
       auto slot = PrestartSlot::take(std::min(limits_.prestarted_hosts, fit));
       if (!slot) return;
-      start(recipe).prestart_slot = std::move(slot);
+      start(launch).prestart_slot = std::move(slot);
     }
   } catch (const std::system_error&) {
     return;  // Whoever needs a host will try again, and can report why there is none.
   }
 }
 
-void Roster::expect_crew(std::size_t workers) { most_idle_ = std::max(most_idle_, idle_crews * workers); }
+void HostTable::expect_group(std::size_t workers) { max_idle_ = std::max(max_idle_, idle_groups * workers); }
 
-bool Roster::relieve() {
+bool HostTable::release_idle() {
   memory.trim({});
   forget_removed_segments();
   for (Host& host : hosts) {
-    if (unwanted(host)) host.retire();
-    if (host.state == HostState::draining && host.claim.employer == nullptr) host.reusable = false;
-    host.replace = false;
+    if (is_unassigned(host)) host.retire();
+    if (host.state == HostState::draining && host.claim.owner == nullptr) host.reusable = false;
+    host.replace_on_exit = false;
   }
   return std::ranges::any_of(hosts, [](const Host& host) {
     return host.state == HostState::leaving || (host.state == HostState::draining && !host.reusable);
   });
 }
 
-void Roster::close() {
+void HostTable::close() {
   closed = true;
   for (Host& host : hosts) {
-    if (host.state == HostState::serving) dismiss(host, host.post);
+    if (host.state == HostState::serving) release(host, host.current);
   }
 }
 
-void Roster::pump(Host& host) {
+void HostTable::read_messages(Host& host) {
   if (!host.fault.empty()) return;
   try {
-    while (auto report = host.receive()) handle(host, std::move(*report));
+    while (auto message = host.receive()) handle(host, std::move(*message));
   } catch (const shm::Corruption& error) {
-    host.retire(std::string("sent nonsense and was killed: ") + error.what());
+    host.retire(std::string("sent an invalid message and was killed: ") + error.what());
   } catch (const std::bad_alloc&) {
     host.retire("was killed, because the trainer had no memory for its message");
   }
 }
 
-void Roster::handle(Host& host, Report report) {
+void HostTable::handle(Host& host, HostMessage message) {
   const bool serving = host.state == HostState::serving;
-  Employer* const employer = host.post.employer;
-  if (auto* result = std::get_if<Result>(&report)) {
-    auto blocks = host.ledger.settle(*result);
-    if (serving) employer->on_result(host.post.worker, std::move(*result), std::move(blocks));
-  } else if (const auto* release = std::get_if<Release>(&report)) {
-    host.ledger.release(release->piece);
-  } else if (std::holds_alternative<Hello>(report)) {
-    host.greeted = true;
-  } else if (std::holds_alternative<Idle>(report)) {
+  HostOwner* const owner = host.current.owner;
+  if (auto* result = std::get_if<Result>(&message)) {
+    auto blocks = host.leases.finish_task(*result);
+    if (serving) owner->on_result(host.current.worker, std::move(*result), std::move(blocks));
+  } else if (const auto* release = std::get_if<Release>(&message)) {
+    host.leases.release(release->piece);
+  } else if (std::holds_alternative<Hello>(message)) {
+    host.sent_hello = true;
+  } else if (std::holds_alternative<Idle>(message)) {
     require(!serving && host.state != HostState::idle);
     if (host.state != HostState::leaving) become_idle(host);
-  } else if (std::holds_alternative<Dropped>(report)) {
+  } else if (std::holds_alternative<Dropped>(message)) {
     require(!serving);
     host.holds_dataset = false;
     if (host.state == HostState::draining) host.deadline = Clock::now() + reset_limit;
-    if (employer != nullptr) employer->on_report(std::exchange(host.post, {}).worker, std::move(report));
-  } else if (std::holds_alternative<Request>(report) && !serving) {
+    if (owner != nullptr) owner->on_message(std::exchange(host.current, {}).worker, std::move(message));
+  } else if (std::holds_alternative<LeaseRequest>(message) && !serving) {
     host.queue(Grant::refuse("the iterator has been closed"));
     host.flush();
-  } else if (employer != nullptr) {
-    employer->on_report(host.post.worker, std::move(report));
+  } else if (owner != nullptr) {
+    owner->on_message(host.current.worker, std::move(message));
   }
 }
 
-void Roster::become_idle(Host& host) {
-  require(host.post.employer == nullptr);
-  host.employer_doorbell.reset();
+void HostTable::become_idle(Host& host) {
+  require(host.current.owner == nullptr);
+  host.owner_doorbell.reset();
   host.warm = true;
   if (!host.reusable) {
     host.retire();
     return;
   }
-  host.replace = false;
+  host.replace_on_exit = false;
   host.state = HostState::idle;
   host.deadline = Clock::now() + limits_.idle_host;
   begin_if_idle(host);
 }
 
-void Roster::bury(Host& host) {
-  Exit exit = *host.watch.exit();
-  if (!host.fault.empty()) exit.meaning = host.fault;
+void HostTable::handle_exit(Host& host) {
+  Exit exit = *host.monitor.exit();
+  if (!host.fault.empty()) exit.description = host.fault;
   const bool ours = host.state == HostState::leaving;
-  const bool cannot_serve = !host.warm && !ours && (!host.greeted || exit.crashed || exit.code == exit_cannot_serve);
-  const bool fall_back = cannot_serve && host.program != host.recipe->commands.back().program;
+  const bool cannot_serve = !host.warm && !ours && (!host.sent_hello || exit.crashed || exit.code == exit_cannot_serve);
+  const bool fall_back = cannot_serve && host.program != host.launch->commands.back().program;
   if (fall_back) broken_programs_.insert(host.program);
 
   host.state = HostState::leaving;
   host.prestart_slot.reset();
-  host.ledger.clear();
-  if (host.post.employer != nullptr) host.post.employer->on_exit(host.post.worker, host, exit, true);
-  if (host.claim.employer != nullptr) {
-    host.claim.employer->on_exit(host.claim.worker, host, exit, fall_back || host.warm);
-  } else if ((fall_back || host.replace) && !closed) {
+  host.leases.clear();
+  if (host.current.owner != nullptr) host.current.owner->on_exit(host.current.worker, host, exit, true);
+  if (host.claim.owner != nullptr) {
+    host.claim.owner->on_exit(host.claim.worker, host, exit, fall_back || host.warm);
+  } else if ((fall_back || host.replace_on_exit) && !closed) {
     const auto lacks_host = [&](const Prestart* prestart) {
-      const Demand& demand = prestart->demand();
-      return demand.recipe->family == host.recipe->family && demand.recipe->edition == host.recipe->edition &&
-             count_available(demand) < prestart->count();
+      const HostRequirements& requirements = prestart->requirements();
+      return requirements.launch->kind == host.launch->kind && requirements.launch->version == host.launch->version &&
+             count_available(requirements) < prestart->count();
     };
-    if (std::ranges::any_of(prestarts_, lacks_host)) start_ahead(host.recipe, 1);
+    if (std::ranges::any_of(prestarts_, lacks_host)) start_ahead(host.launch, 1);
   }
 }
 
-void Roster::retire_surplus() {
+void HostTable::retire_surplus() {
   std::vector<Host*> idle;
   for (Host& host : hosts) {
     if (host.state == HostState::idle) idle.push_back(&host);
   }
   std::ranges::sort(idle, std::greater(), &Host::deadline);
-  for (std::size_t rank = most_idle_; rank < idle.size(); ++rank) idle[rank]->retire();
+  for (std::size_t rank = max_idle_; rank < idle.size(); ++rank) idle[rank]->retire();
 }
 
-void Roster::forget_removed_segments() {
+void HostTable::forget_removed_segments() {
   for (const shm::SegmentId segment : memory.take_removed()) {
     for (Host& host : hosts) {
-      if (!host.ledger.forget(segment)) continue;
+      if (!host.leases.forget(segment)) continue;
       host.queue(Forget{segment});
       host.flush();
     }
   }
 }
 
-Clock::time_point Roster::tick() {
+Clock::time_point HostTable::tick() {
   for (auto host = hosts.begin(); host != hosts.end();) {
-    const bool exited = host->watch.exit() != nullptr;  // First, so that its last messages are read.
-    pump(*host);
+    const bool exited = host->monitor.exit() != nullptr;  // First, so that its last messages are read.
+    read_messages(*host);
     if (exited) {
-      bury(*host);
+      handle_exit(*host);
       host = hosts.erase(host);
       continue;
     }
@@ -282,7 +285,7 @@ Clock::time_point Roster::tick() {
     ++host;
   }
   retire_surplus();
-  for (Employer* employer : employers_) employer->on_tick();
+  for (HostOwner* owner : owners_) owner->on_tick();
   auto next = memory.trim(limits_.idle_segment);
   forget_removed_segments();
   for (const Host& host : hosts) next = std::min(next, host.deadline);

@@ -4,25 +4,25 @@
 
 namespace spawnloader::workers {
 
-Watch::Watch(Command command, std::shared_ptr<const shm::Doorbell> doorbell)
+ProcessMonitor::ProcessMonitor(Command command, std::shared_ptr<const shm::Doorbell> doorbell)
     : thread_([this, command = std::move(command), doorbell = std::move(doorbell)] {
         run(command);
         exited_ = true;
         doorbell->ring();
       }) {}
 
-Watch::~Watch() {
+ProcessMonitor::~ProcessMonitor() {
   kill();
   thread_.join();
 }
 
-void Watch::kill() {
+void ProcessMonitor::kill() {
   const std::scoped_lock lock(mutex_);
   killed_ = true;
   if (process_) process_->kill();
 }
 
-void Watch::run(const Command& command) {
+void ProcessMonitor::run(const Command& command) {
   try {
     auto process = std::make_unique<Process>(command);
     id_ = process->id();
@@ -34,7 +34,7 @@ void Watch::run(const Command& command) {
     }
     exit_ = process_->wait();
   } catch (const std::exception& error) {
-    exit_ = {.code = exit_cannot_serve, .meaning = std::string("could not start: ") + error.what()};
+    exit_ = {.code = exit_cannot_serve, .description = std::string("could not start: ") + error.what()};
   }
   const std::scoped_lock lock(mutex_);
   process_.reset();  // Its descendants go too, before its leases do.

@@ -12,12 +12,12 @@ namespace spawnloader::workers {
 
 /// Starts a process and waits for it on a thread of its own, then rings. So hosts start together, nobody waits for
 /// the system to create one, and no wait is limited to 64 handles.
-class Watch {
+class ProcessMonitor {
  public:
-  Watch(Command command, std::shared_ptr<const shm::Doorbell> doorbell);
-  Watch(Watch&&) = delete;
+  ProcessMonitor(Command command, std::shared_ptr<const shm::Doorbell> doorbell);
+  ProcessMonitor(ProcessMonitor&&) = delete;
   /// Kills the process and waits for it.
-  ~Watch();
+  ~ProcessMonitor();
 
   /// Zero until the process exists.
   std::int64_t id() const noexcept { return id_; }

@@ -33,11 +33,11 @@ struct Channel::Page {
   Name host_doorbell;
   Name service_doorbell;
   alignas(64) Status status;
-  shm::RingState orders;
-  shm::RingState reports;
-  std::array<std::byte, std::size_t{60} << 10> order_bytes;
+  shm::RingState to_host;
+  shm::RingState to_trainer;
+  std::array<std::byte, std::size_t{60} << 10> to_host_bytes;
   // Several batches of inline leaves fit, so that a worker seldom waits for the trainer to make room.
-  std::array<std::byte, std::size_t{256} << 10> report_bytes;
+  std::array<std::byte, std::size_t{256} << 10> to_trainer_bytes;
 };
 
 Channel::Page& Channel::page(const shm::Segment& segment) noexcept {
@@ -62,10 +62,10 @@ Channel Channel::open(const std::string& name) {
 
 Channel::Channel(shm::Segment segment, bool trainer)
     : segment_(std::move(segment)),
-      writer_(trainer ? shm::RingWriter(page(segment_).orders, page(segment_).order_bytes)
-                      : shm::RingWriter(page(segment_).reports, page(segment_).report_bytes)),
-      reader_(trainer ? shm::RingReader(page(segment_).reports, page(segment_).report_bytes)
-                      : shm::RingReader(page(segment_).orders, page(segment_).order_bytes)) {}
+      writer_(trainer ? shm::RingWriter(page(segment_).to_host, page(segment_).to_host_bytes)
+                      : shm::RingWriter(page(segment_).to_trainer, page(segment_).to_trainer_bytes)),
+      reader_(trainer ? shm::RingReader(page(segment_).to_trainer, page(segment_).to_trainer_bytes)
+                      : shm::RingReader(page(segment_).to_host, page(segment_).to_host_bytes)) {}
 
 std::string Channel::host_doorbell() const { return load(page(segment_).host_doorbell); }
 std::string Channel::service_doorbell() const { return load(page(segment_).service_doorbell); }

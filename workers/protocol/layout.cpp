@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <new>
 
+#include "shm/pool.hpp"
 #include "workers/protocol/wire.hpp"
 
 namespace spawnloader::workers {
@@ -11,7 +13,7 @@ namespace {
 
 constexpr std::size_t largest_item = 16;
 // Small enough that no sum over the dimensions can overflow.
-constexpr std::size_t largest_size = std::numeric_limits<std::int64_t>::max() / (2 * most_dimensions);
+constexpr std::size_t largest_size = std::numeric_limits<std::int64_t>::max() / (2 * max_dimensions);
 
 std::size_t times(std::size_t size, std::int64_t factor) {
   const auto other = static_cast<std::size_t>(factor);
@@ -32,8 +34,8 @@ Format Format::contiguous(Kind kind, std::size_t item_size, std::vector<std::int
 }
 
 std::size_t Format::bytes() const {
-  if (shape.size() != strides.size() || shape.size() > most_dimensions) {
-    throw shm::Corruption("an array may have at most " + std::to_string(most_dimensions) + " dimensions");
+  if (shape.size() != strides.size() || shape.size() > max_dimensions) {
+    throw shm::Corruption("an array may have at most " + std::to_string(max_dimensions) + " dimensions");
   }
   if (!std::has_single_bit(item_size) || item_size > largest_item)
     throw shm::Corruption("an item's size is impossible");
@@ -54,6 +56,12 @@ Format stacked(const Format& row, std::int64_t count) {
   std::vector<std::int64_t> shape(row.shape.size() + 1, count);
   std::ranges::copy(row.shape, shape.begin() + 1);
   return Format::contiguous(row.kind, row.item_size, std::move(shape));
+}
+
+std::shared_ptr<std::byte> allocate_private(std::size_t size) {
+  constexpr std::align_val_t alignment{shm::block_alignment};
+  return {static_cast<std::byte*>(::operator new(std::max<std::size_t>(size, 1), alignment)),
+          [](std::byte* data) { ::operator delete(data, std::align_val_t{shm::block_alignment}); }};
 }
 
 std::string encode(const Layout& layout) {

@@ -8,17 +8,15 @@
 #include <tuple>
 #include <vector>
 
-#include "workers/memory/block.hpp"
-
 // The payload of a batch: its leaves, the memory that they lie in, and a description of the structure around them.
 namespace spawnloader::workers {
 
 /// Leaves up to this size travel in the message, so that keeping one pins no shared memory.
 inline constexpr std::size_t largest_inline_leaf = 8192;
-inline constexpr std::size_t most_dimensions = 64;
+inline constexpr std::size_t max_dimensions = 64;
 
 /// The codes are DLPack's.
-enum class Kind : std::uint8_t { integer, natural, real, opaque, bfloat, complex, boolean, count };
+enum class Kind : std::uint8_t { integer, unsigned_integer, floating, opaque, bfloat, complex, boolean, count };
 
 struct Format {
   Kind kind = Kind::opaque;
@@ -63,11 +61,5 @@ struct Array {
 
 /// Private memory, aligned as a block is.
 std::shared_ptr<std::byte> allocate_private(std::size_t size);
-
-struct Unpacked {
-  std::string_view structure;
-  std::vector<Array> leaves;
-};
-Unpacked unpack(std::string_view payload, std::vector<Block> blocks);
 
 }  // namespace spawnloader::workers

@@ -38,9 +38,9 @@ Grant Grant::refuse(std::string why) {
   return grant;
 }
 
-void encode(const Order& order, std::string& out) { encode_any(order, out); }
-void encode(const Report& report, std::string& out) { encode_any(report, out); }
-Order decode_order(std::string_view bytes) { return decode_any<Order>(bytes); }
-Report decode_report(std::string_view bytes) { return decode_any<Report>(bytes); }
+void encode(const TrainerMessage& message, std::string& out) { encode_any(message, out); }
+void encode(const HostMessage& message, std::string& out) { encode_any(message, out); }
+TrainerMessage decode_trainer_message(std::string_view bytes) { return decode_any<TrainerMessage>(bytes); }
+HostMessage decode_host_message(std::string_view bytes) { return decode_any<HostMessage>(bytes); }
 
 }  // namespace spawnloader::workers

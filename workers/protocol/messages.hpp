@@ -66,7 +66,7 @@ struct Grant {
   static Grant refuse(std::string why);
 };
 /// A persistent worker's next epoch.
-struct Restart {
+struct BeginEpoch {
   std::string payload;
   static auto fields(auto& self) { return std::tie(self.payload); }
 };
@@ -76,7 +76,7 @@ struct Forget {
   shm::SegmentId segment = 0;
   static auto fields(auto& self) { return std::tie(self.segment); }
 };
-using Order = std::variant<Begin, Task, Grant, Restart, End, Forget>;
+using TrainerMessage = std::variant<Begin, Task, Grant, BeginEpoch, End, Forget>;
 
 enum class Outcome : std::uint8_t {
   batch,
@@ -89,7 +89,7 @@ enum class Outcome : std::uint8_t {
 struct Hello : Signal {};
 struct Idle : Signal {};
 struct Accepted : Signal {};
-struct Request {
+struct LeaseRequest {
   std::size_t size = 0;
   static auto fields(auto& self) { return std::tie(self.size); }
 };
@@ -101,9 +101,9 @@ struct Result {
   std::vector<Piece> delivered;
   std::vector<Piece> kept;          ///< Still referenced in the worker, until it sends Release.
   std::vector<std::size_t> needed;  ///< The sizes of the blocks that the task used.
-  Effort effort;                    ///< Since the last Result.
+  Timings timings;                  ///< Since the last Result.
   static auto fields(auto& self) {
-    return std::tie(self.number, self.outcome, self.payload, self.delivered, self.kept, self.needed, self.effort);
+    return std::tie(self.number, self.outcome, self.payload, self.delivered, self.kept, self.needed, self.timings);
   }
 };
 struct Release {
@@ -117,12 +117,12 @@ struct Note {
 };
 /// The dataset is gone, and its files are closed.
 struct Dropped : Signal {};
-using Report = std::variant<Hello, Idle, Accepted, Request, Result, Release, Note, Dropped>;
+using HostMessage = std::variant<Hello, Idle, Accepted, LeaseRequest, Result, Release, Note, Dropped>;
 
-void encode(const Order& order, std::string& out);
-void encode(const Report& report, std::string& out);
+void encode(const TrainerMessage& message, std::string& out);
+void encode(const HostMessage& message, std::string& out);
 /// These throw shm::Corruption.
-Order decode_order(std::string_view bytes);
-Report decode_report(std::string_view bytes);
+TrainerMessage decode_trainer_message(std::string_view bytes);
+HostMessage decode_host_message(std::string_view bytes);
 
 }  // namespace spawnloader::workers

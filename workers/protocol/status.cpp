@@ -31,12 +31,12 @@ std::uint64_t lap_to(std::uint64_t now, std::uint64_t& since) noexcept {
 
 }  // namespace
 
-Effort Status::take_effort() noexcept {
+Timings Status::take_timings() noexcept {
   const std::int64_t now = nanoseconds();
   const auto time = static_cast<double>(now - std::exchange(time_before, now));
   const auto count =
-      std::max({lap_to(ticks(), ticks_before), effort.samples + effort.collation + effort.idle, std::uint64_t{1}});
-  Effort taken = std::exchange(effort, {});
+      std::max({lap_to(ticks(), ticks_before), timings.samples + timings.collation + timings.idle, std::uint64_t{1}});
+  Timings taken = std::exchange(timings, {});
   for (std::uint64_t* part : {&taken.samples, &taken.collation, &taken.idle, &taken.slowest})
     *part = static_cast<std::uint64_t>(static_cast<double>(*part) * time / static_cast<double>(count));
   return taken;
@@ -46,22 +46,22 @@ void Status::enter(Stage next) noexcept {
   const std::uint64_t lap = lap_to(ticks(), entered);
   switch (current()) {
     case Stage::sample:
-      effort.samples += lap;
-      if (lap > effort.slowest) {
-        effort.slowest = lap;
-        effort.slowest_position = position.load(std::memory_order_relaxed);
+      timings.samples += lap;
+      if (lap > timings.slowest) {
+        timings.slowest = lap;
+        timings.slowest_position = position.load(std::memory_order_relaxed);
       }
       break;
     case Stage::collating:
     case Stage::sending:
-      effort.collation += lap;
+      timings.collation += lap;
       break;
     case Stage::waiting:
     case Stage::leasing:
-      effort.idle += lap;
+      timings.idle += lap;
       break;
     default:
-      take_effort();  // An epoch begins.
+      take_timings();  // An epoch begins.
   }
   stage.store(static_cast<std::uint64_t>(next), std::memory_order_relaxed);
 }

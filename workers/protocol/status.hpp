@@ -32,14 +32,14 @@ struct Status {
 
   // Only the host's serving thread touches these.
   std::uint64_t entered;       ///< In ticks, which are quicker to read than the clock.
-  Effort effort;               ///< In ticks too.
+  Timings timings;             ///< In ticks too.
   std::uint64_t ticks_before;  ///< When the effort began,
   std::int64_t time_before;    ///< and that by the clock.
 
   /// Charges the time since the last call to the stage that ends.
   void enter(Stage next) noexcept;
   /// The effort since the last call.
-  Effort take_effort() noexcept;
+  Timings take_timings() noexcept;
   void enter_sample(std::uint64_t at) noexcept {
     enter(Stage::sample);
     position.store(at, std::memory_order_relaxed);

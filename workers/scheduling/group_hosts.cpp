@@ -9,144 +9,144 @@ namespace spawnloader::workers {
 namespace {
 
 // A used host may always decline. New ones that die before they accept are given up on after this many.
-constexpr std::size_t most_replacements = 3;
+constexpr std::size_t max_start_retries = 3;
 
 }  // namespace
 
-Demand CrewState::demand(std::size_t worker) const {
-  Demand own = options_.demand;
+HostRequirements GroupState::requirements_for(std::size_t worker) const {
+  HostRequirements own = options_.requirements;
   if (!own.tag.empty()) own.tag += "#" + std::to_string(worker);
   return own;
 }
 
-void CrewState::staff(std::size_t worker) {
-  if (dismissed_ || workers_[worker].fallen) return;
+void GroupState::acquire_host(std::size_t worker) {
+  if (stopped_ || workers_[worker].last_activity) return;
   Host*& host = workers_[worker].host;
   try {
-    if (!with_relief(*roster_, [&] { host = &roster_->hire(demand(worker), {this, worker}); })) return;
+    if (!run_freeing_idle(*table_, [&] { host = &table_->acquire(requirements_for(worker), {this, worker}); })) return;
   } catch (const std::system_error& error) {
     std::string why = std::string("could not start: ") + error.what();
     if (shm::is_exhaustion(error)) why += "; " + describe_system_memory() + ". Lower num_workers";
-    die({.worker = worker, .exit = Exit{.code = exit_cannot_serve, .meaning = std::move(why)}});
+    fail({.worker = worker, .exit = Exit{.code = exit_cannot_serve, .description = std::move(why)}});
     return;
   }
-  roster_->begin_if_idle(*host);
+  table_->begin_if_idle(*host);
 }
 
-void CrewState::on_idle(std::size_t worker, Host& host) {
-  host.tag = demand(worker).tag;
-  host.reusable = options_.demand.reuse;
-  host.veteran = std::exchange(host.used, true);
-  host.employer_doorbell = doorbell_;
+void GroupState::on_idle(std::size_t worker, Host& host) {
+  host.tag = requirements_for(worker).tag;
+  host.reusable = options_.requirements.reuse;
+  host.served_before = std::exchange(host.used, true);
+  host.owner_doorbell = doorbell_;
   host.queue(Begin{.doorbell = doorbell_->name(), .payload = workers_[worker].payload});
   host.flush();
 }
 
-void CrewState::dismiss() {
-  if (std::exchange(dismissed_, true)) return;
+void GroupState::stop() {
+  if (std::exchange(stopped_, true)) return;
   ready_.clear();
-  purse_ = Purse(*roster_, 0);
+  budget_ = MemoryBudget(*table_, 0);
   for (std::size_t number = 0; number < workers_.size(); ++number) {
     Worker& worker = workers_[number];
-    if (worker.host != nullptr && !roster_->dismiss(*worker.host, {this, number})) worker.host = nullptr;
+    if (worker.host != nullptr && !table_->release(*worker.host, {this, number})) worker.host = nullptr;
   }
-  roster_->ticked.notify_all();
+  table_->ticked.notify_all();
   notify();
 }
 
-void CrewState::on_exit(std::size_t number, const Host& host, const Exit& exit, bool blameless) {
+void GroupState::on_exit(std::size_t number, const Host& host, const Exit& exit, bool retryable) {
   Worker& worker = workers_[number];
   worker.host = nullptr;
-  if (dismissed_) {
+  if (stopped_) {
     notify();
-  } else if (worker.pid == 0 && blameless && (host.veteran || ++worker.replacements <= most_replacements)) {
-    staff(number);
+  } else if (worker.pid == 0 && retryable && (host.served_before || ++worker.start_retries <= max_start_retries)) {
+    acquire_host(number);
   } else {
-    const bool had_accepted = std::exchange(worker.pid, host.watch.id()) != 0;
+    const bool had_accepted = std::exchange(worker.pid, host.monitor.id()) != 0;
     Activity activity = describe(number, &host);
     activity.exit = exit;
     if (!options_.survives_deaths || !had_accepted) {
-      die(std::move(activity));
+      fail(std::move(activity));
       return;
     }
-    worker.fallen = std::move(activity);
+    worker.last_activity = std::move(activity);
     worker.pid = 0;
-    worker.sent = worker.asked = worker.replacements = 0;
+    worker.sent = worker.requested_bytes = worker.start_retries = 0;
     notify();
   }
 }
 
 // Not before its last batch has been delivered, so that the caller knows where the replacement must take up.
-std::optional<Death> CrewState::replaceable_death() const {
+std::optional<Death> GroupState::restartable_death() const {
   for (std::size_t number = 0; number < workers_.size(); ++number) {
-    const auto& fallen = workers_[number].fallen;
-    if (fallen && std::ranges::none_of(ready_, [&](const auto& each) { return each.second.worker == number; })) {
-      return Death{*fallen, true};
+    const auto& last_activity = workers_[number].last_activity;
+    if (last_activity && std::ranges::none_of(ready_, [&](const auto& each) { return each.second.worker == number; })) {
+      return Death{*last_activity, true};
     }
   }
   return std::nullopt;
 }
 
-void CrewState::replace(std::size_t number, std::string payload) {
+void GroupState::restart(std::size_t number, std::string payload) {
   Worker& worker = workers_.at(number);
-  if (!std::exchange(worker.fallen, std::nullopt)) return;
-  std::deque<Order> current;
-  for (Order& order : worker.orders) {
-    if (const auto* task = std::get_if<Task>(&order)) {
-      purse_.forget(task->number);
-      current.push_back(std::move(order));
+  if (!std::exchange(worker.last_activity, std::nullopt)) return;
+  std::deque<TrainerMessage> this_epoch;
+  for (TrainerMessage& message : worker.pending) {
+    if (const auto* task = std::get_if<Task>(&message)) {
+      budget_.forget(task->number);
+      this_epoch.push_back(std::move(message));
     } else {
-      current.clear();  // Those were an earlier epoch's.
+      this_epoch.clear();  // Those were an earlier epoch's.
     }
   }
-  worker.orders = std::move(current);
+  worker.pending = std::move(this_epoch);
   worker.payload = std::move(payload);
-  staff(number);
+  acquire_host(number);
   answer_requests();
 }
 
-void CrewState::die(Activity activity) {
-  if (dismissed_) return;
+void GroupState::fail(Activity activity) {
+  if (stopped_) return;
   workers_[activity.worker].exit = activity.exit;
   death_ = Death{std::move(activity)};
-  dismiss();
+  stop();
 }
 
-void CrewState::on_tick() {
+void GroupState::on_tick() {
   for (std::size_t worker = 0; worker < workers_.size(); ++worker) {
-    if (workers_[worker].host == nullptr) staff(worker);
+    if (workers_[worker].host == nullptr) acquire_host(worker);
   }
   answer_requests();
 }
 
-Activity CrewState::describe(std::size_t number, const Host* host) const {
+Activity GroupState::describe(std::size_t number, const Host* host) const {
   const Worker& worker = workers_.at(number);
-  if (worker.fallen && !dismissed_) return *worker.fallen;
+  if (worker.last_activity && !stopped_) return *worker.last_activity;
   Activity activity{.worker = number, .pid = worker.pid, .exit = worker.exit};
   if (host != nullptr) {
     const Status& status = host->channel.status();
-    activity.stage = host->post.employer == this ? status.current() : Stage::starting;
+    activity.stage = host->current.owner == this ? status.current() : Stage::starting;
     activity.position = status.position;
     activity.progress = status.progress;
   }
-  if (const Task* task = task_in_hand(worker)) activity.task = task->payload;
+  if (const Task* task = current_task(worker)) activity.task = task->payload;
   return activity;
 }
 
-Activity CrewState::activity(std::size_t worker) {
-  if (Host* host = workers_.at(worker).host) roster_->pump(*host);
+Activity GroupState::activity(std::size_t worker) {
+  if (Host* host = workers_.at(worker).host) table_->read_messages(*host);
   return describe(worker, workers_[worker].host);
 }
 
-void CrewState::kill(std::size_t number) {
+void GroupState::kill(std::size_t number) {
   const Worker& worker = workers_.at(number);
-  if (dismissed_) return;
+  if (stopped_) return;
   if (worker.pid != 0) {
     worker.host->retire();
   } else if (!options_.survives_deaths) {
     Activity activity = describe(number, nullptr);
-    activity.exit = Exit{.code = -15, .meaning = "terminated"};
-    die(std::move(activity));
+    activity.exit = Exit{.code = -15, .description = "terminated"};
+    fail(std::move(activity));
   }
 }
 

@@ -12,16 +12,16 @@ namespace spawnloader::workers {
 
 /// A crew's state. The roster's mutex guards it. crew_tasks.cpp moves tasks and results; crew_staff.cpp hires and
 /// buries.
-class CrewState final : public Employer {
+class GroupState final : public HostOwner {
  public:
-  CrewState(Roster& roster, Crew::Options options, std::vector<std::string> payloads);
-  CrewState(CrewState&&) = delete;
-  ~CrewState();
+  GroupState(HostTable& table, WorkerGroup::Options options, std::vector<std::string> payloads);
+  GroupState(GroupState&&) = delete;
+  ~GroupState();
 
   std::optional<TaskNumber> submit(std::string payload);
-  void restart(const std::string& payload);
-  void replace(std::size_t worker, std::string payload);
-  void dismiss();
+  void begin_epoch(const std::string& payload);
+  void restart(std::size_t worker, std::string payload);
+  void stop();
   /// Nothing, if the caller must wait.
   Event poll();
   /// Asks the hosts to ring the doorbell. False if one has already sent something.
@@ -29,11 +29,11 @@ class CrewState final : public Employer {
   void wake_up();
 
   Activity activity(std::size_t worker);
-  bool settled(std::size_t worker) const;
-  bool dismissed() const noexcept { return dismissed_; }
+  bool has_started_or_stopped(std::size_t worker) const;
+  bool stopped() const noexcept { return stopped_; }
   void kill(std::size_t worker);
   Spinner& spinner() noexcept { return spinner_; }
-  Tally& tally() noexcept { return tally_; }
+  WorkerCounters& counters() noexcept { return counters_; }
   TaskNumber oldest_unanswered() const;
   const shm::Doorbell& doorbell() const noexcept { return *doorbell_; }
 
@@ -42,48 +42,48 @@ class CrewState final : public Employer {
     std::string payload;
     Host* host = nullptr;
     std::int64_t pid = 0;  // set once the host has accepted
-    std::size_t replacements = 0;
-    std::deque<Order> orders;  // Tasks and Restarts that are not known to be done
-    std::size_t sent = 0;      // how many of them the host has
-    std::size_t asked = 0;     // the size in a Request that waits
+    std::size_t start_retries = 0;
+    std::deque<TrainerMessage> pending;  // Tasks and Restarts that are not known to be done
+    std::size_t sent = 0;                // how many of them the host has
+    std::size_t requested_bytes = 0;     // the size in a Request that waits
     std::optional<Exit> exit;
-    std::optional<Activity> fallen;  // its last moments, until it is replaced
+    std::optional<Activity> last_activity;  // its last moments, until it is replaced
   };
 
   void on_idle(std::size_t worker, Host& host) override;
-  void on_report(std::size_t worker, Report report) override;
+  void on_message(std::size_t worker, HostMessage message) override;
   void on_result(std::size_t worker, Result result, std::vector<Block> blocks) override;
-  void on_exit(std::size_t worker, const Host& host, const Exit& exit, bool blameless) override;
+  void on_exit(std::size_t worker, const Host& host, const Exit& exit, bool retryable) override;
   void on_tick() override;
 
-  void staff(std::size_t worker);
-  void send_orders(Worker& worker);
+  void acquire_host(std::size_t worker);
+  void send_pending(Worker& worker);
   void share_backlog();
-  bool is_hungry() const;
+  bool needs_task() const;
   void answer_requests();
-  void die(Activity activity);
-  std::optional<Death> replaceable_death() const;
+  void fail(Activity activity);
+  std::optional<Death> restartable_death() const;
   Event take();
   Activity describe(std::size_t worker, const Host* host) const;
-  static const Task* task_in_hand(const Worker& worker);
-  Demand demand(std::size_t worker) const;
+  static const Task* current_task(const Worker& worker);
+  HostRequirements requirements_for(std::size_t worker) const;
   void notify() const;
 
-  Roster* roster_;
-  Crew::Options options_;
+  HostTable* table_;
+  WorkerGroup::Options options_;
   std::shared_ptr<const shm::Doorbell> doorbell_ = std::make_shared<shm::Doorbell>(shm::Doorbell::create());
   Scheduler scheduler_;
-  Purse purse_;
+  MemoryBudget budget_;
   std::vector<Worker> workers_;
-  Tally tally_;
+  WorkerCounters counters_;
   Spinner spinner_;
   std::deque<Task> backlog_;  // for any worker
   std::map<TaskNumber, Delivery> ready_;
   std::deque<Note> notes_;
   std::optional<Death> death_;
   std::size_t sleepers_ = 0;
-  bool dismissed_ = false;
-  bool said_hungry_ = false;
+  bool stopped_ = false;
+  bool asked_for_task_ = false;
 };
 
 }  // namespace spawnloader::workers

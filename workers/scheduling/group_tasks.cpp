@@ -8,233 +8,237 @@ namespace {
 
 constexpr TaskNumber no_task = std::numeric_limits<TaskNumber>::max();
 // How many times the usual number of tasks may be in flight while one slow task holds up the rest.
-constexpr std::size_t farthest_ahead = 8;
+constexpr std::size_t max_window_factor = 8;
 
-bool is_task(const Order& order) { return std::holds_alternative<Task>(order); }
+bool is_task(const TrainerMessage& message) { return std::holds_alternative<Task>(message); }
 
 }  // namespace
 
-CrewState::CrewState(Roster& roster, Crew::Options options, std::vector<std::string> payloads)
-    : roster_(&roster),
+GroupState::GroupState(HostTable& table, WorkerGroup::Options options, std::vector<std::string> payloads)
+    : table_(&table),
       options_(std::move(options)),
       scheduler_(options_.schedule),
-      purse_(roster, options_.max_shared_bytes),
+      budget_(table, options_.max_shared_bytes),
       workers_(options_.schedule.workers),
-      tally_(workers_.size()) {
-  if (payloads.size() != workers_.size()) throw std::invalid_argument("a crew needs one payload for each worker");
-  require_command(options_.demand);
-  roster.add(*this);
-  roster.expect_crew(workers_.size());
+      counters_(workers_.size()) {
+  if (payloads.size() != workers_.size())
+    throw std::invalid_argument("a worker group needs one payload for each worker");
+  require_command(options_.requirements);
+  table.add(*this);
+  table.expect_group(workers_.size());
   for (std::size_t worker = 0; worker < workers_.size(); ++worker) {
     workers_[worker].payload = std::move(payloads[worker]);
-    staff(worker);
+    acquire_host(worker);
   }
 }
 
-CrewState::~CrewState() {
-  dismiss();
-  roster_->remove(*this);
+GroupState::~GroupState() {
+  stop();
+  table_->remove(*this);
 }
 
-void CrewState::send_orders(Worker& worker) {
-  if (worker.pid == 0 || worker.host == nullptr || dismissed_) return;
-  for (; worker.sent < worker.orders.size(); ++worker.sent) {
-    Order& order = worker.orders[worker.sent];
-    if (auto* task = std::get_if<Task>(&order))
-      task->leases =
-          purse_.advance(*worker.host, task->number, std::min(task->number, scheduler_.oldest().value_or(no_task)));
-    worker.host->queue(order);
+void GroupState::send_pending(Worker& worker) {
+  if (worker.pid == 0 || worker.host == nullptr || stopped_) return;
+  for (; worker.sent < worker.pending.size(); ++worker.sent) {
+    TrainerMessage& message = worker.pending[worker.sent];
+    if (auto* task = std::get_if<Task>(&message))
+      task->leases = budget_.initial_leases(*worker.host, task->number,
+                                            std::min(task->number, scheduler_.oldest().value_or(no_task)));
+    worker.host->queue(message);
   }
   worker.host->flush();
   notify();  // A thread that is asleep has not asked this host to wake it.
 }
 
-std::optional<TaskNumber> CrewState::submit(std::string payload) {
-  const auto assignment = dismissed_ ? std::nullopt : scheduler_.assign();
+std::optional<TaskNumber> GroupState::submit(std::string payload) {
+  const auto assignment = stopped_ ? std::nullopt : scheduler_.assign();
   if (!assignment) return std::nullopt;
   Task task{.number = assignment->task, .payload = std::move(payload)};
   if (options_.schedule.any_worker) {
     backlog_.push_back(std::move(task));
-    said_hungry_ = false;
+    asked_for_task_ = false;
     share_backlog();
   } else {
-    workers_[assignment->worker].orders.emplace_back(std::move(task));
-    send_orders(workers_[assignment->worker]);
+    workers_[assignment->worker].pending.emplace_back(std::move(task));
+    send_pending(workers_[assignment->worker]);
   }
   return assignment->task;
 }
 
-void CrewState::share_backlog() {
+void GroupState::share_backlog() {
   const auto load = [](const Worker& worker) {
     if (worker.pid == 0 || worker.host == nullptr) return std::numeric_limits<std::size_t>::max();
-    return static_cast<std::size_t>(std::ranges::count_if(worker.orders, is_task));
+    return static_cast<std::size_t>(std::ranges::count_if(worker.pending, is_task));
   };
-  for (; !backlog_.empty() && !dismissed_; backlog_.pop_front()) {
+  for (; !backlog_.empty() && !stopped_; backlog_.pop_front()) {
     Worker& worker = *std::ranges::min_element(workers_, {}, load);
     if (load(worker) >= options_.schedule.prefetch) return;
-    worker.orders.emplace_back(std::move(backlog_.front()));
-    send_orders(worker);
+    worker.pending.emplace_back(std::move(backlog_.front()));
+    send_pending(worker);
   }
 }
 
-bool CrewState::is_hungry() const {
+bool GroupState::needs_task() const {
   const auto& schedule = options_.schedule;
-  if (!schedule.any_worker || said_hungry_ || dismissed_ || !backlog_.empty() || !purse_.is_flush()) return false;
-  return scheduler_.size() < farthest_ahead * schedule.workers * schedule.prefetch &&
-         std::ranges::any_of(workers_, [](const Worker& each) { return each.pid != 0 && !task_in_hand(each); });
+  if (!schedule.any_worker || asked_for_task_ || stopped_ || !backlog_.empty() || !budget_.has_spare_room())
+    return false;
+  return scheduler_.size() < max_window_factor * schedule.workers * schedule.prefetch &&
+         std::ranges::any_of(workers_, [](const Worker& each) { return each.pid != 0 && !current_task(each); });
 }
 
-void CrewState::restart(const std::string& payload) {
-  scheduler_.restart();
+void GroupState::begin_epoch(const std::string& payload) {
+  scheduler_.begin_epoch();
   backlog_.clear();
-  tally_ = Tally(workers_.size());
-  for (const auto& [task, delivery] : std::exchange(ready_, {})) purse_.forget(task);
-  purse_.relax();
+  counters_ = WorkerCounters(workers_.size());
+  for (const auto& [task, delivery] : std::exchange(ready_, {})) budget_.forget(task);
+  budget_.resume_prefetching();
   for (Worker& worker : workers_) {
-    worker.orders.emplace_back(Restart{payload});
-    send_orders(worker);
+    worker.pending.emplace_back(BeginEpoch{payload});
+    send_pending(worker);
   }
   answer_requests();
 }
 
-void CrewState::on_report(std::size_t number, Report report) {
+void GroupState::on_message(std::size_t number, HostMessage message) {
   Worker& worker = workers_[number];
-  if (auto* note = std::get_if<Note>(&report)) {
+  if (auto* note = std::get_if<Note>(&message)) {
     notes_.push_back(std::move(*note));
     notify();
-  } else if (const auto* request = std::get_if<Request>(&report)) {
-    if (task_in_hand(worker) == nullptr || request->size == 0) throw shm::Corruption("a request came out of turn");
-    worker.asked = request->size;
-    worker.host->asking = true;
+  } else if (const auto* request = std::get_if<LeaseRequest>(&message)) {
+    if (current_task(worker) == nullptr || request->size == 0)
+      throw shm::Corruption("a lease request was empty or had no task");
+    worker.requested_bytes = request->size;
+    worker.host->awaits_grant = true;
     answer_requests();
-  } else if (std::holds_alternative<Accepted>(report)) {
-    worker.pid = worker.host->watch.known_id();
-    send_orders(worker);
+  } else if (std::holds_alternative<Accepted>(message)) {
+    worker.pid = worker.host->monitor.known_id();
+    send_pending(worker);
     share_backlog();
   } else {
     worker.host = nullptr;
     // Unless the crew asked for it, the pool is closing.
-    die({.worker = number, .pid = worker.pid, .exit = Exit{.meaning = "was stopped, because its pool was closed"}});
+    fail(
+        {.worker = number, .pid = worker.pid, .exit = Exit{.description = "was stopped, because its pool was closed"}});
     notify();
   }
 }
 
-const Task* CrewState::task_in_hand(const Worker& worker) {
-  const auto task = std::ranges::find_if(worker.orders, is_task);
-  return task == worker.orders.end() ? nullptr : &std::get<Task>(*task);
+const Task* GroupState::current_task(const Worker& worker) {
+  const auto task = std::ranges::find_if(worker.pending, is_task);
+  return task == worker.pending.end() ? nullptr : &std::get<Task>(*task);
 }
 
-void CrewState::on_result(std::size_t number, Result result, std::vector<Block> blocks) {
+void GroupState::on_result(std::size_t number, Result result, std::vector<Block> blocks) {
   Worker& worker = workers_[number];
-  const Task* task = task_in_hand(worker);
-  if (worker.sent == 0 || task == nullptr || task->number != result.number || worker.host->asking) {
+  const Task* task = current_task(worker);
+  if (worker.sent == 0 || task == nullptr || task->number != result.number || worker.host->awaits_grant) {
     throw shm::Corruption("a result came for the wrong task");
   }
   const bool awaited = scheduler_.answer(result.number, result.outcome);
-  if (awaited && result.outcome == Outcome::batch) tally_.add(number, result.effort, task->payload);
+  if (awaited && result.outcome == Outcome::batch) counters_.add(number, result.timings, task->payload);
   for (bool done = false; !done; --worker.sent) {
-    done = is_task(worker.orders.front());
-    worker.orders.pop_front();
+    done = is_task(worker.pending.front());
+    worker.pending.pop_front();
   }
-  purse_.answered(result);
+  budget_.answered(result);
   if (awaited) {
     ready_.emplace(result.number,
                    Delivery{result.number, number, result.outcome, std::move(result.payload), std::move(blocks)});
     notify();
   } else {
-    purse_.forget(result.number);
+    budget_.forget(result.number);
   }
   share_backlog();
   answer_requests();
 }
 
-TaskNumber CrewState::oldest_unanswered() const {
-  TaskNumber oldest = backlog_.empty() || dismissed_ ? no_task : backlog_.front().number;
+TaskNumber GroupState::oldest_unanswered() const {
+  TaskNumber oldest = backlog_.empty() || stopped_ ? no_task : backlog_.front().number;
   for (const Worker& worker : workers_) {
-    const Task* task = dismissed_ && worker.host == nullptr ? nullptr : task_in_hand(worker);
+    const Task* task = stopped_ && worker.host == nullptr ? nullptr : current_task(worker);
     if (task != nullptr) oldest = std::min(oldest, task->number);
   }
   return oldest;
 }
 
-void CrewState::answer_requests() {
-  const auto asks = [](const Worker& worker) { return worker.host != nullptr && worker.asked != 0; };
-  if (dismissed_ || std::ranges::none_of(workers_, asks)) return;
+void GroupState::answer_requests() {
+  const auto asks = [](const Worker& worker) { return worker.host != nullptr && worker.requested_bytes != 0; };
+  if (stopped_ || std::ranges::none_of(workers_, asks)) return;
   std::map<TaskNumber, Worker*> waiting;
   const TaskNumber oldest = std::min(scheduler_.oldest().value_or(no_task), oldest_unanswered());
   for (Worker& worker : workers_) {
-    const Task* task = task_in_hand(worker);
+    const Task* task = current_task(worker);
     if (task != nullptr && asks(worker)) waiting.emplace(task->number, &worker);
   }
   for (const auto& [task, worker] : waiting) {
-    auto grant = purse_.request(*worker->host, task, worker->asked, oldest, sleepers_ != 0);
+    auto grant = budget_.request(*worker->host, task, worker->requested_bytes, oldest, sleepers_ != 0);
     if (!grant) continue;
-    worker->asked = 0;
-    worker->host->asking = false;
+    worker->requested_bytes = 0;
+    worker->host->awaits_grant = false;
     worker->host->queue(std::move(*grant));
     worker->host->flush();
   }
 }
 
-Event CrewState::take() {
+Event GroupState::take() {
   if (!notes_.empty()) {
     Note note = std::move(notes_.front());
     notes_.pop_front();
     return note;
   }
   if (death_) return *std::exchange(death_, std::nullopt);
-  if (dismissed_) {
+  if (stopped_) {
     const bool gone = std::ranges::all_of(workers_, [](const Worker& worker) { return worker.host == nullptr; });
     return gone ? Event(Finished{}) : Event();
   }
   for (;;) {
-    if (auto death = replaceable_death()) return std::move(*death);
+    if (auto death = restartable_death()) return std::move(*death);
     const auto turn = scheduler_.take();
     if (!turn) break;
     auto delivery = ready_.extract(turn->task);
-    purse_.forget(turn->task);
+    budget_.forget(turn->task);
     answer_requests();
-    if (delivery.mapped().outcome == Outcome::batch) tally_.delivered();
+    if (delivery.mapped().outcome == Outcome::batch) counters_.delivered();
     if (delivery.mapped().outcome != Outcome::skipped) return std::move(delivery.mapped());
   }
   return scheduler_.empty() ? Event(Finished{}) : Event();
 }
 
-Event CrewState::poll() {
+Event GroupState::poll() {
   if (Event event = take(); !std::holds_alternative<Nothing>(event)) return event;
   for (const Worker& worker : workers_) {
-    if (worker.host != nullptr) roster_->pump(*worker.host);
+    if (worker.host != nullptr) table_->read_messages(*worker.host);
   }
   Event event = take();
-  if (!std::holds_alternative<Nothing>(event) || !is_hungry()) return event;
-  said_hungry_ = true;
-  return Hungry{};
+  if (!std::holds_alternative<Nothing>(event) || !needs_task()) return event;
+  asked_for_task_ = true;
+  return NeedsTask{};
 }
 
-bool CrewState::prepare_to_sleep() {
+bool GroupState::prepare_to_sleep() {
   ++sleepers_;
   answer_requests();
   // In order, only the worker with the oldest task can end the wait. With a backlog, any other may want more.
   TaskNumber awaited = no_task;
   if (options_.schedule.in_order && !options_.schedule.any_worker) awaited = scheduler_.oldest().value_or(awaited);
   return std::ranges::all_of(workers_, [&](const Worker& worker) {
-    const Task* task = task_in_hand(worker);
+    const Task* task = current_task(worker);
     if (worker.pid == 0 || worker.host == nullptr || !worker.host->fault.empty()) return true;
     return task == nullptr || task->number > awaited || worker.host->channel.reader().sleep_until_bytes();
   });
 }
 
-void CrewState::wake_up() {
+void GroupState::wake_up() {
   if (--sleepers_ != 0) return;
   for (const Worker& worker : workers_) {
     if (worker.pid != 0 && worker.host != nullptr) worker.host->channel.reader().wake_up();
   }
 }
 
-void CrewState::notify() const {
+void GroupState::notify() const {
   if (sleepers_ != 0) doorbell_->ring();
 }
 
-bool CrewState::settled(std::size_t worker) const { return dismissed_ || workers_.at(worker).pid != 0; }
+bool GroupState::has_started_or_stopped(std::size_t worker) const { return stopped_ || workers_.at(worker).pid != 0; }
 
 }  // namespace spawnloader::workers

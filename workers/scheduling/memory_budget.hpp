@@ -11,25 +11,25 @@ namespace spawnloader::workers {
 
 /// Runs a step that needs memory. If the system refuses, it frees what is idle and tries again.
 /// Returns false if that must wait for hosts to leave, and throws if there is nothing more to free.
-bool with_relief(Roster& roster, const auto& step) {
+bool run_freeing_idle(HostTable& table, const auto& step) {
   try {
     step();
     return true;
   } catch (const std::system_error& error) {
     if (!shm::is_exhaustion(error)) throw;
   }
-  if (roster.relieve()) return false;
+  if (table.release_idle()) return false;
   step();
   return true;
 }
 
 /// Decides when a crew's tasks get memory. It may delay any task but the oldest, so it cannot change a result.
-class Purse {
+class MemoryBudget {
  public:
-  Purse(Roster& roster, std::size_t budget) noexcept : roster_(&roster), budget_(budget) {}
+  MemoryBudget(HostTable& table, std::size_t limit) noexcept : table_(&table), limit_(limit) {}
 
   /// Leases to send along with a task.
-  std::vector<Lease> advance(Host& host, TaskNumber task, TaskNumber oldest);
+  std::vector<Lease> initial_leases(Host& host, TaskNumber task, TaskNumber oldest);
   /// The answer to a Request, or nothing if it must wait. It refuses only when the trainer waits too, and so will
   /// drop no more batches.
   std::optional<Grant> request(Host& host, TaskNumber task, std::size_t size, TaskNumber oldest, bool trainer_waits);
@@ -37,28 +37,28 @@ class Purse {
   /// The task's memory has left the loader's hands.
   void forget(TaskNumber task);
   /// Whether there is room to work further ahead than the prefetch factor asks.
-  bool is_flush() const noexcept;
+  bool has_spare_room() const noexcept;
   /// Tries prefetching in full again.
-  void relax() noexcept { frugal_ = false; }
+  void resume_prefetching() noexcept { oldest_only_ = false; }
 
  private:
-  Lease lend(Host& host, TaskNumber task, std::size_t size);
-  bool affords(std::size_t size) const noexcept { return !frugal_ && spent_ <= budget_ && size <= budget_ - spent_; }
-  void hold_back_for(TaskNumber oldest, TaskNumber task, std::size_t size);
+  Lease lease(Host& host, TaskNumber task, std::size_t size);
+  bool fits(std::size_t size) const noexcept { return !oldest_only_ && used_ <= limit_ && size <= limit_ - used_; }
+  void reserve_for(TaskNumber oldest, TaskNumber task, std::size_t size);
   std::string refusal(std::size_t size, const std::exception& error) const;
 
-  struct Account {
+  struct TaskMemory {
     std::size_t bytes = 0;
     bool answered = false;
-    std::vector<Block> held_back;
+    std::vector<Block> reserved;
   };
 
-  Roster* roster_;
-  std::size_t budget_;
-  std::size_t spent_ = 0;
-  bool frugal_ = false;  // The system has refused memory, so only the oldest task gets any.
-  Forecast forecast_;
-  std::map<TaskNumber, Account> accounts_;
+  HostTable* table_;
+  std::size_t limit_;
+  std::size_t used_ = 0;
+  bool oldest_only_ = false;  // The system has refused memory, so only the oldest task gets any.
+  SizeEstimator estimator_;
+  std::map<TaskNumber, TaskMemory> tasks_;
 };
 
 }  // namespace spawnloader::workers

@@ -7,7 +7,7 @@ namespace spawnloader::workers {
 Scheduler::Scheduler(Options options) : options_(options) {
   if (options.workers == 0 || options.prefetch == 0)
     throw std::invalid_argument("workers and prefetch must be positive");
-  restart();
+  begin_epoch();
   turn_ = options.first_worker % options.workers;
 }
 
@@ -54,7 +54,7 @@ std::optional<Scheduler::Assignment> Scheduler::take() {
   return taken;
 }
 
-void Scheduler::restart() {
+void Scheduler::begin_epoch() {
   tasks_.clear();
   arrivals_.clear();
   load_.assign(options_.workers, 0);

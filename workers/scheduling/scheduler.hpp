@@ -34,7 +34,7 @@ class Scheduler {
   /// The answered task whose turn it is.
   std::optional<Assignment> take();
   /// Forgets every task and starts again at the first worker.
-  void restart();
+  void begin_epoch();
 
   bool empty() const noexcept { return tasks_.empty(); }
   std::size_t size() const noexcept { return tasks_.size(); }

@@ -18,7 +18,7 @@ void cover(std::vector<std::size_t>& bound, const std::vector<std::size_t>& size
 
 }  // namespace
 
-void Forecast::learn(std::vector<std::size_t> sizes) {
+void SizeEstimator::learn(std::vector<std::size_t> sizes) {
   std::erase(sizes, 0);
   std::ranges::sort(sizes, std::greater());
   cover(recent_, sizes);

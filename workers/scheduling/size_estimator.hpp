@@ -9,7 +9,7 @@ namespace spawnloader::workers {
 ///
 /// Each leaf gets a block of its own. With one block for a batch, a kept leaf would leave a hole too small for the
 /// next batch, every time.
-class Forecast {
+class SizeEstimator {
  public:
   void learn(std::vector<std::size_t> sizes);
   /// Largest first: for each rank, the largest size seen at that rank lately.

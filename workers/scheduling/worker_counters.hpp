@@ -10,10 +10,10 @@
 namespace spawnloader::workers {
 
 /// Where the time of a crew's epoch has gone so far.
-struct Tally {
+struct WorkerCounters {
   struct Worker {
     std::uint64_t batches = 0;
-    Effort effort;
+    Timings timings;
   };
   struct Sample {
     std::uint64_t nanoseconds;
@@ -21,8 +21,8 @@ struct Tally {
     std::string task;
   };
 
-  explicit Tally(std::size_t size) : workers(size) {}
-  void add(std::size_t worker, const Effort& effort, const std::string& task);
+  explicit WorkerCounters(std::size_t size) : workers(size) {}
+  void add(std::size_t worker, const Timings& timings, const std::string& task);
   void delivered();
 
   std::vector<Worker> workers;

@@ -6,23 +6,23 @@
 
 namespace spawnloader::workers {
 
-Crew::Crew(HostPool& pool, Options options, std::vector<std::string> payloads) : roster_(pool.roster_) {
-  const std::scoped_lock lock(roster_->mutex);
-  state_ = std::make_unique<CrewState>(*roster_, std::move(options), std::move(payloads));
+WorkerGroup::WorkerGroup(HostPool& pool, Options options, std::vector<std::string> payloads) : table_(pool.table_) {
+  const std::scoped_lock lock(table_->mutex);
+  state_ = std::make_unique<GroupState>(*table_, std::move(options), std::move(payloads));
 }
 
-Crew::~Crew() {
-  const std::scoped_lock lock(roster_->mutex);
+WorkerGroup::~WorkerGroup() {
+  const std::scoped_lock lock(table_->mutex);
   state_.reset();
 }
 
-std::optional<TaskNumber> Crew::submit(std::string payload) {
-  const std::scoped_lock lock(roster_->mutex);
+std::optional<TaskNumber> WorkerGroup::submit(std::string payload) {
+  const std::scoped_lock lock(table_->mutex);
   return state_->submit(std::move(payload));
 }
 
-Event Crew::next(shm::Clock::time_point deadline) {
-  std::unique_lock lock(roster_->mutex);
+Event WorkerGroup::next(shm::Clock::time_point deadline) {
+  std::unique_lock lock(table_->mutex);
   Event event;
   const auto has_event = [&] { return !std::holds_alternative<Nothing>(event = state_->poll()); };
   if (has_event()) return event;
@@ -30,7 +30,7 @@ Event Crew::next(shm::Clock::time_point deadline) {
   if (since >= deadline) return event;
   const auto count_wait = [&] {
     const auto now = shm::Clock::now();
-    state_->tally().waiting += now - std::exchange(since, now);
+    state_->counters().waiting += now - std::exchange(since, now);
   };
   const bool found = state_->spinner().spin([&] {
     lock.unlock();
@@ -52,44 +52,44 @@ Event Crew::next(shm::Clock::time_point deadline) {
   return event;
 }
 
-void Crew::restart(const std::string& payload) {
-  const std::scoped_lock lock(roster_->mutex);
-  state_->restart(payload);
+void WorkerGroup::begin_epoch(const std::string& payload) {
+  const std::scoped_lock lock(table_->mutex);
+  state_->begin_epoch(payload);
 }
 
-void Crew::replace(std::size_t worker, std::string payload) {
-  const std::scoped_lock lock(roster_->mutex);
-  state_->replace(worker, std::move(payload));
+void WorkerGroup::restart(std::size_t worker, std::string payload) {
+  const std::scoped_lock lock(table_->mutex);
+  state_->restart(worker, std::move(payload));
 }
 
-Tally Crew::tally() const {
-  const std::scoped_lock lock(roster_->mutex);
-  return state_->tally();
+WorkerCounters WorkerGroup::counters() const {
+  const std::scoped_lock lock(table_->mutex);
+  return state_->counters();
 }
 
-TaskNumber Crew::oldest_unanswered() const {
-  const std::scoped_lock lock(roster_->mutex);
+TaskNumber WorkerGroup::oldest_unanswered() const {
+  const std::scoped_lock lock(table_->mutex);
   return state_->oldest_unanswered();
 }
 
-void Crew::dismiss() {
-  const std::scoped_lock lock(roster_->mutex);
-  state_->dismiss();
+void WorkerGroup::stop() {
+  const std::scoped_lock lock(table_->mutex);
+  state_->stop();
 }
 
-bool Crew::await_dismissal(shm::Clock::time_point deadline) {
-  std::unique_lock lock(roster_->mutex);
-  return roster_->wait_until(lock, deadline, [&] { return state_->dismissed(); });
+bool WorkerGroup::wait_until_stopped(shm::Clock::time_point deadline) {
+  std::unique_lock lock(table_->mutex);
+  return table_->wait_until(lock, deadline, [&] { return state_->stopped(); });
 }
 
-Activity Crew::activity(std::size_t worker, shm::Clock::time_point deadline) {
-  std::unique_lock lock(roster_->mutex);
-  roster_->wait_until(lock, deadline, [&] { return state_->settled(worker); });
+Activity WorkerGroup::activity(std::size_t worker, shm::Clock::time_point deadline) {
+  std::unique_lock lock(table_->mutex);
+  table_->wait_until(lock, deadline, [&] { return state_->has_started_or_stopped(worker); });
   return state_->activity(worker);
 }
 
-void Crew::kill(std::size_t worker) {
-  const std::scoped_lock lock(roster_->mutex);
+void WorkerGroup::kill(std::size_t worker) {
+  const std::scoped_lock lock(table_->mutex);
   state_->kill(worker);
 }
 

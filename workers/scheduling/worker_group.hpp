@@ -15,7 +15,7 @@
 
 namespace spawnloader::workers {
 
-class CrewState;
+class GroupState;
 
 /// What a worker is doing, or was when it died.
 struct Activity {
@@ -40,24 +40,24 @@ struct Death {
   Activity activity;
   /// If so, all its batches have been delivered, and this event repeats until replace() or dismiss(). Otherwise the
   /// crew is dismissed.
-  bool replaceable = false;
+  bool restartable = false;
 };
 
 /// A slow task holds up the next batch, and other workers have run out. One more task would keep them busy.
-struct Hungry {};
+struct NeedsTask {};
 /// No task is left; or, after dismiss(), every worker has dropped its dataset.
 struct Finished {};
 /// The deadline passed, or a signal handler ran.
 struct Nothing {};
-using Event = std::variant<Nothing, Delivery, Note, Death, Hungry, Finished>;
+using Event = std::variant<Nothing, Delivery, Note, Death, NeedsTask, Finished>;
 
 /// The workers of one iterator. Any thread may use it.
 ///
 /// Submit workers x prefetch tasks, and one more after each Delivery.
-class Crew {
+class WorkerGroup {
  public:
   struct Options {
-    Demand demand;
+    HostRequirements requirements;
     Scheduler::Options schedule;
     /// Delays leases beyond this. Batches that have been delivered do not count, and the oldest task never waits.
     std::size_t max_shared_bytes = std::numeric_limits<std::size_t>::max();
@@ -65,33 +65,33 @@ class Crew {
   };
 
   /// Takes one Begin payload for each worker. Returns at once: workers start in the background.
-  Crew(HostPool& pool, Options options, std::vector<std::string> payloads);
-  Crew(Crew&&) = delete;
+  WorkerGroup(HostPool& pool, Options options, std::vector<std::string> payloads);
+  WorkerGroup(WorkerGroup&&) = delete;
   /// Dismisses the workers without waiting for them.
-  ~Crew();
+  ~WorkerGroup();
 
   /// The task's number, or nothing if no worker can take it.
   std::optional<TaskNumber> submit(std::string payload);
   Event next(shm::Clock::time_point deadline = shm::never);
   /// Starts a new epoch. Tasks of the old one still run, as they do in torch, and their results are dropped.
-  void restart(const std::string& payload);
+  void begin_epoch(const std::string& payload);
   /// After a replaceable Death: another host gets this Begin payload, and then the epoch's unanswered tasks.
-  void replace(std::size_t worker, std::string payload);
+  void restart(std::size_t worker, std::string payload);
   /// Workers stop after the sample in hand.
-  void dismiss();
+  void stop();
   /// Whether the crew has been dismissed by the deadline, as it also is when a worker dies.
-  bool await_dismissal(shm::Clock::time_point deadline);
+  bool wait_until_stopped(shm::Clock::time_point deadline);
 
   /// Waits until the deadline for a host to accept.
   Activity activity(std::size_t worker, shm::Clock::time_point deadline = {});
   void kill(std::size_t worker);
-  Tally tally() const;
+  WorkerCounters counters() const;
   /// No worker will touch anything that was sent with a task before this one.
   TaskNumber oldest_unanswered() const;
 
  private:
-  std::shared_ptr<Roster> roster_;
-  std::unique_ptr<CrewState> state_;
+  std::shared_ptr<HostTable> table_;
+  std::unique_ptr<GroupState> state_;
 };
 
 }  // namespace spawnloader::workers

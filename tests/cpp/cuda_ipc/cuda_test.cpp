@@ -12,7 +12,7 @@
 namespace spawnloader::cuda_ipc {
 namespace {
 
-using testing::complaint;
+using testing::error_text;
 
 template <class... Arguments>
 int ask(const char* function, Arguments... arguments) {
@@ -44,7 +44,7 @@ template <class Expected>
 int fail_each_call(const auto& work) {
   for (int skip = 0;; ++skip) {
     ask("double_fail", "", skip);
-    const std::string text = complaint<Expected>(work);
+    const std::string text = error_text<Expected>(work);
     if (ask("double_fail", "", -1) != 0) return skip;
     if (!text.starts_with("(nothing")) {
       EXPECT_MENTIONS(text, "out of device memory");
@@ -58,7 +58,7 @@ TEST_F(Cuda, EachRouteCarriesBytesOrFailsCleanlyAtAnyCall) {
     const int calls = fail_each_call<Error>([&] {
       const auto device = std::make_shared<Device>(1);
       const DeviceBlock made(device, route, 100);
-      const DeviceBlock opened(device, made.ticket());
+      const DeviceBlock opened(device, made.ipc_name());
       const std::uint64_t sent = 0x1234567890;
       std::uint64_t received = 0;
       device->copy(opened.address() + 92, address_of(&sent), sizeof sent, nullptr);
@@ -115,7 +115,7 @@ TEST_F(Cuda, AnUploadFailsCleanlyAtAnyCall) {
     EXPECT_EQ(std::ranges::distance(loader.begin(), Loader::end()), 3);
   });
   EXPECT_GT(calls, 15);
-  EXPECT_MENTIONS(complaint<CudaError>([] { const Loader loader("obedient", {.workers = 0, .cuda_device = 2}); }),
+  EXPECT_MENTIONS(error_text<CudaError>([] { const Loader loader("obedient", {.workers = 0, .cuda_device = 2}); }),
                   "no CUDA device 2");
 }
 

@@ -12,7 +12,7 @@ namespace spawnloader {
 namespace {
 
 using namespace std::chrono_literals;
-using testing::complaint;
+using testing::error_text;
 using Indices = std::vector<std::int64_t>;
 
 Indices order_of(Loader& loader) {
@@ -94,7 +94,7 @@ TEST(Loader, ASamplerGivesTheOrder) {
   EXPECT_EQ(order_of(loader), (Indices{19, 0, 19}));
   EXPECT_EQ(order_of(loader), (Indices{19, 1, 19}));
   loader.set_epoch(20);
-  EXPECT_MENTIONS(complaint<DatasetError>([&] { order_of(loader); }), "sample 20: it is out of range");
+  EXPECT_MENTIONS(error_text<DatasetError>([&] { order_of(loader); }), "sample 20: it is out of range");
 }
 
 TEST(Loader, ADatasetsExceptionCostsOnlyItsBatch) {
@@ -122,7 +122,7 @@ TEST(Loader, SamplesThatDoNotFitTogetherAreRefused) {
                                                   {"retype", "another type"}};
   for (const auto& [fault, text] : faults) {
     const Options options{.argument = fault + " 1", .batch_size = 2, .workers = 0};
-    EXPECT_MENTIONS(complaint<DatasetError>([&] { order_of(options); }), text);
+    EXPECT_MENTIONS(error_text<DatasetError>([&] { order_of(options); }), text);
   }
 }
 
@@ -144,7 +144,7 @@ TEST(Loader, ACrashNamesTheSampleAndTheNextEpochHasNewWorkers) {
 
 TEST(Loader, ATimeoutSaysWhatWorkersAreDoing) {
   Loader loader("obedient", {.argument = "sleep 0 for 3600000", .workers = 1, .timeout = 3s});
-  EXPECT_MENTIONS(complaint<Timeout>([&] { loader.next(); }), "worker 0 is making sample 0");
+  EXPECT_MENTIONS(error_text<Timeout>([&] { loader.next(); }), "worker 0 is making sample 0");
 }
 
 TEST(Loader, SaysWhyALibraryDoesNotLoad) {
@@ -166,23 +166,23 @@ TEST(Loader, SaysWhyALibraryDoesNotLoad) {
       {"foreign.lib", "32-bit x86"},       {"text.lib", "not a shared library"}};
   for (const std::size_t workers : {0U, 1U}) {
     for (const auto& cause : causes) {
-      EXPECT_MENTIONS(complaint<LoadError>([&] { const Loader loader(cause.first, {.workers = workers}); }),
+      EXPECT_MENTIONS(error_text<LoadError>([&] { const Loader loader(cause.first, {.workers = workers}); }),
                       cause.second);
     }
-    EXPECT_MENTIONS(complaint<LoadError>([&] { order_of({.argument = "refuse 1", .workers = workers}); }),
+    EXPECT_MENTIONS(error_text<LoadError>([&] { order_of({.argument = "refuse 1", .workers = workers}); }),
                     "refused, as told");
   }
-  EXPECT_MENTIONS(complaint<WorkerDied>([] { order_of({.argument = "die 1"}); }), "opening the dataset");
-  EXPECT_MENTIONS(complaint<LoadError>([] { order_of({.host = "nowhere"}); }), "spawnloader-host is missing");
+  EXPECT_MENTIONS(error_text<WorkerDied>([] { order_of({.argument = "die 1"}); }), "opening the dataset");
+  EXPECT_MENTIONS(error_text<LoadError>([] { order_of({.host = "nowhere"}); }), "spawnloader-host is missing");
 }
 
 TEST(Loader, MisuseIsRefusedByName) {
-  EXPECT_MENTIONS(complaint<std::invalid_argument>([] { order_of({.batch_size = 0}); }), "batch_size");
-  EXPECT_MENTIONS(complaint<std::invalid_argument>([] { order_of({.rank = 1}); }), "rank");
+  EXPECT_MENTIONS(error_text<std::invalid_argument>([] { order_of({.batch_size = 0}); }), "batch_size");
+  EXPECT_MENTIONS(error_text<std::invalid_argument>([] { order_of({.rank = 1}); }), "rank");
   const Batch batch = Loader("obedient", {.workers = 0}).next().value();
-  EXPECT_MENTIONS(complaint<std::out_of_range>([&] { batch["value"]; }), "it has \"values\"");
-  EXPECT_MENTIONS(complaint<std::invalid_argument>([&] { batch["tokens"]; }), "ragged");
-  EXPECT_MENTIONS(complaint<std::invalid_argument>([&] { batch["values"].as<double>(); }),
+  EXPECT_MENTIONS(error_text<std::out_of_range>([&] { batch["value"]; }), "it has \"values\"");
+  EXPECT_MENTIONS(error_text<std::invalid_argument>([&] { batch["tokens"]; }), "ragged");
+  EXPECT_MENTIONS(error_text<std::invalid_argument>([&] { batch["values"].as<double>(); }),
                   "holds float32, not float64");
 }
 

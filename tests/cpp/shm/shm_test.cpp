@@ -80,7 +80,7 @@ TEST(Ring, CarriesAnyStreamBetweenSleepingThreads) {
       for (auto rest = std::as_bytes(std::span(sent)); !rest.empty();) {
         const std::size_t count = writer.write(rest.first(std::min<std::size_t>(rest.size(), 1 + random() % 5000)));
         rest = rest.subspan(count);
-        if (writer.take_sleeper()) bytes.ring();
+        if (writer.take_wake_request()) bytes.ring();
         if (count == 0 && writer.sleep_until_room()) room.wait();
       }
     });
@@ -88,7 +88,7 @@ TEST(Ring, CarriesAnyStreamBetweenSleepingThreads) {
     std::string received;
     while (received.size() < sent.size()) {
       if (reader.read(received) == 0 && reader.sleep_until_bytes()) bytes.wait();
-      if (reader.take_sleeper()) room.ring();
+      if (reader.take_wake_request()) room.ring();
     }
     writing.join();
     EXPECT_EQ(received, sent);
@@ -177,9 +177,9 @@ TEST(Pool, NeverReusesAnAbandonedBlock) {
 
 TEST(Pool, KeepingManyBlocksTakesFewSegments) {
   Pool pool;
-  const auto before = census().segments;
+  const auto before = usage().segments;
   for (int block = 0; block < 20'000; ++block) pool.allocate(20'000);
-  EXPECT_LT(census().segments - before, 60U);
+  EXPECT_LT(usage().segments - before, 60U);
   EXPECT_LT(pool.capacity(), pool.used() * 5 / 4);
 }
 

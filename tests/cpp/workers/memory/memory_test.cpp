@@ -9,11 +9,11 @@ namespace {
 constexpr std::size_t megabyte = std::size_t{1} << 20;
 
 // Runs `batches` tasks with full prefetch and hands each batch to `use`.
-void stream(Crew& crew, int in_flight, int batches, const auto& task, const auto& use) {
-  for (int number = 0; number < in_flight; ++number) crew.submit(task(number));
+void stream(WorkerGroup& group, int in_flight, int batches, const auto& task, const auto& use) {
+  for (int number = 0; number < in_flight; ++number) group.submit(task(number));
   for (int number = 0; number < batches; ++number) {
-    Batch batch = next_batch(crew);
-    if (number + in_flight < batches) crew.submit(task(number + in_flight));
+    Batch batch = next_batch(group);
+    if (number + in_flight < batches) group.submit(task(number + in_flight));
     use(number, std::move(batch));
   }
 }
@@ -22,12 +22,12 @@ TEST(Memory, KeptBatchesAreNeverOverwrittenAndOutliveThePool) {
   std::vector<std::pair<int, Batch>> kept;
   {
     HostPool pool;
-    Crew crew(pool, options(2), payloads(2));
+    WorkerGroup group(pool, options(2), payloads(2));
     std::mt19937 random(1);
     const auto task = [&](int number) {
       return fill(1 + random() % 300'000, number) + fill(1 + random() % 20'000, number);
     };
-    stream(crew, 4, 300, task, [&](int number, Batch batch) {
+    stream(group, 4, 300, task, [&](int number, Batch batch) {
       kept.emplace_back(number, std::move(batch));
       if (random() % 3 != 0) kept.erase(kept.begin() + static_cast<std::ptrdiff_t>(random() % kept.size()));
     });
@@ -38,10 +38,10 @@ TEST(Memory, KeptBatchesAreNeverOverwrittenAndOutliveThePool) {
 
 TEST(Memory, BlocksMayBeDroppedOnAnyThread) {
   HostPool pool;
-  Crew crew(pool, options(2), payloads(2));
+  WorkerGroup group(pool, options(2), payloads(2));
   std::vector<std::jthread> threads;
   stream(
-      crew, 4, 60, [](int number) { return fill(50'000, number); },
+      group, 4, 60, [](int number) { return fill(50'000, number); },
       [&](int number, Batch batch) {
         threads.emplace_back([number, held = std::move(batch)] { EXPECT_TRUE(held.is_filled_with(number)); });
       });
@@ -51,37 +51,37 @@ TEST(Memory, BlocksMayBeDroppedOnAnyThread) {
 
 TEST(Memory, SteadyStateMakesNoKernelObject) {
   HostPool pool;
-  Crew crew(pool, options(2), payloads(2));
-  std::uint64_t settled = 0;
+  WorkerGroup group(pool, options(2), payloads(2));
+  std::uint64_t steady = 0;
   stream(
-      crew, 4, 200, [](int number) { return fill(2 * megabyte, number); },
+      group, 4, 200, [](int number) { return fill(2 * megabyte, number); },
       [&](int number, const Batch& /*batch*/) {
-        if (number == 20) settled = shm::census().objects_made;
+        if (number == 20) steady = shm::usage().objects_made;
       });
-  EXPECT_EQ(shm::census().objects_made, settled);
+  EXPECT_EQ(shm::usage().objects_made, steady);
 }
 
 TEST(Memory, AKeptLeafDoesNotPinItsNeighbours) {
   HostPool pool;
-  Crew crew(pool, options(2), payloads(2));
+  WorkerGroup group(pool, options(2), payloads(2));
   std::vector<Array> labels;
   stream(
-      crew, 4, 100, [](int number) { return fill(2 * megabyte, number) + fill(10'000, number); },
+      group, 4, 100, [](int number) { return fill(2 * megabyte, number) + fill(10'000, number); },
       [&](int /*number*/, Batch batch) { labels.push_back(std::move(batch.leaves.at(1))); });
   EXPECT_LT(pool.view().capacity, 24 * megabyte);
 }
 
 TEST(Memory, ABlockThatTheWorkerStillHoldsIsSentAsACopy) {
   HostPool pool;
-  Crew crew(pool, options(1), payloads(1));
+  WorkerGroup group(pool, options(1), payloads(1));
   {
-    const Batch first = round_trip(crew, fill(100'000, 1) + "keep");
-    const Batch second = round_trip(crew, fill(100'000, 2) + "scribble");
+    const Batch first = round_trip(group, fill(100'000, 1) + "keep");
+    const Batch second = round_trip(group, fill(100'000, 2) + "overwrite");
     EXPECT_TRUE(first.is_filled_with(1));
     EXPECT_TRUE(second.is_filled_with(2));
   }
   EXPECT_EQ(pool.view().used, shm::round_up(100'000));
-  round_trip(crew, "let-go");
+  round_trip(group, "release");
   eventually([&] { return pool.view().used == 0; });
 }
 
@@ -90,9 +90,9 @@ TEST(Memory, TheBudgetDelaysLeasesAndCannotDeadlock) {
     HostPool pool;
     auto limited = options(4);
     limited.max_shared_bytes = budget;
-    Crew crew(pool, limited, payloads(4));
+    WorkerGroup group(pool, limited, payloads(4));
     stream(
-        crew, 8, 40, [](int number) { return fill(megabyte, number); },
+        group, 8, 40, [](int number) { return fill(megabyte, number); },
         [&](int number, const Batch& batch) {
           EXPECT_TRUE(batch.is_filled_with(number));
           // Beyond the budget: the batch that we hold, and the oldest task or what is set aside for it.
@@ -105,36 +105,36 @@ TEST(Memory, ARefusalAtAnyPointIsSurvived) {
   for (int skip = 0; skip < 10; ++skip) {
     HostPool pool;
     shm::inject_memory_failures(skip, 1);
-    Crew crew(pool, options(2), payloads(2));
+    WorkerGroup group(pool, options(2), payloads(2));
     stream(
-        crew, 4, 12, [](int number) { return fill(megabyte, number); },
+        group, 4, 12, [](int number) { return fill(megabyte, number); },
         [&](int number, const Batch& batch) { EXPECT_TRUE(batch.is_filled_with(number)) << skip << batch.text; });
   }
 }
 
 TEST(Memory, UnderPressureIdleHostsGoAndThenPrefetchingDoes) {
   HostPool pool;
-  Crew crew(pool, options(3), payloads(3));
-  pool.reserve(fake_demand(), 2);
+  WorkerGroup group(pool, options(3), payloads(3));
+  pool.reserve(fake_requirements(), 2);
   // Room for the batch in hand and one more. The first task is slow, so that others would take all that room.
   shm::inject_memory_failures(2, 1'000'000);
   stream(
-      crew, 6, 12, [](int number) { return (number == 0 ? "sleep 100 " : "") + fill(megabyte, number); },
+      group, 6, 12, [](int number) { return (number == 0 ? "sleep 100 " : "") + fill(megabyte, number); },
       [&](int number, const Batch& batch) { EXPECT_TRUE(batch.is_filled_with(number)) << batch.text; });
   EXPECT_EQ(pool.view().hosts.size(), 3U);
 }
 
-TEST(Memory, WhenNothingHelpsTheErrorGivesTheSizesAndTheCrewGoesOn) {
+TEST(Memory, WhenNothingHelpsTheErrorGivesTheSizesAndTheGroupGoesOn) {
   HostPool pool;
-  Crew crew(pool, options(1), payloads(1));
+  WorkerGroup group(pool, options(1), payloads(1));
   shm::inject_memory_failures(0, 1'000'000);
-  const Batch refused = round_trip(crew, fill(megabyte, 1));
+  const Batch refused = round_trip(group, fill(megabyte, 1));
   EXPECT_EQ(refused.outcome, Outcome::error);
   for (const char* part : {"1048576 bytes", "commit charge", "commit limit", "batch_size"}) {
     EXPECT_NE(refused.text.find(part), std::string::npos) << refused.text;
   }
   shm::inject_memory_failures(0, 0);
-  EXPECT_TRUE(round_trip(crew, fill(megabyte, 2)).is_filled_with(2));
+  EXPECT_TRUE(round_trip(group, fill(megabyte, 2)).is_filled_with(2));
 }
 
 }  // namespace

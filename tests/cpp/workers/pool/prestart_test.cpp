@@ -11,16 +11,16 @@ std::size_t alive(const HostPool& pool) {
       std::ranges::count_if(pool.view().hosts, [](const auto& host) { return host.state != HostState::leaving; }));
 }
 
-Demand without_reuse() {
-  Demand demand = fake_demand();
-  demand.reuse = false;
-  return demand;
+HostRequirements without_reuse() {
+  HostRequirements requirements = fake_requirements();
+  requirements.reuse = false;
+  return requirements;
 }
 
-void run_epoch(HostPool& pool, std::size_t workers, const Demand& demand) {
-  Crew crew(pool, options(workers, demand), payloads(workers));
-  for (std::size_t worker = 0; worker < workers; ++worker) EXPECT_EQ(round_trip(crew, "").worker, worker);
-  finish(crew);
+void run_epoch(HostPool& pool, std::size_t workers, const HostRequirements& requirements) {
+  WorkerGroup group(pool, options(workers, requirements), payloads(workers));
+  for (std::size_t worker = 0; worker < workers; ++worker) EXPECT_EQ(round_trip(group, "").worker, worker);
+  finish(group);
 }
 
 void await_exits(const HostPool& pool) {
@@ -31,31 +31,31 @@ void await_exits(const HostPool& pool) {
 
 TEST(Prestart, StartsEveryWorkerThatHasACore) {
   HostPool pool(with_cores(8));
-  const Prestart prestart(pool, fake_demand(), 8);
+  const Prestart prestart(pool, fake_requirements(), 8);
   EXPECT_EQ(alive(pool), 8U);
 }
 
 TEST(Prestart, IsLimitedByTheCoresOverAllPools) {
   HostPool first(with_cores(3));
   HostPool second(with_cores(3));
-  const Prestart small(first, fake_demand(), 2);
-  const Prestart large(second, fake_demand(), 40);
-  const Prestart another(first, fake_demand(), 40);
+  const Prestart small(first, fake_requirements(), 2);
+  const Prestart large(second, fake_requirements(), 40);
+  const Prestart another(first, fake_requirements(), 40);
   EXPECT_EQ(alive(first), 2U);
   EXPECT_EQ(alive(second), 1U);
 }
 
 TEST(Prestart, IsLimitedByFreeMemory) {
   HostPool pool({.prestarted_hosts = 40, .host_bytes = memory_headroom() / 10 * 3});
-  const Prestart prestart(pool, fake_demand(), 40);
+  const Prestart prestart(pool, fake_requirements(), 40);
   EXPECT_GE(alive(pool), 1U);
   EXPECT_LE(alive(pool), 3U);
 }
 
 TEST(Prestart, KillsTheHostsThatNoOtherLoaderNeedsWhenDropped) {
   HostPool pool(with_cores(4));
-  std::optional<Prestart> large(std::in_place, pool, fake_demand("hang"), 40);
-  std::optional<Prestart> small(std::in_place, pool, fake_demand("hang"), 1);
+  std::optional<Prestart> large(std::in_place, pool, fake_requirements("hang"), 40);
+  std::optional<Prestart> small(std::in_place, pool, fake_requirements("hang"), 1);
   large.reset();
   EXPECT_EQ(alive(pool), 1U);
   small.reset();
@@ -65,7 +65,7 @@ TEST(Prestart, KillsTheHostsThatNoOtherLoaderNeedsWhenDropped) {
 TEST(Prestart, DoesNotPileUpProcessesWhenMadeAndDroppedInALoop) {
   HostPool pool(with_cores(2));
   for (int repeat = 0; repeat < 50; ++repeat) {
-    const Prestart prestart(pool, fake_demand(), 40);
+    const Prestart prestart(pool, fake_requirements(), 40);
     EXPECT_LE(pool.view().hosts.size(), 6U);
   }
 }
@@ -73,8 +73,8 @@ TEST(Prestart, DoesNotPileUpProcessesWhenMadeAndDroppedInALoop) {
 TEST(Prestart, LeavesAnIteratorAllItsWorkersAndKeepsThemWarm) {
   HostPool pool(with_cores(2));
   {
-    const Prestart prestart(pool, fake_demand(), 5);
-    run_epoch(pool, 5, fake_demand());
+    const Prestart prestart(pool, fake_requirements(), 5);
+    run_epoch(pool, 5, fake_requirements());
   }
   EXPECT_EQ(alive(pool), 5U);
 }

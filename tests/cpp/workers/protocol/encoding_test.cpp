@@ -1,10 +1,9 @@
 #include <gtest/gtest.h>
 
-#include <numeric>
 #include <random>
 
 #include "shm/ring.hpp"
-#include "workers/host/packer.hpp"
+#include "workers/protocol/layout.hpp"
 #include "workers/protocol/messages.hpp"
 
 namespace spawnloader::workers {
@@ -31,65 +30,42 @@ TEST(Protocol, MessagesSurviveTheRoundTripAndNoPrefixDoes) {
   for (unsigned seed = 0; seed < 20; ++seed) {
     std::mt19937_64 random(seed);
     const Result result = random_result(random);
-    const std::string bytes = encoded(Report(result));
-    const auto decoded = std::get<Result>(decode_report(bytes));
+    const std::string bytes = encoded(HostMessage(result));
+    const auto decoded = std::get<Result>(decode_host_message(bytes));
     EXPECT_TRUE(Result::fields(decoded) == Result::fields(result));
     for (std::size_t size = 0; size < bytes.size(); ++size) {
-      EXPECT_THROW(decode_report(bytes.substr(0, size)), shm::Corruption);
+      EXPECT_THROW(decode_host_message(bytes.substr(0, size)), shm::Corruption);
     }
-    EXPECT_THROW(decode_report(bytes + "x"), shm::Corruption);
+    EXPECT_THROW(decode_host_message(bytes + "x"), shm::Corruption);
   }
 }
 
 TEST(Protocol, RefusesUnknownKindsAndFalseLengths) {
-  std::string bytes = encoded(Order(Task{.number = 1, .payload = "x"}));
-  EXPECT_EQ(std::get<Task>(decode_order(bytes)).payload, "x");
+  std::string bytes = encoded(TrainerMessage(Task{.number = 1, .payload = "x"}));
+  EXPECT_EQ(std::get<Task>(decode_trainer_message(bytes)).payload, "x");
   bytes.back() = '\x7f';  // The count of leases.
-  EXPECT_THROW(decode_order(bytes), shm::Corruption);
-  EXPECT_THROW(decode_order(std::string("\x63\0\0\0\0\0\0\0", 8)), shm::Corruption);
+  EXPECT_THROW(decode_trainer_message(bytes), shm::Corruption);
+  EXPECT_THROW(decode_trainer_message(std::string("\x63\0\0\0\0\0\0\0", 8)), shm::Corruption);
 }
 
 TEST(Layout, RefusesALeafOutsideItsRegion) {
   const auto decode = [](const Layout::Leaf& leaf) {
     return decode_layout(encode(Layout{.leaves = {leaf}}), {96}).leaves.size();
   };
-  const Format grid = Format::contiguous(Kind::real, 4, {4, 6});
+  const Format grid = Format::contiguous(Kind::floating, 4, {4, 6});
   constexpr std::int64_t huge = std::int64_t{1} << 62;
   EXPECT_EQ(decode({0, 0, grid}), 1U);
   const std::vector<Layout::Leaf> bad{{0, 4, grid},
                                       {1, 0, grid},
                                       {0, ~std::size_t{0}, grid},
-                                      {0, 0, {Kind::real, 3, {1}, {1}}},
-                                      {0, 0, {Kind::real, 4, {2}, {-1}}},
-                                      {0, 0, {Kind::real, 4, {-1}, {0}}},
-                                      {0, 0, {Kind::real, 4, {2}, {}}},
-                                      {0, 0, {Kind::real, 4, {5}, {huge}}},
-                                      {0, 0, {Kind::real, 4, {huge, huge}, {0, 0}}},
-                                      {0, 0, Format::contiguous(Kind::real, 4, std::vector<std::int64_t>(65, 1))}};
+                                      {0, 0, {Kind::floating, 3, {1}, {1}}},
+                                      {0, 0, {Kind::floating, 4, {2}, {-1}}},
+                                      {0, 0, {Kind::floating, 4, {-1}, {0}}},
+                                      {0, 0, {Kind::floating, 4, {2}, {}}},
+                                      {0, 0, {Kind::floating, 4, {5}, {huge}}},
+                                      {0, 0, {Kind::floating, 4, {huge, huge}, {0, 0}}},
+                                      {0, 0, Format::contiguous(Kind::floating, 4, std::vector<std::int64_t>(65, 1))}};
   for (const auto& leaf : bad) EXPECT_THROW(decode(leaf), shm::Corruption);
-}
-
-TEST(Gather, EqualsIndexingOneByOne) {
-  std::vector<std::int32_t> source(10'000);
-  std::iota(source.begin(), source.end(), 0);
-  for (unsigned seed = 0; seed < 500; ++seed) {
-    std::mt19937 random(seed);
-    std::vector<std::int64_t> shape(random() % 4);
-    for (auto& length : shape) length = static_cast<std::int64_t>(random() % 5);
-    Format format = Format::contiguous(Kind::integer, 4, shape);
-    for (auto& stride : format.strides) stride = random() % 2 == 0 ? stride : static_cast<std::int64_t>(random() % 50);
-
-    std::vector<std::int32_t> expected(format.bytes() / 4);
-    for (std::size_t item = 0; item < expected.size(); ++item) {
-      auto rest = static_cast<std::int64_t>(item);
-      for (std::size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) {
-        expected[item] += static_cast<std::int32_t>(rest % shape[axis] * format.strides[axis]);
-      }
-    }
-    std::vector<std::int32_t> gathered(expected.size());
-    gather(reinterpret_cast<std::byte*>(source.data()), format, reinterpret_cast<std::byte*>(gathered.data()));
-    ASSERT_EQ(gathered, expected) << "seed " << seed;
-  }
 }
 
 }  // namespace

@@ -13,16 +13,17 @@ TEST_P(FaultTable, GivesADeathAndLeavesNothing) {
   HostPool pool;
   std::optional<Batch> held;
   {
-    Crew healthy(pool, options(1), payloads(1));
+    WorkerGroup healthy(pool, options(1), payloads(1));
     held = round_trip(healthy, fill(100'000, 9));
   }
-  Crew crew(pool, options(1, fake_demand(stage == "starting" ? fault : "none")), payloads(1, stage + " " + fault));
-  crew.submit(fill(100'000, 1));
+  WorkerGroup group(pool, options(1, fake_requirements(stage == "starting" ? fault : "none")),
+                    payloads(1, stage + " " + fault));
+  group.submit(fill(100'000, 1));
   if (fault == "hang") {
-    EXPECT_TRUE(std::holds_alternative<Nothing>(crew.next(shm::Clock::now() + 100ms)));
-    crew.kill(0);
+    EXPECT_TRUE(std::holds_alternative<Nothing>(group.next(shm::Clock::now() + 100ms)));
+    group.kill(0);
   }
-  const Activity last = expect<Death>(crew).activity;
+  const Activity last = expect<Death>(group).activity;
   EXPECT_EQ(last.task, fill(100'000, 1));
   EXPECT_NE(last.exit.value().code, 0);
   if (fault == "exit") {
@@ -30,7 +31,7 @@ TEST_P(FaultTable, GivesADeathAndLeavesNothing) {
     EXPECT_EQ(last.stage,
               stage == "starting" ? Stage::starting : (stage == "loading" ? Stage::loading : Stage::sample));
   }
-  EXPECT_TRUE(pool.shed());
+  EXPECT_TRUE(pool.release_idle());
   EXPECT_TRUE(held->is_filled_with(9));
   held.reset();
   EXPECT_EQ(pool.view().used, 0U);
@@ -44,74 +45,74 @@ INSTANTIATE_TEST_SUITE_P(Each, FaultTable,
 
 TEST(Faults, ADeathIsSeenWhileAnotherWorkerIsAwaited) {
   HostPool pool;
-  Crew crew(pool, options(2), payloads(2));
-  crew.submit("hang");
-  crew.submit("exit");
-  EXPECT_EQ(expect<Death>(crew).activity.worker, 1U);
+  WorkerGroup group(pool, options(2), payloads(2));
+  group.submit("hang");
+  group.submit("exit");
+  EXPECT_EQ(expect<Death>(group).activity.worker, 1U);
 }
 
 TEST(Faults, AMissingProgramIsNamed) {
   HostPool pool;
-  const Demand demand{.recipe =
-                          std::make_shared<Recipe>(Recipe{.commands = {{.program = fake_host_program() + "-gone"}}})};
-  Crew crew(pool, options(2, demand), payloads(2));
-  crew.submit("");
-  const Exit exit = expect<Death>(crew).activity.exit.value();
+  const HostRequirements requirements{
+      .launch = std::make_shared<LaunchSpec>(LaunchSpec{.commands = {{.program = fake_host_program() + "-gone"}}})};
+  WorkerGroup group(pool, options(2, requirements), payloads(2));
+  group.submit("");
+  const Exit exit = expect<Death>(group).activity.exit.value();
   EXPECT_EQ(exit.code, exit_cannot_serve);
-  EXPECT_NE(exit.meaning.find("-gone"), std::string::npos);
+  EXPECT_NE(exit.description.find("-gone"), std::string::npos);
 }
 
 TEST(Faults, AHostThatNamesMemoryItWasNotLeasedIsKilled) {
   HostPool pool;
-  Crew crew(pool, options(1), payloads(1));
-  const Batch held = round_trip(crew, fill(100'000, 5));
-  crew.submit("trespass 1");
-  EXPECT_NE(expect<Death>(crew).activity.exit.value().meaning.find("not leased"), std::string::npos);
+  WorkerGroup group(pool, options(1), payloads(1));
+  const Batch held = round_trip(group, fill(100'000, 5));
+  group.submit("unleased 1");
+  EXPECT_NE(expect<Death>(group).activity.exit.value().description.find("not leased"), std::string::npos);
   EXPECT_TRUE(held.is_filled_with(5));
 }
 
-TEST(Faults, ADismissedWorkerKeepsItsLeaseUntilItIsKilled) {
-  HostPool pool({.last_sample = 300ms});
-  Crew crew(pool, options(1), payloads(1));
-  crew.submit(fill(100'000, 1) + "note 1 hang");
-  expect<Note>(crew);
-  crew.dismiss();
+TEST(Faults, AStoppedWorkerKeepsItsLeaseUntilItIsKilled) {
+  HostPool pool({.stop_timeout = 300ms});
+  WorkerGroup group(pool, options(1), payloads(1));
+  group.submit(fill(100'000, 1) + "note 1 hang");
+  expect<Note>(group);
+  group.stop();
   const auto view = pool.view();
   EXPECT_TRUE(view.used != 0 || view.hosts.empty() || view.hosts[0].state == HostState::starting);
-  expect<Finished>(crew);
+  expect<Finished>(group);
   EXPECT_EQ(pool.view().used, 0U);
 }
 
-TEST(Faults, ACrewOutlivesItsPool) {
+TEST(Faults, AGroupOutlivesItsPool) {
   std::optional<HostPool> pool(std::in_place);
-  Crew crew(*pool, options(2), payloads(2));
-  crew.submit("hang");
-  pid_of(crew, 0);
+  WorkerGroup group(*pool, options(2), payloads(2));
+  group.submit("hang");
+  pid_of(group, 0);
   pool.reset();
-  EXPECT_NE(expect<Death>(crew).activity.exit.value().meaning.find("closed"), std::string::npos);
+  EXPECT_NE(expect<Death>(group).activity.exit.value().description.find("closed"), std::string::npos);
 }
 
 TEST(Faults, KillsAtRandomMomentsGiveNoWrongBatch) {
   HostPool pool;
   std::mt19937 random(5);
   for (int round = 0; round < 30; ++round) {
-    Crew crew(pool, options(2), payloads(2));
-    const std::jthread killer([&crew, worker = random() % 2, delay = random() % 5000] {
-      pid_of(crew, worker);
+    WorkerGroup group(pool, options(2), payloads(2));
+    const std::jthread killer([&group, worker = random() % 2, delay = random() % 5000] {
+      pid_of(group, worker);
       std::this_thread::sleep_for(std::chrono::microseconds(delay));
-      crew.kill(worker);
+      group.kill(worker);
     });
-    for (int number = 0; number < 4; ++number) crew.submit(fill(200'000, number));
+    for (int number = 0; number < 4; ++number) group.submit(fill(200'000, number));
     for (int number = 0;;) {
-      Event event = crew.next();
+      Event event = group.next();
       if (std::holds_alternative<Death>(event)) break;
       if (auto* delivery = std::get_if<Delivery>(&event)) {
         ASSERT_TRUE(open(std::move(*delivery)).is_filled_with(number));
-        crew.submit(fill(200'000, 4 + number++));
+        group.submit(fill(200'000, 4 + number++));
       }
     }
   }
-  EXPECT_TRUE(pool.shed());
+  EXPECT_TRUE(pool.release_idle());
   EXPECT_EQ(pool.view().capacity, 0U);
 }
 

@@ -49,7 +49,7 @@ TEST(Scheduler, GivesRoundRobinOrderWhateverTheTiming) {
       }
     }
     Scheduler scheduler(options);
-    for (int repeat = 0; repeat < 2; ++repeat, scheduler.restart()) {
+    for (int repeat = 0; repeat < 2; ++repeat, scheduler.begin_epoch()) {
       const auto order = epoch(scheduler, options, lengths, random);
       ASSERT_TRUE(options.in_order ? order == expected : std::ranges::is_permutation(order, expected))
           << "seed " << seed;
@@ -71,7 +71,7 @@ TEST(Scheduler, OutOfOrderPassesOverABusyWorker) {
 TEST(Scheduler, IgnoresAnswersFromAnEarlierEpoch) {
   Scheduler scheduler({});
   const TaskNumber old = scheduler.assign().value().task;
-  scheduler.restart();
+  scheduler.begin_epoch();
   EXPECT_FALSE(scheduler.answer(old, Outcome::exhausted));
   EXPECT_TRUE(scheduler.assign());
   EXPECT_FALSE(scheduler.take());
