@@ -1,4 +1,4 @@
-// Each sample is a copy of one of seven arrays. The argument is their length in floats.
+// A dataset for benchmarks. Each sample is a copy of one of seven arrays, whose length in floats is the argument.
 #include <algorithm>
 #include <spawnloader/dataset.hpp>
 #include <vector>

@@ -1,4 +1,5 @@
-// The large batch through libtorch's threaded DataLoader. Its samples are views, so that it too makes only one copy.
+// Measures libtorch's threaded DataLoader on the large batch. Its samples are views, so that it also makes only one
+// copy.
 #include <benchmark/benchmark.h>
 #include <torch/data.h>
 #include <torch/utils.h>

@@ -1,4 +1,4 @@
-// spawnloader::Loader, and the limit that the machine sets it.
+// Measures spawnloader::Loader, and the speed of copying memory that limits it.
 #include <benchmark/benchmark.h>
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The allocator, the ring, and a batch's round trip through a host. The host is this program.
+// Measures the allocator, the ring, and a batch's round trip through a host. This program also serves as the host.
 
 #include <benchmark/benchmark.h>
 
@@ -32,7 +32,7 @@ void allocate_and_free(benchmark::State& state) {
 }
 BENCHMARK(allocate_and_free)->ArgName("live")->Arg(16)->Arg(10'000);
 
-// For comparison: what a batch costs when it gets a segment of its own, as it does in torch.
+// For comparison, this is the cost of a batch that gets a segment of its own, as it does in torch.
 void create_and_fill_segment(benchmark::State& state) {
   for ([[maybe_unused]] auto step : state) {
     const auto segment = shm::Segment::create(static_cast<std::size_t>(state.range(0)));
@@ -57,7 +57,7 @@ void ring_write_and_read(benchmark::State& state) {
 }
 BENCHMARK(ring_write_and_read)->ArgName("bytes")->Arg(64)->Arg(8192);
 
-// All that stats() adds to a batch, in the worker and in the trainer.
+// Measures all the work that stats() adds to a batch, in the worker and in the trainer.
 void keep_statistics(benchmark::State& state) {
   Status status{};
   WorkerCounters counters(1);

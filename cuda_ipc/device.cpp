@@ -1,3 +1,4 @@
+// Implements the device, stream, event and memory wrappers with driver calls.
 #include <algorithm>
 #include <utility>
 

@@ -1,3 +1,4 @@
+// Wraps the CUDA driver's devices, streams, events and allocations in owning types.
 #pragma once
 
 #include <cstddef>
@@ -6,19 +7,19 @@
 #include <stdexcept>
 #include <string>
 
-// The driver's own types, so that users of this header need no cuda.h.
+// These are the driver's own types, declared here so that users of this header need no cuda.h.
 struct CUctx_st;
 struct CUevent_st;
 struct CUstream_st;
 
 namespace spawnloader::cuda_ipc {
 
-/// Of device or host memory. The driver tells which by itself.
+/// An address in device or CPU memory. The driver can tell which it is.
 using Address = std::uint64_t;
 /// A CUstream or cudaStream_t. Null is the default stream.
 using StreamHandle = CUstream_st*;
 
-/// The driver is missing or has refused. The text says why.
+/// Thrown when the driver is missing or a call fails. The message says why.
 class Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -27,17 +28,18 @@ class Error : public std::runtime_error {
 struct Driver;
 
 struct DriverInfo {
-  int version;  ///< 12040 is CUDA 12.4.
+  int version;  ///< For example, 12040 is CUDA 12.4.
   int devices;
 };
 
-/// Loads the driver, and creates no context. Throws Error, like everything here but destructors.
+/// Loads the driver without creating a context. Like every function here except the destructors, it throws Error.
 DriverInfo describe_driver();
 
-/// A device's primary context, which torch uses too. Any thread may use it, and keeps its own current context.
+/// A device's primary context, which torch uses too. Any thread may use it, and the thread's current context is
+/// restored after each call.
 class Device {
  public:
-  /// Makes the context current while it lives.
+  /// Makes the context current for its own lifetime.
   class Current;
 
   explicit Device(int ordinal);
@@ -45,7 +47,7 @@ class Device {
   ~Device();
 
   int ordinal() const noexcept { return ordinal_; }
-  /// Queues a copy. Both ends must stay until the stream has done it.
+  /// Queues a copy. The source and the target must stay valid until the stream has run it.
   void copy(Address target, Address source, std::size_t size, StreamHandle stream) const;
   void synchronize(StreamHandle stream) const;
 
@@ -61,14 +63,14 @@ using SharedDevice = std::shared_ptr<const Device>;
 /// A point in a stream.
 class Event {
  public:
-  /// After everything that has been queued so far.
+  /// Records the point after everything that has been queued on the stream so far.
   Event(SharedDevice device, StreamHandle stream);
   Event(Event&&) = delete;
   ~Event();
 
   bool has_passed() const;
   void wait() const;
-  /// What is queued on the stream from now on runs after this point.
+  /// Makes whatever is queued on `stream` from now on wait for this point.
   void precede(StreamHandle stream) const;
 
  private:
@@ -90,7 +92,7 @@ class Stream {
   StreamHandle stream_ = nullptr;
 };
 
-/// An ordinary allocation.
+/// Device memory that is private to this process.
 class DeviceMemory {
  public:
   DeviceMemory(SharedDevice device, std::size_t size);

@@ -1,3 +1,4 @@
+// Creates and opens device blocks by each of the three routes.
 #include "cuda_ipc/device_block.hpp"
 
 #include <algorithm>
@@ -33,7 +34,7 @@ CUmemLocation location_of(const Device& device) {
 
 }  // namespace
 
-/// Each member is set as soon as it has been had, so that a failure half-way frees it.
+/// Each resource is stored here as soon as it is acquired, so that it is freed if a later step fails.
 struct DeviceBlock::Body {
   explicit Body(SharedDevice owner) : device(std::move(owner)) {}
   Body(Body&&) = delete;

@@ -1,3 +1,4 @@
+// Declares device memory that two processes can share.
 #pragma once
 
 #include <memory>
@@ -7,11 +8,11 @@
 
 namespace spawnloader::cuda_ipc {
 
-/// How device memory gets to another process, best first.
+/// The ways to share device memory with another process, best first.
 enum class Route : std::uint8_t {
-  virtual_memory,  ///< An NT handle or a descriptor.
-  legacy,          ///< cuIpcGetMemHandle.
-  staging          ///< Not at all: the block is shared host memory.
+  virtual_memory,  ///< The virtual memory API, with an NT handle or a file descriptor.
+  legacy,          ///< The older cuIpcGetMemHandle API.
+  staging          ///< No device memory is shared. The block is a segment in CPU memory.
 };
 
 /// Memory that two processes copy to and from with Device::copy.
@@ -21,12 +22,12 @@ enum class Route : std::uint8_t {
 class DeviceBlock {
  public:
   DeviceBlock(SharedDevice device, Route route, std::size_t size);
-  /// In another process, on the same device.
+  /// Opens a block that another process created on the same device.
   DeviceBlock(SharedDevice device, const std::string& ipc_name);
   DeviceBlock(DeviceBlock&&) = delete;
   ~DeviceBlock();
 
-  /// Plain text, which no other block ever has.
+  /// Returns the text by which another process opens the block. No other block ever has the same.
   const std::string& ipc_name() const noexcept { return ipc_name_; }
   Address address() const noexcept { return address_; }
   std::size_t size() const noexcept { return size_; }

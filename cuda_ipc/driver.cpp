@@ -1,3 +1,4 @@
+// Loads the CUDA driver, and turns its error codes into messages.
 #include "cuda_ipc/driver.hpp"
 
 #include <bit>
@@ -7,7 +8,7 @@
 namespace spawnloader::cuda_ipc {
 namespace {
 
-constexpr int oldest_version = 11020;  // The first with every function that is used here.
+constexpr int oldest_version = 11020;  // This is the first version with every function that is used here.
 
 std::string explain(const Driver& functions, CUresult result, const char* attempt) {
   const char* name = nullptr;

@@ -1,3 +1,4 @@
+// Declares the table of CUDA driver functions, which are loaded at run time.
 #pragma once
 
 #include <cuda.h>
@@ -6,19 +7,19 @@
 
 #include "cuda_ipc/device.hpp"
 
-// cuda.h turns many of these names into versioned ones, here and in each call alike.
-// clang-format off
-#define SPAWNLOADER_DRIVER_FUNCTIONS(EACH) \
-  EACH(cuInit) EACH(cuDriverGetVersion) EACH(cuGetErrorName) \
-  EACH(cuDeviceGet) EACH(cuDeviceGetCount) EACH(cuDeviceGetAttribute) \
-  EACH(cuDevicePrimaryCtxRetain) EACH(cuDevicePrimaryCtxRelease) EACH(cuCtxPushCurrent) EACH(cuCtxPopCurrent) \
-  EACH(cuStreamCreate) EACH(cuStreamDestroy) EACH(cuStreamSynchronize) EACH(cuStreamWaitEvent) \
-  EACH(cuEventCreate) EACH(cuEventDestroy) EACH(cuEventRecord) EACH(cuEventQuery) EACH(cuEventSynchronize) \
-  EACH(cuMemAlloc) EACH(cuMemFree) EACH(cuMemcpyAsync) EACH(cuMemHostRegister) EACH(cuMemHostUnregister) \
-  EACH(cuIpcGetMemHandle) EACH(cuIpcOpenMemHandle) EACH(cuIpcCloseMemHandle) \
-  EACH(cuMemGetAllocationGranularity) EACH(cuMemCreate) EACH(cuMemRelease) \
-  EACH(cuMemAddressReserve) EACH(cuMemAddressFree) EACH(cuMemMap) EACH(cuMemUnmap) EACH(cuMemSetAccess) \
-  EACH(cuMemExportToShareableHandle) EACH(cuMemImportFromShareableHandle)
+// cuda.h defines many of these names as macros for versioned names, which then apply both here and in each call.
+#define SPAWNLOADER_DRIVER_FUNCTIONS(EACH)                                                                             \
+  EACH(cuInit)                                                                                                         \
+  EACH(cuDriverGetVersion) EACH(cuGetErrorName) EACH(cuDeviceGet) EACH(cuDeviceGetCount) EACH(cuDeviceGetAttribute)    \
+      EACH(cuDevicePrimaryCtxRetain) EACH(cuDevicePrimaryCtxRelease) EACH(cuCtxPushCurrent) EACH(cuCtxPopCurrent)      \
+          EACH(cuStreamCreate) EACH(cuStreamDestroy) EACH(cuStreamSynchronize) EACH(cuStreamWaitEvent)                 \
+              EACH(cuEventCreate) EACH(cuEventDestroy) EACH(cuEventRecord) EACH(cuEventQuery) EACH(cuEventSynchronize) \
+                  EACH(cuMemAlloc) EACH(cuMemFree) EACH(cuMemcpyAsync) EACH(cuMemHostRegister)                         \
+                      EACH(cuMemHostUnregister) EACH(cuIpcGetMemHandle) EACH(cuIpcOpenMemHandle)                       \
+                          EACH(cuIpcCloseMemHandle) EACH(cuMemGetAllocationGranularity) EACH(cuMemCreate)              \
+                              EACH(cuMemRelease) EACH(cuMemAddressReserve) EACH(cuMemAddressFree) EACH(cuMemMap)       \
+                                  EACH(cuMemUnmap) EACH(cuMemSetAccess) EACH(cuMemExportToShareableHandle)             \
+                                      EACH(cuMemImportFromShareableHandle)
 // clang-format on
 
 namespace spawnloader::cuda_ipc {
@@ -30,7 +31,7 @@ struct Driver {
 #undef SPAWNLOADER_MEMBER
 };
 
-/// Loaded and initialised at the first call that succeeds.
+/// Returns the driver, and loads and initialises it at the first call that succeeds.
 const Driver& driver();
 
 void check(CUresult result, const char* attempt);
@@ -45,7 +46,7 @@ class Device::Current {
     if (pushed_) driver_->cuCtxPopCurrent(&popped);
   }
 
-  /// Throws if it failed, because a call would then go to whatever context the thread has.
+  /// Throws if the context could not be made current, because a call would then go to whatever context the thread has.
   void require() const {
     if (!pushed_) throw Error("CUDA: cuCtxPushCurrent failed. A forked process cannot use its parent's context");
   }
@@ -55,7 +56,7 @@ class Device::Current {
   }
   explicit operator bool() const noexcept { return pushed_; }
 
-  /// For destructors, which test it first.
+  /// Returns the functions without throwing. Destructors use it after testing operator bool.
   const Driver& functions() const noexcept { return *driver_; }
 
  private:

@@ -1,3 +1,4 @@
+// Declares the CUDA operations that differ between systems: loading the driver, and passing memory handles.
 #pragma once
 
 #include <cuda.h>
@@ -5,26 +6,26 @@
 #include <memory>
 #include <string>
 
-// What differs between systems: the driver's file, and the handles of device memory.
 namespace spawnloader::cuda_ipc {
 
-/// Null if the driver lacks it. Throws Error if there is no driver. SPAWNLOADER_CUDA_DRIVER may give its path.
+/// Returns a function of the driver, or null if it has none of that name. Throws Error if there is no driver. The
+/// variable SPAWNLOADER_CUDA_DRIVER may give the driver's path.
 void* driver_symbol(const char* name);
 
-/// Asks for memory that this user's other processes can open.
+/// Sets the properties for memory that this user's other processes can open.
 void make_shareable(CUmemAllocationProp& properties);
 
-/// The attribute that says whether a device has such memory.
+/// Returns the device attribute that says whether shareable memory is supported.
 CUdevice_attribute shareable_attribute() noexcept;
 
-/// Lets other processes fetch the memory's handle, for as long as it lives.
+/// Lets other processes import the memory, for as long as this object exists.
 class ExportedHandle {
  public:
   explicit ExportedHandle(CUmemGenericAllocationHandle memory);
   ExportedHandle(ExportedHandle&&) = delete;
   ~ExportedHandle();
 
-  /// It has no spaces.
+  /// Returns the name to pass to import_handle(). It contains no spaces.
   const std::string& name() const noexcept { return name_; }
 
  private:

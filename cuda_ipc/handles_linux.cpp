@@ -1,3 +1,4 @@
+// Loads libcuda, and passes descriptors of device memory over a Unix socket.
 #include <dlfcn.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -22,7 +23,7 @@ namespace {
 constexpr auto handle_type = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 using Key = std::uint64_t;
 
-/// One byte, with room for a descriptor.
+/// A socket message of one byte, with room for one file descriptor.
 struct DescriptorMessage {
   char byte = 0;
   iovec part{&byte, 1};
@@ -42,11 +43,11 @@ void limit_waits(const shm::Handle& socket, time_t seconds) {
     ::setsockopt(socket.get(), SOL_SOCKET, option, &limit, sizeof limit);
 }
 
-/// Hands out descriptors to this user's processes. Opening one through /proc would give a new, empty file of the
-/// driver.
+/// Sends descriptors to this user's processes. They cannot open one through /proc, because that would give a new, empty
+/// file of the driver.
 class DescriptorServer {
  public:
-  /// It is never destroyed, and a forked child gets its own.
+  /// Returns this process's server. It is never destroyed, and a forked child gets a new one.
   static DescriptorServer& own() {
     static std::mutex mutex;
     static DescriptorServer* server = nullptr;
@@ -88,7 +89,7 @@ class DescriptorServer {
       if (const shm::Handle peer(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)); peer) {
         answer(peer);
       } else {
-        ::usleep(100'000);  // Out of descriptors, accept would fail again at once.
+        ::usleep(100'000);  // If the process is out of descriptors, accept would fail again at once.
       }
     }
   }

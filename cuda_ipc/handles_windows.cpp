@@ -1,3 +1,4 @@
+// Loads nvcuda.dll, and passes NT handles of device memory with DuplicateHandle.
 #include "shm/handle_windows.hpp"
 // winternl.h needs windows.h first.
 #include <winternl.h>
@@ -10,7 +11,7 @@
 namespace spawnloader::cuda_ipc {
 
 void* driver_symbol(const char* name) {
-  // By name, only from the system's folder, where the driver's installer puts it.
+  // Unless a path is given, only the system folder is searched, where the driver's installer puts the DLL.
   std::wstring chosen(32768, L'\0');
   const bool is_chosen = ::GetEnvironmentVariableW(L"SPAWNLOADER_CUDA_DRIVER", chosen.data(), 32768) != 0;
   HMODULE library = is_chosen ? ::LoadLibraryW(chosen.c_str())

@@ -1,3 +1,4 @@
+// Registers each segment with the driver at most once, within a process-wide limit.
 #include "cuda_ipc/registration.hpp"
 
 #include <map>
@@ -8,7 +9,7 @@
 namespace spawnloader::cuda_ipc {
 namespace {
 
-// Windows is reported to refuse more than about this, and what we lock is denied to torch's pinned memory.
+// Windows is reported to refuse more than about this, and torch's pinned memory counts against the same limit.
 constexpr std::size_t max_registered_bytes = std::size_t{2} << 30;
 
 struct Registry {
@@ -17,7 +18,7 @@ struct Registry {
   std::size_t bytes = 0;
 };
 
-// Never destroyed, because a batch may be dropped after the statics have been.
+// The registry is never destroyed, because a batch may be dropped after static objects have been.
 Registry& registry() {
   static auto* const all = new Registry;
   return *all;

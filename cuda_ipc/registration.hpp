@@ -1,3 +1,4 @@
+// Declares the page-locking of a segment for CUDA.
 #pragma once
 
 #include <memory>
@@ -7,10 +8,11 @@
 
 namespace spawnloader::cuda_ipc {
 
-/// Keeps a segment mapped and page-locked, so that every device copies it at the speed of its link.
+/// Keeps a segment mapped and page-locked, so that copies to any device run at full speed.
 class Registration {
  public:
-  /// One for each segment, shared by whoever asks. Null past the limit or if the driver refuses: copies still work.
+  /// Returns the segment's registration, which all callers share. Returns null if too much is registered or the driver
+  /// refuses; copies then still work, more slowly.
   static std::shared_ptr<const Registration> of(const SharedDevice& device,
                                                 const std::shared_ptr<const shm::Segment>& segment);
 
@@ -19,7 +21,7 @@ class Registration {
   Registration(Registration&&) = delete;
   ~Registration();
 
-  /// Whether nobody else holds the segment.
+  /// Returns whether nobody else holds the segment.
   bool is_last_holder() const noexcept { return segment_.use_count() == 1; }
 
  private:

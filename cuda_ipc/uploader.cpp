@@ -1,3 +1,4 @@
+// Queues uploads, and registers and unregisters their segments.
 #include "cuda_ipc/uploader.hpp"
 
 #include "cuda_ipc/driver.hpp"
@@ -11,7 +12,7 @@ Uploader::~Uploader() {
 
 void Uploader::copy(Address target, std::span<const std::byte> source,
                     const std::shared_ptr<const shm::Segment>& segment) {
-  // A segment that the pool has removed has no block left, and so no copy under way.
+  // A segment that the pool has removed has no blocks left, so no copy from it can be in progress.
   std::erase_if(tried_, [](const auto& entry) {
     const Tried& tried = entry.second;
     return tried.registration ? tried.registration->is_last_holder() : tried.segment.expired();

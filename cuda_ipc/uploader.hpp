@@ -1,3 +1,4 @@
+// Declares the copying of batches from shared memory to a device.
 #pragma once
 
 #include <map>
@@ -11,10 +12,11 @@ namespace spawnloader::cuda_ipc {
 
 class Registration;
 
-/// Copies batches to a device on a side stream, registering the segments that they lie in. For one thread at a time.
+/// Copies batches to a device on a side stream, and registers the segments that they lie in. Use it from one thread at
+/// a time.
 ///
-/// torch takes registered memory for its own pinned memory, and would copy from it without keeping it. So no block of
-/// such a segment may reach the user as a CPU tensor.
+/// torch mistakes registered memory for its own pinned memory, and would copy from it asynchronously without keeping it
+/// alive. So no block of such a segment may reach the user as a CPU tensor.
 class Uploader {
  public:
   Uploader(SharedDevice device, StreamHandle stream) noexcept : device_(std::move(device)), stream_(stream) {}
@@ -22,13 +24,14 @@ class Uploader {
   /// Waits for the copies.
   ~Uploader();
 
-  /// Keep the source until an Event on the stream has passed. The segment is null for private memory.
+  /// Queues a copy. Keep the source alive until an Event on the stream has passed. `segment` is null for private
+  /// memory.
   void copy(Address target, std::span<const std::byte> source, const std::shared_ptr<const shm::Segment>& segment);
 
  private:
   struct Tried {
     std::weak_ptr<const shm::Segment> segment;
-    std::shared_ptr<const Registration> registration;  // null if it was refused
+    std::shared_ptr<const Registration> registration;  // It is null if the registration failed.
   };
 
   SharedDevice device_;

@@ -27,5 +27,5 @@ install(TARGETS _native spawnloader-host
   LIBRARY DESTINATION spawnloader COMPONENT python EXCLUDE_FROM_ALL
   RUNTIME DESTINATION spawnloader COMPONENT python EXCLUDE_FROM_ALL)
 install(FILES ${SPAWNLOADER_DATASET_HEADERS} DESTINATION spawnloader/include/spawnloader COMPONENT python EXCLUDE_FROM_ALL)
-# Its Event is not the workers'.
+# cuda_ipc::Event and workers::Event would clash if this file were compiled together with the others.
 set_source_files_properties(bindings/cuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,3 +1,4 @@
+// Declares the doorbell, a named kernel event that wakes a thread in another process.
 #pragma once
 
 #include <chrono>
@@ -9,7 +10,8 @@ namespace spawnloader::shm {
 using Clock = std::chrono::steady_clock;
 inline constexpr Clock::time_point never = Clock::time_point::max();
 
-/// Wakes one sleeping thread, from any process. A ring that comes before the wait is not lost; several merge into one.
+/// Wakes one sleeping thread, from any process. A call of ring() before the wait is not lost, and several such calls
+/// end only one wait.
 class Doorbell {
  public:
   static Doorbell create();
@@ -21,7 +23,7 @@ class Doorbell {
 
   const std::string& name() const noexcept { return name_; }
   void ring() const noexcept;
-  /// True if it was rung; false at the deadline, or earlier if a signal handler ran.
+  /// Returns true if it was rung. Returns false at the deadline, or earlier if a signal handler ran.
   bool wait(Clock::time_point deadline = never) const;
 
  private:

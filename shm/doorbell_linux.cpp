@@ -1,3 +1,4 @@
+// Implements the doorbell on Linux with a pipe.
 #include <fcntl.h>
 #include <poll.h>
 
@@ -10,8 +11,8 @@
 
 namespace spawnloader::shm {
 
-// A pipe, because an eventfd cannot be opened through /proc. Opened for both reading and writing, it takes one
-// descriptor, and never raises SIGPIPE or reports an end.
+// An eventfd would not do, because another process cannot open one through /proc. The pipe is opened for both reading
+// and writing, so it takes one descriptor and never raises SIGPIPE or reports end of file.
 struct Doorbell::Object {
   Handle pipe;
 };
@@ -40,7 +41,7 @@ Doorbell& Doorbell::operator=(Doorbell&&) noexcept = default;
 Doorbell::~Doorbell() = default;
 
 void Doorbell::ring() const noexcept {
-  // This fails only when the pipe is full, and then it is ringing already.
+  // The write fails only when the pipe is full, and then the reader will wake anyway.
   [[maybe_unused]] const ssize_t written = ::write(object_->pipe.get(), "", 1);
 }
 

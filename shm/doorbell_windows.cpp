@@ -1,3 +1,4 @@
+// Implements the doorbell on Windows with a named auto-reset event.
 #include "shm/doorbell.hpp"
 #include "shm/names_windows.hpp"
 #include "shm/timeout.hpp"
@@ -18,7 +19,7 @@ Doorbell Doorbell::create() {
   std::string name = random_name();
   const std::wstring wide = widen(name);
   Handle event(::CreateEventW(only_this_user(), FALSE, FALSE, wide.c_str()));
-  // An existing name opens with success, and with its creator's security.
+  // CreateEventW also succeeds if the name exists, and the event then has the other creator's permissions.
   if (!event || ::GetLastError() == ERROR_ALREADY_EXISTS) throw_last_error("CreateEventW for a doorbell");
   return {std::move(name), std::make_unique<Object>(Object{std::move(event)})};
 }

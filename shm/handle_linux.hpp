@@ -1,3 +1,4 @@
+// Owns Linux file descriptors and turns errno into exceptions.
 #pragma once
 
 #include <unistd.h>
@@ -8,7 +9,7 @@
 
 namespace spawnloader::shm {
 
-/// Throws errno, with the call and what it was for.
+/// Throws errno as std::system_error. `attempt` names the call and its purpose.
 [[noreturn]] inline void throw_last_error(const char* attempt) {
   const int code = errno;
   throw std::system_error(code, std::generic_category(), attempt);

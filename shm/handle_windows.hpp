@@ -1,3 +1,4 @@
+// Owns Windows kernel handles and turns GetLastError() into exceptions.
 #pragma once
 
 #include <windows.h>
@@ -7,13 +8,13 @@
 
 namespace spawnloader::shm {
 
-/// Throws GetLastError(), with the call and what it was for.
+/// Throws GetLastError() as std::system_error. `attempt` names the call and its purpose.
 [[noreturn]] inline void throw_last_error(const char* attempt) {
   const auto code = static_cast<int>(::GetLastError());
   throw std::system_error(code, std::system_category(), attempt);
 }
 
-/// For an object that no other user may open.
+/// Returns security attributes that let only the current user open an object.
 SECURITY_ATTRIBUTES* only_this_user();
 
 /// Owns a kernel handle.

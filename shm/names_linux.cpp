@@ -1,3 +1,4 @@
+// Builds and opens the /proc names of shared objects.
 #include "shm/names_linux.hpp"
 
 #include <fcntl.h>
@@ -20,7 +21,8 @@ std::string name_of(const Handle& object) {
 
 Handle open_by_name(const std::string& name, int flags) {
   const std::size_t mark = name.find('#');
-  // The creator may have closed the descriptor and reused its number. O_PATH looks without opening that other file.
+  // The creator may have closed the descriptor and reused its number. O_PATH lets us check which file it is now without
+  // opening that file.
   const Handle found(::open(name.substr(0, mark).c_str(), O_PATH | O_CLOEXEC));
   if (!found) throw_last_error("finding another process's shared object in /proc");
   if (mark == std::string::npos || identity(found) != name.substr(mark + 1)) {

@@ -1,10 +1,10 @@
+// Gives a memfd or a pipe a name by which the same user can open it, through /proc, while its creator holds it.
 #pragma once
 
 #include <string>
 
 #include "shm/handle_linux.hpp"
 
-// A memfd or a pipe has no name, but the same user can open it through /proc while its creator holds it.
 namespace spawnloader::shm {
 
 std::string name_of(const Handle& object);

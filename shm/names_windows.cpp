@@ -1,3 +1,4 @@
+// Makes the random names and the per-user permissions of shared objects on Windows.
 #include "shm/names_windows.hpp"
 
 #include <bcrypt.h>

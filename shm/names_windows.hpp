@@ -1,3 +1,4 @@
+// Names shared objects on Windows.
 #pragma once
 
 #include <string>
@@ -6,7 +7,7 @@
 
 namespace spawnloader::shm {
 
-/// An unguessable ASCII name under Local\, which needs no privilege.
+/// Returns an unguessable ASCII name in the session's Local namespace, which needs no privilege.
 std::string random_name();
 
 }  // namespace spawnloader::shm

@@ -1,3 +1,4 @@
+// Implements best-fit allocation, and the growth and trimming of the pool.
 #include "shm/pool.hpp"
 
 #include <algorithm>
@@ -14,7 +15,8 @@ namespace {
 constexpr std::size_t segment_step = std::size_t{64} << 10;
 // Small blocks share a segment of this size, so that they do not cost a kernel object each.
 constexpr std::size_t smallest_segment = std::size_t{1} << 20;
-// Growing by an eighth keeps the count of segments, each a handle, logarithmic when a user keeps every batch.
+// Each segment costs a handle. Growing by an eighth of the capacity keeps their number logarithmic when a user keeps
+// every batch.
 constexpr std::size_t growth_divisor = 8;
 
 }  // namespace
@@ -96,7 +98,7 @@ std::shared_ptr<const Segment> Pool::segment_at(const std::byte* address) const 
 }
 
 void Pool::grow(std::size_t size) {
-  trim();  // Whatever is empty has just proved too small.
+  trim();  // The empty segments are too small for this request, or it would not need a new one.
   const std::size_t blocks = std::max<std::size_t>(1, std::max(capacity_ / growth_divisor, smallest_segment) / size);
   std::shared_ptr<const Segment> segment;
   try {

@@ -1,3 +1,4 @@
+// Declares the allocator that cuts blocks out of shared segments.
 #pragma once
 
 #include <chrono>
@@ -14,10 +15,10 @@
 
 namespace spawnloader::shm {
 
-/// Never reused within a pool.
+/// Identifies a segment. A pool never reuses an id.
 using SegmentId = std::uint64_t;
 
-/// Where a block lies.
+/// The position and size of a block.
 struct Extent {
   SegmentId segment = 0;
   std::size_t offset = 0;
@@ -33,8 +34,8 @@ constexpr std::size_t round_up(std::size_t size, std::size_t step = block_alignm
 
 /// A best-fit allocator over segments, which it adds and removes whole. It is for one thread at a time.
 ///
-/// Its books are in private memory, out of any worker's reach, and list only what is free. So a block may come back
-/// in pieces, each cut on a multiple of block_alignment.
+/// Its bookkeeping is in private memory, where no worker can damage it, and lists only the free ranges. A block may
+/// therefore be freed in pieces, each cut at a multiple of block_alignment.
 class Pool {
  public:
   using TimePoint = std::chrono::steady_clock::time_point;
@@ -42,18 +43,19 @@ class Pool {
   /// Adds a segment if nothing fits, and throws std::system_error if the system refuses one.
   Extent allocate(std::size_t size);
   void free(Extent extent);
-  /// Like free, for a block that someone may still read: its segment gives out nothing more and goes when it is empty.
+  /// Frees a block that a forked child may still read. Nothing more is allocated from its segment, which is removed
+  /// once it is empty.
   void abandon(Extent extent);
 
   /// Removes the segments that have been empty since that time or before.
   void trim(TimePoint empty_since = TimePoint::max());
-  /// When the segment that has been empty longest became so.
+  /// Returns the earliest time at which one of the empty segments became empty.
   std::optional<TimePoint> oldest_empty() const;
-  /// The segments removed since the last call, which other processes should unmap.
+  /// Returns the segments removed since the last call, which other processes should unmap.
   std::vector<SegmentId> take_removed();
 
   const std::shared_ptr<const Segment>& segment(SegmentId id) const { return arenas_.at(id).segment; }
-  /// Null if the address is in none.
+  /// Returns the segment that contains the address, or null.
   std::shared_ptr<const Segment> segment_at(const std::byte* address) const;
   std::size_t capacity() const noexcept { return capacity_; }
   std::size_t used() const noexcept { return used_; }
@@ -61,7 +63,7 @@ class Pool {
  private:
   struct Arena {
     std::shared_ptr<const Segment> segment;
-    std::map<std::size_t, std::size_t> holes;  // offset to size
+    std::map<std::size_t, std::size_t> holes;  // Maps each free range's offset to its size.
     std::size_t used = 0;
     bool closed = false;
     TimePoint emptied;
@@ -75,7 +77,8 @@ class Pool {
   void remove(Arenas::iterator arena);
 
   Arenas arenas_;
-  // By size, then by age of segment: equal requests stay in the old segments and let the surplus ones go idle.
+  // All free ranges, sorted by size and then by the segment's age. Requests therefore prefer old segments, and surplus
+  // segments become idle.
   std::set<std::tuple<std::size_t, SegmentId, std::size_t>> holes_;
   std::vector<SegmentId> removed_;
   SegmentId next_id_ = 1;

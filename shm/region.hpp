@@ -1,3 +1,4 @@
+// Declares the part of a segment that each operating system implements in its own way.
 #pragma once
 
 #include <boost/interprocess/mapped_region.hpp>
@@ -6,13 +7,12 @@
 
 #include "shm/segment.hpp"
 
-// The part of a segment that each system does in its own way.
 namespace spawnloader::shm {
 
 struct Region {
   std::string name;
   boost::interprocess::mapped_region view;
-  std::shared_ptr<void> object;  ///< Keeps the name valid.
+  std::shared_ptr<void> object;  ///< Holds the kernel object open, so that the name stays valid.
 };
 
 Region create_region(std::size_t size);

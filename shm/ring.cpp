@@ -1,3 +1,4 @@
+// Implements the reading and the writing end of a ring.
 #include "shm/ring.hpp"
 
 #include <algorithm>
@@ -12,7 +13,7 @@ std::size_t distance(std::uint64_t read, std::uint64_t written, std::size_t capa
   return static_cast<std::size_t>(written - read);
 }
 
-// The plain load keeps the usual case, where nobody sleeps, from taking the other side's cache line.
+// The load comes first so that the usual case, where nobody sleeps, does not write to the other side's cache line.
 bool take(std::atomic<std::uint32_t>& flag) noexcept { return flag.load() != 0 && flag.exchange(0) != 0; }
 
 }  // namespace
@@ -46,7 +47,7 @@ std::size_t RingReader::read(std::string& out) {
   const auto* text = reinterpret_cast<const char*>(buffer_.data());
   const std::size_t start = position_ % buffer_.size();
   const std::size_t first = std::min(count, buffer_.size() - start);
-  out.reserve(out.size() + count);  // So that a failure cannot leave half appended.
+  out.reserve(out.size() + count);  // Reserving first means that both parts are appended or neither is.
   out.append(text + start, first).append(text, count - first);
   position_ += count;
   state_->read = position_;

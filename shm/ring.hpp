@@ -1,3 +1,4 @@
+// Declares the ring, a lock-free byte stream in shared memory with one writer and one reader.
 #pragma once
 
 #include <atomic>
@@ -9,17 +10,17 @@
 
 namespace spawnloader::shm {
 
-/// Another process wrote something that cannot be right.
+/// Thrown when data from another process fails validation.
 class Corruption : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// The shared part of a ring: a byte stream from one writer to one reader. All zeros is an empty ring.
+/// The counters of a ring, which lie in shared memory. All zeros is an empty ring.
 ///
-/// There is no lock, so either side may die at any point. A side that is about to sleep raises its flag and looks
-/// again; the other side, having moved its own position, takes the flag and rings a doorbell. Both steps are
-/// sequentially consistent, so at least one of the two sees the other.
+/// There is no lock, so either side may die at any point. A side that is about to sleep sets its flag and checks the
+/// other's position again. The other side advances its position, and then clears the flag and rings a doorbell. Both
+/// steps are sequentially consistent, so at least one side sees the other's write and no wake-up is lost.
 struct RingState {
   // Each side writes to a cache line of its own.
   alignas(64) std::atomic<std::uint64_t> written;
@@ -36,9 +37,9 @@ class RingWriter {
 
   /// Writes as much as fits and returns how much that was.
   std::size_t write(std::span<const std::byte> bytes);
-  /// Asks to be woken when there is room. False if there already is.
+  /// Asks to be woken when there is room. Returns false if there already is room.
   bool sleep_until_room();
-  /// True, once, if the reader has asked to be woken.
+  /// Returns whether the reader has asked to be woken, and clears its request.
   bool take_wake_request() noexcept;
 
  private:
@@ -56,11 +57,11 @@ class RingReader {
   /// Appends everything that has arrived and returns how much that was.
   std::size_t read(std::string& out);
   std::size_t available() const;
-  /// Asks to be woken when bytes arrive. False if some already have.
+  /// Asks to be woken when bytes arrive. Returns false if some have already arrived.
   bool sleep_until_bytes();
-  /// Withdraws that request, which saves the writer a system call.
+  /// Withdraws the request to be woken, which saves the writer a system call.
   void wake_up() noexcept;
-  /// True, once, if the writer has asked to be woken.
+  /// Returns whether the writer has asked to be woken, and clears its request.
   bool take_wake_request() noexcept;
 
  private:

@@ -1,3 +1,4 @@
+// Implements the part of a segment that is the same on every system.
 #include "shm/segment.hpp"
 
 #include <boost/interprocess/exceptions.hpp>

@@ -1,3 +1,4 @@
+// Declares the segment, a mapping of named shared memory.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +15,7 @@ enum class Access { read_write, read_only, copy_on_write };
 /// Failures are thrown as std::system_error.
 class Segment {
  public:
-  /// New, zeroed memory that only this user can open.
+  /// Creates zeroed memory that only this user can open.
   static Segment create(std::size_t size);
   /// Maps the first `size` bytes of a segment whose creator still holds it.
   static Segment open(const std::string& name, std::size_t size, Access access = Access::read_write);
@@ -35,7 +36,7 @@ class Segment {
   std::span<std::byte> bytes_;
 };
 
-/// Whether the system refused for lack of memory, commit or descriptors, so that freeing some may help.
+/// Returns whether the error is a lack of memory, commit or descriptors, so that freeing some may help.
 bool is_exhaustion(const std::system_error& error) noexcept;
 
 }  // namespace spawnloader::shm

@@ -1,3 +1,4 @@
+// Creates and opens segments on Linux, as memfd files.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -23,7 +24,7 @@ Region create_region(std::size_t size) {
   if (!*file) throw_last_error("memfd_create for a segment");
   if (::fchmod(file->get(), S_IRUSR | S_IWUSR) != 0) throw_last_error("fchmod of a segment");
   if (::ftruncate(file->get(), static_cast<off_t>(size)) != 0) throw_last_error("ftruncate of a segment");
-  // Nobody can then shrink it, which would turn our reads into SIGBUS.
+  // The seals stop another process from shrinking the file, which would turn our reads into SIGBUS.
   if (::fcntl(file->get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) throw_last_error("sealing a segment");
   return {.name = name_of(*file), .view = {Mappable{file->get()}, ipc::read_write, 0, size}, .object = file};
 }

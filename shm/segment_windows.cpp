@@ -1,3 +1,4 @@
+// Creates and opens segments on Windows, as sections backed by the paging file.
 #include <boost/interprocess/windows_shared_memory.hpp>
 
 #include "shm/names_windows.hpp"

@@ -1,3 +1,4 @@
+// Converts a deadline to the timeout of a system call.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +9,7 @@
 
 namespace spawnloader::shm {
 
-/// A deadline as poll and WaitForSingleObject take it. Both read -1 as no limit.
+/// Returns the timeout for poll or WaitForSingleObject. Both read -1 as no limit.
 inline int milliseconds_until(Clock::time_point deadline) {
   if (deadline == never) return -1;
   const Clock::time_point now = Clock::now();

@@ -1,3 +1,4 @@
+// Stores the process-wide usage counters and the injected failures.
 #include "shm/usage.hpp"
 
 #include <atomic>

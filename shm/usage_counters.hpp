@@ -1,8 +1,8 @@
+// Lets segments and doorbells update the counters that usage.hpp reports.
 #pragma once
 
 #include <cstddef>
 
-// The writing side of census.hpp.
 namespace spawnloader::shm::counters {
 
 void doorbell_opened() noexcept;

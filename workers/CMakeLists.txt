@@ -58,7 +58,7 @@ else()
   target_link_options(spawnloader-host PRIVATE -static-libstdc++ -static-libgcc)
 endif()
 
-# All that a dataset's library needs.
+# A dataset's library needs only this target, which has the installed headers.
 add_library(spawnloader_dataset INTERFACE)
 add_library(spawnloader::dataset ALIAS spawnloader_dataset)
 set_target_properties(spawnloader_dataset PROPERTIES EXPORT_NAME dataset)

@@ -1,4 +1,5 @@
-// Fashion-MNIST. The argument is the start of its files' paths, such as "data/train" or "data/t10k".
+// A dataset that reads Fashion-MNIST. The argument is the prefix of its files' paths, such as "data/train" or
+// "data/t10k".
 #include <zlib.h>
 
 #include <algorithm>
@@ -9,7 +10,7 @@ namespace {
 
 constexpr std::int64_t side = 28;
 
-// zlib reads a file that is not compressed as it is.
+// zlib also reads files that are not compressed.
 std::vector<std::uint8_t> read_idx(const std::string& path, std::uint8_t dimensions) {
   gzFile file = gzopen(path.c_str(), "rb");
   if (file == nullptr) file = gzopen((path + ".gz").c_str(), "rb");

@@ -1,3 +1,4 @@
+// The shortest program that loads batches: it prints the squares dataset.
 #include <iostream>
 #include <spawnloader/loader.hpp>
 

@@ -1,3 +1,4 @@
+// The shortest dataset: each sample is the square of its index.
 #include <spawnloader/dataset.hpp>
 
 struct Squares {

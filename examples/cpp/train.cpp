@@ -8,7 +8,7 @@
 
 namespace {
 
-// No copy: the tensor keeps the batch's block until it is dropped.
+// Nothing is copied. The tensor keeps the batch's block until it is dropped.
 at::Tensor tensor(const spawnloader::View& view) { return at::fromDLPack(view.to_dlpack()); }
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Implements views and the lookup of a batch's fields.
 #include "spawnloader/batch.hpp"
 
 #include <algorithm>

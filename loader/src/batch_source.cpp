@@ -1,3 +1,4 @@
+// Submits an epoch's tasks, and turns the workers' events into batches or exceptions.
 #include "batch_source.hpp"
 
 #include "host_program.hpp"
@@ -9,7 +10,7 @@ namespace {
 
 using namespace workers;
 
-// For workers to run their datasets' destructors, before they are killed.
+// Workers get this long to run their datasets' destructors before they are killed.
 constexpr auto closing_time = std::chrono::milliseconds(200);
 
 Options checked(Options options) {
@@ -80,7 +81,7 @@ BatchSource::BatchSource(const std::filesystem::path& library, Options options, 
     }
     return;
   }
-  // A worker is asked, so that no code of the library runs in this process.
+  // A worker is asked for the dataset's size, so that no code of the library runs in this process.
   host_ = find_host(options_.host, installed_host);
   start_workers();
   group_->submit(wire::encode(native::BatchRequest{}));

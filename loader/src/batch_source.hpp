@@ -1,3 +1,4 @@
+// Declares the part of a Loader that produces batches in CPU memory.
 #pragma once
 
 #include <deque>
@@ -8,7 +9,7 @@
 
 namespace spawnloader {
 
-/// Makes an epoch's batches in host memory: with a crew, or in this process.
+/// Makes an epoch's batches, with a worker group or in this process.
 class BatchSource {
  public:
   BatchSource(const std::filesystem::path& library, Options options, const char* installed_host);
@@ -20,7 +21,7 @@ class BatchSource {
   std::int64_t dataset_size() const noexcept { return dataset_size_; }
 
   void start(std::uint64_t epoch);
-  /// Nothing at the end of the epoch or, unless it may wait, if no batch is ready.
+  /// Returns nothing at the end of the epoch. If `may_wait` is false, it also returns nothing when no batch is ready.
   std::optional<Batch> next(bool may_wait);
 
  private:

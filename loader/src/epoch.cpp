@@ -1,3 +1,4 @@
+// Shuffles the indices, takes this rank's share and cuts it into batches.
 #include "epoch.hpp"
 
 #include <algorithm>
@@ -16,7 +17,7 @@ Epoch::Epoch(const Options& options, std::int64_t dataset_size, std::uint64_t ep
     all.resize(static_cast<std::size_t>(dataset_size));
     std::iota(all.begin(), all.end(), std::int64_t{0});
   }
-  // Not std::shuffle, whose result differs between standard libraries.
+  // std::shuffle is avoided because its result differs between standard libraries.
   for (std::size_t left = all.size(); options.shuffle && left > 1; --left) {
     std::swap(all[left - 1], all[mix(~seed_, left) % left]);
   }

@@ -1,3 +1,4 @@
+// Declares the indices and seeds of one epoch's batches.
 #pragma once
 
 #include <optional>

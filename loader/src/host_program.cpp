@@ -1,3 +1,4 @@
+// Searches for spawnloader-host and for a dataset's library.
 #include "host_program.hpp"
 
 #include <vector>

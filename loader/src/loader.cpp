@@ -1,3 +1,4 @@
+// Implements Loader, and uploads one batch ahead when it has a CUDA device.
 #include "spawnloader/loader.hpp"
 
 #include <exception>
@@ -47,7 +48,7 @@ struct Loader::Body {
 
   BatchSource source;
   std::optional<Upload> upload;
-  std::optional<Upload::Transfer> ahead;  // uploads while the program uses the batch before it
+  std::optional<Upload::Transfer> ahead;  // The next batch, which uploads while the program uses the current one.
   std::exception_ptr failure_ahead;
   std::uint64_t epoch = 0;
   bool started = false;

@@ -1,3 +1,4 @@
+// Copies batches into device memory, and reuses that memory once the program has finished reading it.
 #include "upload.hpp"
 
 #include <bit>
@@ -10,12 +11,12 @@ namespace spawnloader {
 namespace {
 
 constexpr std::size_t device_alignment = 256;
-// Enough for the batches that are on their way and in use. A program that kept more gets that memory back.
+// This many spare allocations cover the batches that are being uploaded and used. Any more are freed.
 constexpr std::size_t max_spares = 4;
 
 }  // namespace
 
-/// Batches come back here from any thread, also after their loader has gone.
+/// Holds the device memory of dropped batches. Any thread may return memory, even after the loader is gone.
 struct Upload::SparePool {
   struct Spare {
     std::unique_ptr<cuda_ipc::DeviceMemory> memory;
@@ -101,7 +102,7 @@ Upload::Transfer::~Transfer() {
   try {
     if (done_) done_->wait();
   } catch (const cuda_ipc::Error&) {
-    return;  // The context is lost, and copies nothing any more.
+    return;  // The context is lost, so no copy can still be running.
   }
 }
 

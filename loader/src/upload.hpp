@@ -1,3 +1,4 @@
+// Declares the part of a Loader that moves batches to a CUDA device.
 #pragma once
 
 #include <memory>
@@ -11,7 +12,7 @@ namespace spawnloader {
 /// Moves batches to a CUDA device, into memory that is reused. Throws cuda_ipc::Error.
 class Upload {
  public:
-  /// A batch on its way. Dropping it waits for the copy.
+  /// A batch that is being copied. Its destructor waits for the copy.
   class Transfer {
    public:
     Transfer(Batch source, Batch target, std::unique_ptr<cuda_ipc::Event> done) noexcept

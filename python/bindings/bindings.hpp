@@ -1,3 +1,4 @@
+// Declares the parts of the _native extension, and the helpers that they share.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -14,7 +15,7 @@ namespace spawnloader::python {
 
 namespace py = pybind11;
 
-/// Python only passes it on.
+/// Keeps a segment mapped. It is opaque to Python, which only passes it back.
 struct HeldSegment {
   std::shared_ptr<const shm::Segment> segment;
 };
@@ -25,14 +26,15 @@ void bind_native(py::module_& module);
 void bind_trainer(py::module_& module);
 void bind_worker(py::module_& module);
 
-/// A memoryview of an opaque leaf.
+/// Returns a memoryview of an opaque leaf.
 py::object to_buffer(workers::Array array);
-/// Contiguous bytes as an opaque leaf. Drop it only with the GIL.
+/// Wraps a contiguous buffer as an opaque leaf. Hold the GIL when destroying the result.
 workers::Array from_buffer(py::handle object);
 
-/// Indices as a task's payload: 'I' and one int64, or 'L' and any number of them. None for anything else.
+/// Encodes an int as 'I' and one int64, or a list of ints as 'L' and any number of them. Returns None for anything
+/// else.
 py::object encode_indices(py::handle indices);
-/// Returns any other payload as bytes.
+/// Decodes what encode_indices() made, and returns any other payload as bytes.
 py::object decode_indices(std::string_view payload);
 
 inline py::object checked(PyObject* result) {
@@ -53,7 +55,7 @@ inline std::vector<py::object> items_of(py::handle sequence) {
   return items;
 }
 
-/// A share in memory that a Python object owns. Drop it only with the GIL.
+/// Returns a pointer to `data` that keeps its Python owner alive. Hold the GIL when destroying it.
 inline std::shared_ptr<std::byte> held_by(py::object owner, void* data) {
   return {std::make_shared<py::object>(std::move(owner)), static_cast<std::byte*>(data)};
 }
@@ -63,8 +65,8 @@ class WithoutGil {
  public:
   WithoutGil() noexcept : state_(PyEval_SaveThread()) {}
   WithoutGil(WithoutGil&&) = delete;
-  // Python ends a daemon thread that asks for the GIL during exit by unwinding it, which would abort the process.
-  // Such a thread stops here instead.
+  // During interpreter exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which would
+  // abort the process. Park's destructor makes such a thread sleep forever instead.
   // NOLINTNEXTLINE(bugprone-unsafe-to-allow-exceptions)
   ~WithoutGil() noexcept(false) {
     Park park;

@@ -1,3 +1,4 @@
+// Walks a batch's samples in parallel, and collects the values at each position into a column.
 #include "collate.hpp"
 
 #include <algorithm>
@@ -7,15 +8,15 @@ namespace {
 
 using Samples = std::vector<py::object>;
 
-// Also ends a sample that contains itself.
+// The limit also stops the recursion for a sample that contains itself.
 constexpr int max_depth = 16;
 
-/// Each step returns a null object if it cannot do as `default_collate` does.
+/// Each method returns a null object if it cannot match the result of `default_collate`.
 class Planner {
  public:
   Planner(const Column::Types& types, py::handle placeholder) : types_(&types), placeholder_(placeholder) {}
 
-  /// Strings stay in the container in which `default_collate` has gathered them: a tuple for the items of sequences.
+  /// As in `default_collate`, strings are returned as a tuple if they are items of sequences, and otherwise as a list.
   // NOLINTNEXTLINE(misc-no-recursion)
   py::object plan(Samples samples, int depth, bool from_sequences) {
     PyTypeObject* const type = Py_TYPE(samples[0].ptr());
@@ -58,7 +59,7 @@ class Planner {
   py::object plan_dicts(const Samples& samples, int depth) {
     py::dict parts;
     for (const py::handle key : py::list(samples[0])) {
-      // Another key might hold leaves of its own.
+      // A key of any other type might contain tensors itself.
       if (!PyUnicode_CheckExact(key.ptr()) && !PyLong_CheckExact(key.ptr())) return {};
       Samples values;
       values.reserve(samples.size());

@@ -1,3 +1,4 @@
+// Finds the bytes of each tensor, array or number in a column, and stacks them.
 #include "column.hpp"
 
 #include <algorithm>
@@ -12,7 +13,7 @@ namespace {
 
 using workers::Kind;
 
-// Of a buffer's format. What is left out, some versions of torch lack.
+// Returns the kind for a buffer's format string. The types that some versions of torch lack are left out.
 std::optional<Kind> kind_of(std::string_view format) {
   if (format.size() != 1) return std::nullopt;
   if (std::string_view("bhilq").find(format) != std::string_view::npos) return Kind::integer;
@@ -42,7 +43,7 @@ std::optional<Column> Column::read(std::vector<py::object> samples, const Types&
         : is_buffer ? column.add_buffer(sample, is_scalar)
                     : column.add_tensor(sample))
       continue;
-    PyErr_Clear();  // Stock's collation will say what is wrong, if anything is.
+    PyErr_Clear();  // torch's own collation runs instead, and reports any real error.
     return std::nullopt;
   }
   if (column.row_.kind == Kind::boolean && !types.booleans) return std::nullopt;
@@ -66,7 +67,7 @@ bool Column::add_buffer(py::handle exporter, bool is_scalar) {
   if (PyObject_GetBuffer(exporter.ptr(), &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) return false;
   const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> release(&view, &PyBuffer_Release);
   const auto kind = kind_of(view.format);
-  // A scalar that has a shape is a time, and gives its raw bytes.
+  // A NumPy scalar whose buffer has a shape is a datetime64 or timedelta64, which exports its raw bytes.
   if (!kind || view.len == 0 || (is_scalar && view.ndim != 0)) return false;
   const auto item_size = static_cast<std::size_t>(view.itemsize);
   const std::vector<std::int64_t> shape(view.shape, view.shape + view.ndim);

@@ -1,3 +1,4 @@
+// Declares a column: the same part of each sample, which is stacked into one array.
 #pragma once
 
 #include <span>
@@ -7,20 +8,20 @@
 
 namespace spawnloader::python {
 
-/// The same part of each sample, where stacking them takes only a copy of their bytes.
+/// Holds samples that can be stacked by only copying their bytes.
 class Column {
  public:
-  /// What only Python can tell.
+  /// Facts that the Python side must supply.
   struct Types {
     py::object array;   ///< numpy.ndarray
     py::object scalar;  ///< numpy.generic
-    bool booleans;      ///< Whether this torch takes them by DLPack.
+    bool booleans;      ///< Whether this version of torch accepts booleans by DLPack.
   };
 
-  /// Nothing unless all are contiguous CPU tensors, arrays or numbers, of one type and shape.
+  /// Returns nothing unless all samples are contiguous CPU tensors, arrays or numbers of one type and shape.
   static std::optional<Column> read(std::vector<py::object> samples, const Types& types);
 
-  /// Of the stack.
+  /// Returns the format of the stacked array.
   workers::Format format() const;
   void copy_to(std::byte* target) const;
 
@@ -30,10 +31,10 @@ class Column {
   bool add_number(py::handle number);
   bool add_row(const void* data, workers::Kind kind, std::size_t item_size, std::span<const std::int64_t> shape);
 
-  std::vector<py::object> samples_;  // They keep the rows alive.
+  std::vector<py::object> samples_;  // These references keep the rows' memory alive.
   workers::Format row_;
   std::vector<const std::byte*> rows_;
-  std::vector<std::int64_t> numbers_;  // The bytes of rows that have none of their own.
+  std::vector<std::int64_t> numbers_;  // Stores the values of scalars, which have no buffer that lasts.
 };
 
 }  // namespace spawnloader::python

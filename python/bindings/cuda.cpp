@@ -1,3 +1,4 @@
+// Exposes cuda_ipc to Python.
 #include <bit>
 
 #include "bindings.hpp"

@@ -1,3 +1,4 @@
+// Encodes a task's integer indices without pickle.
 #include <cstring>
 
 #include "bindings.hpp"

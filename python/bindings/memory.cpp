@@ -1,3 +1,4 @@
+// Exposes segments, buffers and memory statistics to Python.
 #include <algorithm>
 #include <cstring>
 #include <future>
@@ -23,8 +24,8 @@ struct Mapping {
   }
 };
 
-/// Whether `work(there, here, size)` is true for each part of `source` and its place in the mapping. The parts of a
-/// large one go to several threads, because one has only a share of the memory's speed.
+/// Calls `work(there, here, size)` for each part of `source` and its place in the mapping, and returns whether all
+/// calls returned true. A large source is split among threads, because one thread cannot use all the memory bandwidth.
 bool all_parts(const Mapping& mapping, std::size_t offset, py::handle source, const auto& work) {
   constexpr std::size_t min_size_without_gil = std::size_t{1} << 20;
   constexpr std::size_t min_size_per_thread = std::size_t{16} << 20;

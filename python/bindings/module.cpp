@@ -1,3 +1,4 @@
+// Defines the _native extension module, and translates system errors into Python exceptions.
 #include <system_error>
 
 #include "bindings.hpp"
@@ -10,7 +11,7 @@ void translate(std::exception_ptr thrown) {
   try {
     std::rethrow_exception(std::move(thrown));
   } catch (const std::system_error& error) {
-    // Windows words its errors in the system's code page.
+    // The message may be invalid UTF-8, because Windows writes it in the system's code page.
     const auto message = spawnloader::python::text(error.what());
     PyErr_SetObject(spawnloader::shm::is_exhaustion(error) ? PyExc_MemoryError : PyExc_OSError, message.ptr());
   }

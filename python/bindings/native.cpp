@@ -1,3 +1,4 @@
+// Exposes native datasets, and the payloads of their hosts, to Python.
 #include <pybind11/stl.h>
 
 #include <mutex>
@@ -25,7 +26,7 @@ py::dict by_name(const native::Contents& contents, const py::list& leaves) {
   return fields;
 }
 
-// The dataset's own words need not be UTF-8.
+// A dataset's message may be invalid UTF-8, so it is decoded with replacement characters.
 [[noreturn]] void raise(PyObject* kind, std::string_view message) {
   PyErr_SetObject(kind, text(message).ptr());
   throw py::error_already_set();

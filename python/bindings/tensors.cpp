@@ -1,3 +1,4 @@
+// Makes and reads DLPack capsules, and uses torch's faster C interface where it exists.
 #include "tensors.hpp"
 
 #include <array>
@@ -9,7 +10,7 @@ namespace {
 
 using workers::Array;
 
-// Never released: a static's destructor would run after Python has gone.
+// These references are never released, because a static object's destructor would run after Python has shut down.
 py::handle torch_to_dlpack;
 py::handle torch_from_dlpack;
 py::handle torch_tensor_type;
@@ -56,7 +57,7 @@ void drop_unless_consumed(PyObject* capsule) {
 std::optional<TensorView> view_contiguous(py::handle tensor) {
   static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
   static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
-  // DLPack tells of neither.
+  // DLPack carries neither requires_grad nor the negative bit, so tensors with either are left to Python.
   if (!py::type::handle_of(tensor).is(torch_tensor_type) ||
       checked(PyObject_GetAttr(tensor.ptr(), requires_grad)).ptr() != Py_False ||
       checked(PyObject_CallMethodNoArgs(tensor.ptr(), is_neg)).ptr() != Py_False) {

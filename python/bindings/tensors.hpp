@@ -1,3 +1,4 @@
+// Converts between torch tensors and arrays by DLPack, without linking libtorch.
 #pragma once
 
 #include <span>
@@ -6,21 +7,22 @@
 
 namespace spawnloader::python {
 
-/// Tensors cross by DLPack, through the two torch functions that this is given.
+/// Stores torch's tensor type and its two DLPack functions. Call it before the functions below.
 void use_dlpack(py::handle tensor_type, py::handle to_dlpack, py::handle from_dlpack);
 py::object to_tensor(workers::Array array);
-/// The array keeps the tensor's memory alive. Drop it only with the GIL.
+/// The array keeps the tensor's memory alive. Hold the GIL when destroying it.
 workers::Array from_tensor(py::handle tensor);
 
-/// Valid while the tensor is left alone.
+/// A view of a tensor's bytes. It is valid while the tensor is alive and unchanged.
 struct TensorView {
   const std::byte* data;
   workers::Kind kind;
   std::size_t item_size;
   std::span<const std::int64_t> shape;
-  py::object owner;  ///< Of the shape, unless the tensor is.
+  py::object owner;  ///< Owns the memory of `shape`. It is null if the tensor itself owns that.
 };
-/// Nothing unless it is a contiguous CPU tensor that is only its bytes. A Python error may then be set.
+/// Returns nothing unless the object is a contiguous CPU tensor that its bytes fully describe. A Python error may then
+/// be set.
 std::optional<TensorView> view_contiguous(py::handle tensor);
 
 }  // namespace spawnloader::python

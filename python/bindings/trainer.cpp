@@ -1,3 +1,4 @@
+// Exposes the host pool and worker groups to the Python trainer.
 #include <pybind11/stl.h>
 
 #include <array>
@@ -15,7 +16,8 @@ namespace {
 using namespace workers;
 using shm::Clock;
 
-/// A forked child has none of the threads that these objects need, and their mutex may be held for good.
+/// Owns an object that a forked child must neither use nor destroy. The child has none of the object's threads, and its
+/// mutex may stay locked forever.
 template <class T>
 class Owned {
  public:
@@ -85,7 +87,7 @@ py::tuple convert(const WorkerCounters& counters) {
                         seconds(counters.last - counters.first), seconds(counters.waited), workers, slowest);
 }
 
-// They go on from the outcomes.
+// These values continue after those of Outcome, so that Python gets one integer for either.
 enum class EventKind : std::uint8_t {
   note = static_cast<std::uint8_t>(Outcome::count),
   death,
@@ -96,7 +98,8 @@ enum class EventKind : std::uint8_t {
 
 py::tuple next(PyWorkerGroup& self, double seconds) {
   WorkerGroup& group = *self.group;
-  // A ready batch is taken with the GIL: getting it back from a busy thread takes milliseconds.
+  // A batch that is ready is taken without releasing the GIL, because getting it back from a busy thread takes
+  // milliseconds.
   Event event = group.next({});
   if (std::holds_alternative<Nothing>(event) && seconds > 0) {
     const WithoutGil released;

@@ -1,3 +1,4 @@
+// Exposes the host's main loop, sample fetching and batch packing to the Python worker.
 #include <utility>
 
 #include "collate.hpp"
@@ -16,7 +17,7 @@ struct IteratorClosed : std::runtime_error {
   IteratorClosed() : std::runtime_error("the iterator has been closed") {}
 };
 
-/// A host's side of the runtime, around a handler written in Python.
+/// Connects the host's main loop to a handler that is written in Python.
 class Session final : public Handler {
  public:
   explicit Session(const std::string& channel) : connection_(channel) {}
@@ -56,18 +57,19 @@ class Session final : public Handler {
     return samples;
   }
 
-  /// Room for `count` tensors like this one.
+  /// Allocates a tensor for `count` tensors like this one.
   py::object empty_stack(py::handle like, std::int64_t count) {
     return to_tensor(allocate(stacked(from_tensor(like).format, count)));
   }
 
-  /// The samples as one tensor. None unless their bytes can simply be copied.
+  /// Stacks the samples into one tensor. Returns None unless their bytes can simply be copied.
   py::object stack(py::handle samples, const Column::Types& types) {
     const auto column = Column::read(items_of(samples), types);
     return column ? to_tensor(fill(*column)) : py::none();
   }
 
-  /// Replaces the leaves with the batch's, and returns the structure around them. None if only Python can collate it.
+  /// Collates the samples into this task's leaves, and returns the structure around them. Returns None if only Python
+  /// can collate them.
   py::object collate(py::handle samples, const Column::Types& types, py::handle placeholder) {
     leaves_.clear();
     auto collation = plan_collation(samples, types, placeholder);
@@ -77,7 +79,7 @@ class Session final : public Handler {
   }
 
   void add(Array leaf) {
-    static_cast<void>(leaf.format.span());  // Refuses an impossible format while Python can still report it.
+    static_cast<void>(leaf.format.span());  // This throws for an invalid format while Python can still report it.
     leaves_.push_back(std::move(leaf));
   }
   void discard_leaves() { leaves_.clear(); }
@@ -92,7 +94,8 @@ class Session final : public Handler {
     status().enter_sample(position);
   }
 
-  // Another thread, or a forked child, may collate too. Only the serving thread has leases.
+  // Another thread or a forked child may collate too. They get private memory, because only the serving thread may use
+  // the leases.
   Array allocate(Format format) {
     if (std::this_thread::get_id() == thread_ && forks().depth == depth_ && workspace_.in_task()) {
       return allocate_leaf(workspace_, std::move(format));

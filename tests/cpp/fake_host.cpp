@@ -1,6 +1,6 @@
 // A host whose payloads are commands, such as "fill 20000 7" or "sleep 50 fill 100 1". It starts in a millisecond.
 //
-// A Begin payload is "decline", or "STAGE FAULT" to meet that fault at that stage of every task.
+// A Begin payload is "decline", "retire", or "STAGE FAULT" to inject that fault at that stage of every task.
 
 #include <algorithm>
 #include <csignal>

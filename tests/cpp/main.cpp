@@ -1,3 +1,4 @@
+// Runs the C++ tests, each with a deadline and a check for leaked segments.
 #include <gtest/gtest.h>
 
 #include <condition_variable>

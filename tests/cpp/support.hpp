@@ -1,3 +1,4 @@
+// Helpers for tests that drive worker groups on the fake host.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -17,7 +18,7 @@ using namespace workers;
 
 std::string fake_host_program();
 
-/// The text of the exception that the work must throw.
+/// Returns the message of the exception that `work` throws.
 template <class Expected>
 std::string error_text(const auto& work) {
   try {
@@ -92,7 +93,7 @@ inline void finish(WorkerGroup& group) {
   expect<Finished>(group);
 }
 
-/// The test's own deadline ends a wait that is in vain.
+/// Waits for the condition. If it never holds, the test's deadline ends the wait.
 void eventually(const auto& condition) {
   while (!condition()) std::this_thread::sleep_for(1ms);
 }

@@ -1,4 +1,4 @@
-// Devices and contexts, and what tests ask of the double.
+// Implements the fake driver's devices and contexts, and the functions by which tests control it.
 #include <array>
 #include <cstdio>
 #include <utility>
@@ -59,7 +59,8 @@ using namespace cuda_double;
 
 extern "C" {
 
-/// After `skip` more calls whose names start so, one fails. Returns whether the last such order is still pending.
+/// Makes one call fail, after `skip` more calls whose names start with `name`. Returns whether the previous injected
+/// failure was still pending.
 int double_fail(const char* name, int skip) {
   const std::scoped_lock lock(state().mutex);
   state().failing = name;
@@ -75,7 +76,7 @@ int double_calls(const char* name) {
 
 int double_violations() { return state().violations; }
 
-/// How many things have been made and not freed.
+/// Returns how many objects have been created and not freed.
 int double_live() {
   const std::scoped_lock lock(state().mutex);
   const State& all = state();

@@ -1,4 +1,4 @@
-// A stand-in for the CUDA driver, with two devices. It is strict where the real one may be lucky.
+// Declares a fake CUDA driver with two devices. It rejects misuse that the real driver may happen to tolerate.
 //
 // Device addresses cannot be read by the CPU. Streams run nothing until someone waits for them, so a missing wait gives
 // wrong bytes. Breaking a rule of cuda.h fails the call and is counted.
@@ -66,23 +66,23 @@ State& state();
 struct Failure {
   CUresult result;
 };
-/// Throws, and counts a violation.
+/// If `holds` is false, it counts a violation and throws Failure.
 void rule(bool holds, const char* text, CUresult result = CUDA_ERROR_INVALID_VALUE);
-/// Runs an entry point under the lock. One that frees is never made to fail.
+/// Runs an entry point under the lock. Failures are never injected into one that frees something.
 CUresult call(const char* name, const std::function<void()>& body, bool frees = false);
 bool has_flag(const std::string& word);
-/// Of this thread's context, which must exist.
+/// Returns the device of this thread's context, which must exist.
 int current_device();
 void run_all_streams();
 
 inline constexpr CUdeviceptr first_address = CUdeviceptr{1} << 60U;
-/// Null for pageable memory. Throws for memory that is not all there.
+/// Returns the memory behind an address, or null for pageable memory. Throws if the range is not fully mapped.
 std::byte* resolve(CUdeviceptr address, std::size_t size, int ordinal);
 
 std::string flags();
 extern const CUmemAllocationHandleType own_handle_type;
 bool is_right_metadata(const void* metadata);
-/// A real handle of the system, to a few bytes of text.
+/// Makes a real OS handle to a few bytes of text.
 void export_text(const std::string& text, void* handle);
 std::string import_text(void* handle);
 

@@ -1,3 +1,4 @@
+// Implements the fake driver's allocations, mappings and IPC handles.
 #include <algorithm>
 #include <bit>
 #include <cstring>

@@ -1,3 +1,4 @@
+// Implements the fake driver's streams, events and copies.
 #include <bit>
 #include <cstring>
 #include <vector>

@@ -1,3 +1,4 @@
+// Implements the fake driver's shareable handles on Linux.
 #include <sys/mman.h>
 #include <unistd.h>
 

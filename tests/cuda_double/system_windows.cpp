@@ -1,3 +1,4 @@
+// Implements the fake driver's shareable handles on Windows.
 #include <windows.h>
 // winternl.h needs windows.h first.
 #include <winternl.h>

@@ -1,4 +1,5 @@
-// A dataset whose argument is pairs of words, such as "size 100 throw 7". Most name the sample that does something.
+// A test dataset that is controlled by its argument, which holds pairs such as "size 100 throw 7". In most pairs the
+// number is the index of the sample that misbehaves.
 #include <algorithm>
 #include <cstdlib>
 #include <map>

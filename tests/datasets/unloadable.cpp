@@ -1,4 +1,4 @@
-// Built several times, as libraries that each have one thing wrong.
+// This file is built several times, as libraries that each fail to load for a different reason.
 #include "spawnloader/dataset.h"
 
 #ifdef NEEDS_HELPER

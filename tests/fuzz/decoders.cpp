@@ -1,4 +1,4 @@
-// Whatever another process writes, a decoder returns something that is safe to use, or throws Corruption.
+// Fuzzes the decoders. For any input, each must return something that is safe to use, or throw Corruption.
 #include <cstdlib>
 
 #include "workers/native/native_dataset.hpp"
@@ -15,7 +15,7 @@ void require_same_bytes(const auto& message, std::string_view bytes) {
   if (again != bytes) std::abort();
 }
 
-// It throws something else if a leaf that was accepted ends outside its region.
+// Throws std::out_of_range, which fails the run, if a leaf that was accepted ends outside its region.
 void touch_each_leaf(std::string_view bytes) {
   const std::vector<char> block(100);
   const Layout layout = decode_layout(bytes, {block.size()});
@@ -43,7 +43,8 @@ void decode(int kind, std::string_view bytes) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  // Each byte also stands for a whole word, or nearly every input would fail at its first length.
+  // The input is also tried with each byte widened to a word. Otherwise nearly every input would fail at its first
+  // length.
   std::string words;
   for (const char byte : std::string_view(data, size))
     wire::Writer(words).put(static_cast<std::int64_t>(static_cast<signed char>(byte)));

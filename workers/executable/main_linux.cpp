@@ -1,3 +1,4 @@
+// The entry point of spawnloader-host on Linux. It loads the trainer's Python library, or runs another mode.
 #include <dlfcn.h>
 
 #include <cstdlib>
@@ -13,7 +14,7 @@ int main(int argc, char** argv) {
   }
   workers::become_host(std::strtoll(argv[argc - 2], nullptr, 10), std::strtoll(argv[argc - 1], nullptr, 10));
 
-  // Global, because extension modules expect to find Python's symbols in the process.
+  // RTLD_GLOBAL is needed because extension modules expect to find Python's symbols in the process.
   void* library = ::dlopen(argv[host::library_argument], RTLD_NOW | RTLD_GLOBAL);
   void* entry = library != nullptr ? ::dlsym(library, "Py_BytesMain") : nullptr;
   if (entry == nullptr) return workers::exit_cannot_serve;

@@ -1,3 +1,4 @@
+// The entry point of spawnloader-host on Windows. It loads the trainer's Python DLL, or runs another mode.
 #include <windows.h>
 
 #include <bit>
@@ -18,8 +19,8 @@ int wmain(int argc, wchar_t** argv) {
   }
   workers::become_host(std::wcstoll(argv[argc - 2], nullptr, 10), std::wcstoll(argv[argc - 1], nullptr, 10));
 
-  // Extension modules find the DLLs beside python.exe because that is the application's folder. Here it is not, so it
-  // is added for both kinds of search.
+  // Under python.exe, extension modules find the DLLs beside it because that is the application's folder. This program
+  // lives elsewhere, so Python's folder is added to both the new and the legacy DLL search path.
   const std::wstring path = argv[host::library_argument];
   const std::wstring folder = path.substr(0, path.find_last_of(L"\\/"));
   ::AddDllDirectory(folder.c_str());

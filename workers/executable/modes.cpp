@@ -1,3 +1,4 @@
+// Runs the modes of spawnloader-host that need no Python.
 #include "workers/executable/modes.hpp"
 
 #include <cstdio>

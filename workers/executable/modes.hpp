@@ -1,3 +1,4 @@
+// Describes the command line of spawnloader-host.
 #pragma once
 
 #include <string>
@@ -15,7 +16,7 @@ inline constexpr int library_argument = 2;
 inline constexpr int executable_argument = 3;
 inline constexpr int min_python_arguments = 7;
 
-/// Every mode but python. The words are UTF-8, and the first is the mode.
+/// Runs any mode except "python" and returns the exit code. The words are UTF-8, and the first is the mode.
 int run(const std::vector<std::string>& words) noexcept;
 
 }  // namespace spawnloader::host

@@ -1,3 +1,4 @@
+// Implements a host's waits for messages and for room in its ring.
 #include "workers/host/connection.hpp"
 
 #include <condition_variable>
@@ -11,12 +12,13 @@
 
 namespace spawnloader::workers {
 
-// A doorbell wakes one thread, but one may wait for orders while another waits for room. One of them listens for all.
+// A doorbell wakes only one thread, but one thread may wait for a message while another waits for room. So one waits on
+// the doorbell, and wakes the others through a condition variable.
 class SharedDoorbell {
  public:
   explicit SharedDoorbell(shm::Doorbell doorbell) : doorbell_(std::move(doorbell)) {}
 
-  /// Sleeps if `must`, which asks the trainer for a ring, returns true.
+  /// Calls `must`, which asks the trainer to ring the doorbell, and sleeps if it returns true.
   void sleep_if(const auto& must) {
     std::unique_lock lock(mutex_);
     if (!must()) return;
@@ -81,7 +83,8 @@ void Connection::send(const HostMessage& message) {
     body_->service.ring();
     body_->own.sleep_if([&] { return channel.writer().sleep_until_room(); });
   }
-  // The iterating thread reads results itself, when it wants them. The rest cannot wait for that.
+  // The trainer's iterating thread reads results itself, when it needs them. Other messages cannot wait that long, so
+  // they wake the service thread.
   if (std::holds_alternative<Result>(message)) {
     if (channel.writer().take_wake_request() && body_->iterator) body_->iterator->ring();
   } else {

@@ -1,3 +1,4 @@
+// Declares the blocking connection through which a host talks to its trainer.
 #pragma once
 
 #include <memory>
@@ -11,18 +12,18 @@ namespace spawnloader::workers {
 /// A host's end of its channel. Its waits have no deadline, because become_host() ends the process with the trainer.
 class Connection {
  public:
-  /// Says Hello.
+  /// Opens the channel and sends Hello.
   explicit Connection(const std::string& channel);
   Connection(Connection&&) = delete;
   ~Connection();
 
-  /// From any thread. Waits while the ring is full.
+  /// Any thread may call it. It waits while the ring is full.
   void send(const HostMessage& message);
-  /// From one thread.
+  /// Waits for the next message. Only one thread may call it.
   TrainerMessage receive();
-  /// Waits for the answer to a Request. Orders that arrive first are kept for receive().
+  /// Waits for the answer to a LeaseRequest. Other messages that arrive first are kept for receive().
   Grant receive_grant();
-  /// Results ring this doorbell from now on, or none if the name is empty.
+  /// Sets the doorbell that is rung for each Result from now on. An empty name means none.
   void wake_on_result(const std::string& doorbell);
 
   Status& status() const noexcept;

@@ -1,3 +1,4 @@
+// Groups overlapping leaves, and decides for each group whether it is sent in place, copied or inlined.
 #include "workers/host/packer.hpp"
 
 #include <algorithm>
@@ -53,7 +54,7 @@ class Packing {
     }
     Answer answer{.outcome = outcome, .payload = encode(layout), .delivered = std::move(leased_)};
     leaves_.clear();
-    // The worker may yet read or write a block that it still refers to, so the trainer gets a copy.
+    // The worker may still read or write a block that it refers to, so the trainer gets a copy of such a block.
     for (auto& block : answer.delivered) {
       if (Workspace::is_referenced(block)) block = copy(block->bytes);
     }
@@ -81,7 +82,8 @@ class Packing {
       return;
     }
     auto block = workspace_->find(bytes);
-    // A column of a large matrix should not bring the matrix along.
+    // Leaves that use less than half of the memory that they span, such as a column of a matrix, are copied item by
+    // item.
     if (bytes.size() / 2 > group.item_bytes && (!block || group.item_bytes <= largest_inline_leaf)) {
       for (const std::size_t index : group.members) compact(index);
       return;

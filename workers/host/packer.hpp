@@ -1,3 +1,4 @@
+// Places a batch's arrays in leased blocks or in its message, in the worker. memory/unpack.hpp undoes it.
 #pragma once
 
 #include <span>
@@ -9,13 +10,14 @@
 
 namespace spawnloader::workers {
 
-/// A contiguous array for a batch: in a leased block, unless it is small enough to travel inline. Throws Refused.
+/// Allocates a contiguous array for a batch. It lies in a leased block, unless it is small enough to travel in the
+/// message. Throws OutOfSharedMemory.
 Array allocate_leaf(Workspace& workspace, Format format);
 
 /// Turns leaves into an answer. Leaves that overlap still do when they arrive, and strides are kept.
 ///
-/// A leaf in a block of this task is not copied, provided that nothing but these leaves refers to the block.
-/// Throws Refused.
+/// A leaf that already lies in a block of this task is not copied, provided that only these leaves refer to the block.
+/// Throws OutOfSharedMemory.
 Answer pack(Workspace& workspace, Outcome outcome, std::string_view structure, std::vector<Array> leaves);
 
 /// Copies rows of one size into a contiguous array.

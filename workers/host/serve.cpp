@@ -1,3 +1,4 @@
+// Runs the host's side of the message sequence in protocol/messages.hpp.
 #include "workers/host/serve.hpp"
 
 #include "shm/ring.hpp"

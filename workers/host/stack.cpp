@@ -1,3 +1,4 @@
+// Copies samples into a batch, bypassing the cache for large batches.
 #include <cstdint>
 #include <cstring>
 
@@ -23,7 +24,7 @@ void copy_past_cache(std::byte* target, const std::byte* source, std::size_t siz
       _mm_stream_si128(to + part, _mm_loadu_si128(from + part));
   }
   std::memcpy(target + done, source + done, size - done);
-  _mm_sfence();  // Such stores are not ordered before the message that announces them.
+  _mm_sfence();  // Without the fence, the trainer could see the result message before these stores.
 }
 #else
 void copy_past_cache(std::byte* target, const std::byte* source, std::size_t size) noexcept {
@@ -34,7 +35,8 @@ void copy_past_cache(std::byte* target, const std::byte* source, std::size_t siz
 }  // namespace
 
 void stack(std::span<const std::byte* const> rows, std::size_t row_size, std::byte* target) noexcept {
-  // A batch this large has left the cache before the trainer reads it, so fetching its old bytes first is wasted.
+  // A batch this large is evicted from the cache before the trainer reads it. Ordinary stores would only waste time
+  // loading its old bytes.
   const bool is_large = row_size >= 4096 && row_size * rows.size() >= (std::size_t{8} << 20);
   for (const std::byte* const row : rows) {
     if (is_large) {

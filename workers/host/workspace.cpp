@@ -1,3 +1,4 @@
+// Cuts blocks out of a task's leases, and reports in its result which were delivered or kept.
 #include "workers/host/workspace.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Declares the worker's allocator over the shared memory that is leased to it.
 #pragma once
 
 #include <map>
@@ -10,37 +11,38 @@
 
 namespace spawnloader::workers {
 
-/// In a worker. It stays leased for as long as anyone holds it, even after its task.
+/// A block as the worker sees it. It stays leased for as long as anyone holds it, even after its task.
 struct LeasedBlock {
   Piece piece;
   std::span<std::byte> bytes;
   std::shared_ptr<const shm::Segment> segment;
 };
 
-/// There is no shared memory to be had. The text says why.
+/// Thrown when no shared memory is available. The message says why.
 class OutOfSharedMemory : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-/// What a worker makes of a task.
+/// The result of one task, before it is sent.
 struct Answer {
   Outcome outcome = Outcome::skipped;
   std::string payload;
-  /// Blocks of this task that nobody else holds. They arrive as blocks, in this order.
+  /// Blocks of this task that nobody else holds. The trainer receives them in this order.
   std::vector<std::shared_ptr<const LeasedBlock>> delivered;
 };
 
-/// The shared memory that a worker may write. For the thread that serves.
+/// The shared memory that a worker may write. Only the serving thread may use it.
 class Workspace {
  public:
   explicit Workspace(Connection& connection) noexcept : connection_(&connection) {}
 
-  /// Only during a task. Asks the trainer if the task's leases do not suffice, and throws Refused.
+  /// Allocates a block during a task, and asks the trainer if the task's leases are too small. Throws
+  /// OutOfSharedMemory.
   std::shared_ptr<const LeasedBlock> allocate(std::size_t size);
-  /// The block of this task that holds these bytes, if any.
+  /// Returns the block of this task that contains these bytes, or null.
   std::shared_ptr<const LeasedBlock> find(std::span<const std::byte> bytes) const;
-  /// Whether anyone holds the block besides the caller and this workspace.
+  /// Returns whether anyone holds the block besides the caller and this workspace.
   static bool is_referenced(const std::shared_ptr<const LeasedBlock>& block) noexcept;
   bool in_task() const noexcept { return in_task_; }
 
@@ -64,8 +66,8 @@ class Workspace {
 
   Connection* connection_;
   std::map<shm::SegmentId, Known> segments_;
-  std::multimap<std::size_t, Piece> spare_;                                // by size
-  std::map<const std::byte*, std::shared_ptr<const LeasedBlock>> leased_;  // by address
+  std::multimap<std::size_t, Piece> spare_;  // The unused parts of the task's leases, by size.
+  std::map<const std::byte*, std::shared_ptr<const LeasedBlock>> leased_;  // The task's blocks, by address.
   std::vector<std::shared_ptr<const LeasedBlock>> kept_;
   bool in_task_ = false;
 };

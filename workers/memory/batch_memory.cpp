@@ -1,3 +1,4 @@
+// Allocates batch memory, collects dropped blocks and removes idle segments.
 #include "workers/memory/batch_memory.hpp"
 
 #include <utility>
@@ -27,7 +28,8 @@ void BatchMemory::collect() {
 }
 
 shm::Clock::time_point BatchMemory::trim(shm::Clock::duration idle_limit) {
-  // While blocks come and go, a timer is enough. Once they stop, the next one dropped must wake us.
+  // While blocks are being allocated and dropped, the timer calls this often enough. Once that stops there is no timer,
+  // so the next dropped block must wake the service thread.
   if (!active_) returns_->ring_at_next_push();
   collect();
   const auto now = shm::Clock::now();

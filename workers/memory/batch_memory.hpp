@@ -1,3 +1,4 @@
+// Declares the trainer's shared memory for batches.
 #pragma once
 
 #include <chrono>
@@ -10,7 +11,7 @@
 
 namespace spawnloader::workers {
 
-/// The trainer's batch memory: the allocator, and the way back to it for blocks that have left. One thread at a time.
+/// Allocates blocks, and frees those that users have dropped. Use it from one thread at a time.
 class BatchMemory {
  public:
   explicit BatchMemory(std::shared_ptr<const shm::Doorbell> service)
@@ -19,10 +20,11 @@ class BatchMemory {
   /// Throws std::system_error if the system refuses.
   Piece allocate(std::size_t size);
   void free(Piece piece) { pool_.free({piece.segment, piece.offset, piece.size}); }
-  /// The piece is freed when the block is dropped.
+  /// Wraps the piece in a Block, which frees it when it is destroyed.
   Block hand_over(Piece piece);
 
-  /// Removes the segments that have been empty this long. Returns when to call again, short of a ring.
+  /// Removes the segments that have been empty for `idle_limit`. Returns when to call it again, unless the service
+  /// doorbell rings earlier.
   shm::Clock::time_point trim(shm::Clock::duration idle_limit);
   std::vector<shm::SegmentId> take_removed() { return pool_.take_removed(); }
   const shm::Pool& pool() const noexcept { return pool_; }

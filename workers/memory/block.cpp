@@ -1,3 +1,4 @@
+// Sends a block back to the allocator when its handle is destroyed.
 #include "workers/memory/block.hpp"
 
 #include <utility>

@@ -1,3 +1,4 @@
+// Declares the trainer's handle to a block that holds part of a delivered batch.
 #pragma once
 
 #include <cstddef>
@@ -11,8 +12,8 @@ namespace spawnloader::workers {
 
 class ReturnQueue;
 
-/// Shared memory that a worker has filled. It stays valid whatever becomes of the worker and the pool, and may be
-/// dropped on any thread, which takes no lock.
+/// Shared memory that a worker has filled. It stays valid after the worker and the pool are gone. Any thread may
+/// destroy it, and that takes no lock.
 class Block {
  public:
   Block(std::shared_ptr<ReturnQueue> returns, std::shared_ptr<const shm::Segment> segment, shm::Extent extent) noexcept;

@@ -1,3 +1,4 @@
+// Exports an array as a DLPack tensor. It is header-only, so that the workers library itself does not need DLPack.
 #pragma once
 
 #include <dlpack/dlpack.h>
@@ -6,14 +7,13 @@
 
 #include "workers/protocol/layout.hpp"
 
-// Only a header, so that the library itself does not need DLPack.
 namespace spawnloader::workers {
 
 struct DropExport {
   void operator()(DLManagedTensor* managed) const noexcept { managed->deleter(managed); }
 };
 
-/// It keeps the array's memory until its deleter is called, which any thread may do.
+/// The result keeps the array's memory alive until its deleter is called, which any thread may do.
 inline std::unique_ptr<DLManagedTensor, DropExport> export_dlpack(Array array, DLDevice device) {
   struct Export {
     DLManagedTensor managed;

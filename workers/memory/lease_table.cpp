@@ -1,3 +1,4 @@
+// Grants leases, and splits them into delivered, kept and free memory when a task ends.
 #include "workers/memory/lease_table.hpp"
 
 #include <algorithm>
@@ -8,7 +9,8 @@
 namespace spawnloader::workers {
 namespace {
 
-// What is left of the leases without the claims. Each claim must lie within one lease and overlap no other claim.
+// Returns the parts of the leases that are not claimed. Each claim must lie within one lease and overlap no other
+// claim.
 std::vector<Piece> remainder(std::vector<Piece> leases, std::vector<Piece> claims) {
   std::ranges::sort(leases);
   std::ranges::sort(claims);

@@ -1,3 +1,4 @@
+// Records which shared memory one host may write to.
 #pragma once
 
 #include <map>
@@ -8,7 +9,7 @@
 
 namespace spawnloader::workers {
 
-/// Everything that one host may write to. It checks the host's claims, and frees the rest once the host has exited.
+/// Checks the memory that a host's results name against its leases, and frees all its leases once it has exited.
 class LeaseTable {
  public:
   explicit LeaseTable(BatchMemory& memory) noexcept : memory_(&memory) {}
@@ -16,12 +17,13 @@ class LeaseTable {
   ~LeaseTable() { clear(); }
 
   Lease lease(TaskNumber task, std::size_t size);
-  /// Ends a task's leases and returns the delivered pieces. Throws shm::Corruption, and then changes nothing.
+  /// Ends a task's leases and returns the delivered blocks. If the result names memory that was not leased, it throws
+  /// shm::Corruption and changes nothing.
   std::vector<Block> finish_task(const Result& result);
   void release(Piece piece);
-  /// True if the host had been told of the segment.
+  /// Forgets a removed segment. Returns true if the host had been given a lease in it, and so must unmap it.
   bool forget(shm::SegmentId segment) { return known_.erase(segment) != 0; }
-  /// Only for a host that has exited.
+  /// Frees every lease. Call it only after the host has exited.
   void clear();
 
  private:

@@ -1,3 +1,4 @@
+// Implements the queue of dropped blocks with moodycamel's lock-free queue.
 #include "workers/memory/return_queue.hpp"
 
 #include <concurrentqueue.h>
@@ -22,8 +23,8 @@ ReturnQueue::ReturnQueue(std::shared_ptr<const shm::Doorbell> service) : body_(s
 ReturnQueue::~ReturnQueue() = default;
 
 void ReturnQueue::push(Item item) noexcept {
-  if (forks().depth != body_->depth) return;  // The block is the parent's to free.
-  body_->queue.enqueue(item);                 // Out of memory, the block is lost: that is safe.
+  if (forks().depth != body_->depth) return;  // In a forked child, only the parent may free the block.
+  body_->queue.enqueue(item);                 // If this fails for lack of memory, the block leaks, which is safe.
   if (body_->armed.exchange(false)) body_->service->ring();
 }
 
@@ -32,7 +33,7 @@ std::optional<ReturnQueue::Item> ReturnQueue::pop() {
   return body_->queue.try_dequeue(item) ? std::optional(item) : std::nullopt;
 }
 
-// An exchange, so that whoever pops next sees every push that found the flag down.
+// This is an exchange and not a store, so that the next pop sees every push that found the flag clear.
 void ReturnQueue::ring_at_next_push() noexcept { body_->armed.exchange(true); }
 
 }  // namespace spawnloader::workers

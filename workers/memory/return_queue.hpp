@@ -1,3 +1,4 @@
+// Declares the queue of blocks that users have dropped.
 #pragma once
 
 #include <memory>
@@ -13,7 +14,7 @@ class ReturnQueue {
  public:
   struct Item {
     shm::Extent extent;
-    bool forked = false;  ///< A child of the trainer may still read it.
+    bool forked = false;  ///< The trainer forked while it held the block, so a child may still read it.
   };
 
   explicit ReturnQueue(std::shared_ptr<const shm::Doorbell> service);
@@ -22,7 +23,7 @@ class ReturnQueue {
 
   void push(Item item) noexcept;
   std::optional<Item> pop();
-  /// Has the next push ring the service thread. Otherwise a push makes no system call.
+  /// Makes the next push ring the service thread's doorbell. Other pushes make no system call.
   void ring_at_next_push() noexcept;
 
  private:

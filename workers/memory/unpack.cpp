@@ -1,3 +1,4 @@
+// Builds a batch's arrays over its delivered blocks.
 #include "workers/memory/unpack.hpp"
 
 #include <algorithm>

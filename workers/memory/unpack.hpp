@@ -1,3 +1,4 @@
+// Turns a delivered payload and its blocks into arrays, in the trainer. It undoes host/packer.hpp.
 #pragma once
 
 #include <string_view>

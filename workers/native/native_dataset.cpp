@@ -1,3 +1,4 @@
+// Calls a dataset through the C interface, and assembles its samples' fields into a batch.
 #include "workers/native/native_dataset.hpp"
 
 #include <algorithm>
@@ -31,13 +32,13 @@ bool is_supported(std::uint32_t kind, std::uint32_t bits) {
   }
 }
 
-/// Gives each field of each sample its place, and refuses any batch that would have a gap.
+/// Gives each field of each sample its memory, and rejects a batch whose samples do not all have the same fields.
 class Builder : public spawnloader_sample {
  public:
   Builder(std::size_t samples, const Dataset::Allocate& allocate)
       : spawnloader_sample{0, add_field}, samples_(samples), allocate_(&allocate) {}
 
-  /// Says what is wrong with the sample that has just been written, if anything.
+  /// Returns what is wrong with the sample that has just been written, or an empty string.
   std::string end_sample() {
     ++position_;
     for (const Column& column : columns_) {
@@ -124,7 +125,8 @@ class Builder : public spawnloader_sample {
 }  // namespace
 
 std::uint64_t mix(std::uint64_t seed, std::uint64_t number) noexcept {
-  // SplitMix64's output function, twice, so that neighbouring seeds do not give shifted sequences.
+  // This is SplitMix64's output function. It is applied twice, so that neighbouring seeds do not give shifted
+  // sequences.
   const auto scramble = [](std::uint64_t value) {
     value += 0x9E3779B97F4A7C15;
     value = (value ^ (value >> 30U)) * 0xBF58476D1CE4E5B9;

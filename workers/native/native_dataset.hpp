@@ -1,3 +1,4 @@
+// Declares native datasets, which are loaded from shared libraries, and the payloads of the hosts that serve them.
 #pragma once
 
 #include <functional>
@@ -10,10 +11,9 @@
 #include "workers/protocol/layout.hpp"
 #include "workers/protocol/wire.hpp"
 
-// Datasets in shared libraries, and the payloads of the hosts that serve them.
 namespace spawnloader::workers::native {
 
-/// The Begin payload. Paths are UTF-8.
+/// The payload of Begin. Paths are UTF-8.
 struct OpenArguments {
   std::string library;
   std::string argument;
@@ -22,7 +22,7 @@ struct OpenArguments {
   static auto fields(auto& self) { return std::tie(self.library, self.argument, self.directory); }
 };
 
-/// A Task's payload. Without indices it asks only for the dataset's size.
+/// The payload of a Task. With no indices it asks only for the dataset's size.
 struct BatchRequest {
   std::uint64_t seed = 0;
   std::vector<std::int64_t> indices;
@@ -32,7 +32,7 @@ struct BatchRequest {
 
 struct Field {
   std::string name;
-  bool ragged = false;  ///< Then it has one leaf for each sample, and otherwise one in all.
+  bool ragged = false;  ///< A ragged field has one leaf for each sample. Any other has a single stacked leaf.
 
   static auto fields(auto& self) { return std::tie(self.name, self.ragged); }
 };
@@ -48,10 +48,10 @@ struct Contents {
   void check(std::span<const Array> leaves) const;
 };
 
-/// Thrown, and sent as the structure of an error.
+/// A dataset's error. It is thrown in the worker, and sent as the structure of an error result.
 struct Failure {
   std::string message;
-  std::vector<std::int64_t> index;  ///< The sample's, or none if the dataset could not be opened.
+  std::vector<std::int64_t> index;  ///< The failed sample's index. It is empty if the dataset could not be opened.
 
   static auto fields(auto& self) { return std::tie(self.message, self.index); }
 };
@@ -64,11 +64,11 @@ struct BatchData {
 /// Scrambles two numbers into a seed.
 std::uint64_t mix(std::uint64_t seed, std::uint64_t number) noexcept;
 
-/// An open dataset, for one thread at a time.
+/// An open dataset. Use it from one thread at a time.
 class Dataset {
  public:
   using Allocate = std::function<Array(Format)>;
-  /// Hears each sample's position first, and may stop the batch by throwing.
+  /// Called with each sample's position before the sample is made. It may throw to abandon the batch.
   using BeforeSample = std::function<void(std::size_t)>;
 
   /// Throws std::runtime_error.
@@ -77,9 +77,9 @@ class Dataset {
   ~Dataset() { functions_->close(object_); }
 
   std::int64_t size() const noexcept { return size_; }
-  /// The dataset writes straight into what `allocate` returns. Throws Failure.
+  /// Makes a batch. The dataset writes straight into the arrays that `allocate` returns. Throws Failure.
   BatchData make(const BatchRequest& request, const Allocate& allocate, const BeforeSample& before_sample);
-  /// In private memory.
+  /// Makes a batch in private memory.
   BatchData make(const BatchRequest& request);
 
  private:
@@ -89,7 +89,7 @@ class Dataset {
   std::int64_t size_ = 0;
 };
 
-/// Makes this process a host of such datasets. Call become_host() first.
+/// Runs the main loop of a host of native datasets. Call become_host() first.
 void serve(const std::string& channel);
 
 }  // namespace spawnloader::workers::native

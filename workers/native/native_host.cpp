@@ -1,3 +1,4 @@
+// Connects a native dataset to the host's main loop.
 #include <cstdio>
 #include <optional>
 
@@ -54,7 +55,7 @@ class Server final : public Handler {
     std::filesystem::current_path("/", ignored);  // Windows cannot delete a folder that a process is in.
   }
 
-  // A library's own globals cannot be reset, and a new host starts in a moment.
+  // The host is never reused, because a library's globals cannot be reset and a new host starts in milliseconds.
   bool reset() override { return false; }
 
  private:

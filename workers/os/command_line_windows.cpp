@@ -1,3 +1,4 @@
+// Converts arguments and variables to UTF-16, and quotes them by the rules of Windows.
 #include "workers/os/command_line_windows.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Counts forks, so that an object can tell that it has been shared with a child or inherited from a parent.
 #pragma once
 
 #include <cstdint>
@@ -5,11 +6,11 @@
 namespace spawnloader::workers {
 
 struct Forks {
-  std::uint64_t children = 0;  ///< How often this process has forked.
-  std::uint64_t depth = 0;     ///< Rises in the child of a fork.
+  std::uint64_t children = 0;  ///< Increases whenever this process forks.
+  std::uint64_t depth = 0;     ///< Increases in the child of a fork.
 };
 
-/// Counted from the first call.
+/// Counts only the forks after the first call.
 Forks forks() noexcept;
 
 }  // namespace spawnloader::workers

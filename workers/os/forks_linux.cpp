@@ -1,3 +1,4 @@
+// Counts forks with pthread_atfork.
 #include <pthread.h>
 
 #include <atomic>
@@ -9,7 +10,8 @@ namespace spawnloader::workers {
 Forks forks() noexcept {
   static std::atomic<std::uint64_t> children;
   static std::atomic<std::uint64_t> depth;
-  // Counted on both sides of the fork, so that a block that another thread takes or drops meanwhile is covered.
+  // `children` increases both before and after the fork, so that a block that another thread creates or drops during
+  // the fork also sees a change.
   [[maybe_unused]] static const int registered =
       ::pthread_atfork([] { ++children; }, [] { ++children; }, [] { ++depth; });
   return {.children = children, .depth = depth};

@@ -1,3 +1,4 @@
+// Reports no forks, because Windows has none.
 #include "workers/os/forks.hpp"
 
 namespace spawnloader::workers {

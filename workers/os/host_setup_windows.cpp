@@ -1,3 +1,4 @@
+// Prepares a host on Windows: turns off dialogs and throttling, and ends the host when the trainer dies.
 #include <windows.h>
 
 #include <array>
@@ -18,12 +19,12 @@ void become_host(std::int64_t trainer, std::int64_t crash_pipe) {
                                             .StateMask = 0};
   ::SetProcessInformation(::GetCurrentProcess(), ProcessPowerThrottling, &throttling, sizeof throttling);
 
-  // Room for the crash report of a stack overflow.
+  // This keeps enough stack to write the crash report after a stack overflow.
   ULONG spare_stack = 128 << 10;
   ::SetThreadStackGuarantee(&spare_stack);
 
-  // The job ends us with the trainer, unless it was refused one. And if native code ends the serving thread alone, the
-  // process must not stay behind it.
+  // The job object normally ends this process with the trainer, but Windows may have refused the job. This thread also
+  // ends the process if a library ends only the serving thread.
   const std::array ends{::OpenThread(SYNCHRONIZE | THREAD_QUERY_INFORMATION, FALSE, ::GetCurrentThreadId()),
                         ::OpenProcess(SYNCHRONIZE, FALSE, static_cast<DWORD>(trainer))};
   std::thread([ends] {

@@ -1,3 +1,4 @@
+// Explains why a shared library does not load, in the same way on every system.
 #include "workers/os/library.hpp"
 
 #include <cstdint>
@@ -9,7 +10,8 @@
 namespace spawnloader::workers {
 namespace {
 
-// Systems report a library for another processor as missing or as invalid, so its header is read here.
+// Returns the system and processor named in the file's header. The OS reports a library for another processor only as
+// missing or invalid.
 std::string built_for(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   const auto number = [&](std::streamoff offset, std::streamsize size) {

@@ -1,3 +1,4 @@
+// Loads shared libraries, and converts paths to and from UTF-8.
 #pragma once
 
 #include <filesystem>
@@ -18,11 +19,11 @@ class Library {
   Library(Library&&) = delete;
   ~Library() { unload(); }
 
-  /// Null if there is none.
+  /// Returns null if the library does not export the name.
   void* symbol(const char* name) const noexcept;
 
  private:
-  /// Returns why it failed, or nothing.
+  /// Returns why loading failed, or an empty string.
   std::string load(const std::filesystem::path& path);
   void unload() noexcept;
 

@@ -1,3 +1,4 @@
+// Loads shared libraries with dlopen.
 #include <dlfcn.h>
 
 #include "workers/os/library.hpp"
@@ -6,7 +7,7 @@ namespace spawnloader::workers {
 
 std::string Library::load(const std::filesystem::path& path) {
   handle_ = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  return handle_ != nullptr ? "" : ::dlerror();  // It names a missing library or symbol.
+  return handle_ != nullptr ? "" : ::dlerror();  // dlerror() names a missing library or symbol.
 }
 
 void Library::unload() noexcept { ::dlclose(handle_); }

@@ -1,3 +1,4 @@
+// Loads DLLs, and finds which dependency is missing when that fails.
 #include <windows.h>
 
 #include <bit>
@@ -13,7 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 std::vector<std::string> imports_of(const fs::path& path) {
-  // As a resource the file is laid out, and nothing of it is run or loaded. The handle's low bits say so.
+  // Loading the file as an image resource maps its sections, but runs no code and loads no dependency. Windows marks
+  // such a handle in its two low bits.
   HMODULE image = ::LoadLibraryExW(path.c_str(), nullptr, LOAD_LIBRARY_AS_IMAGE_RESOURCE);
   if (image == nullptr) return {};
   const char* const base = reinterpret_cast<const char*>(image) - (reinterpret_cast<std::uintptr_t>(image) & 3U);

@@ -1,3 +1,4 @@
+// Starts, kills and waits for a child process.
 #pragma once
 
 #include <cstdint>
@@ -7,15 +8,15 @@
 
 namespace spawnloader::workers {
 
-/// Strings are UTF-8 on Windows, and the file system's bytes on Linux.
+/// Says how to start a process. Strings are UTF-8 on Windows, and the file system's bytes on Linux.
 struct Command {
-  std::string program;                   ///< A full path.
-  std::vector<std::string> arguments;    ///< Without the program's own name.
-  std::vector<std::string> environment;  ///< NAME=value. Nothing else is inherited.
+  std::string program;                   ///< The full path of the executable.
+  std::vector<std::string> arguments;    ///< The arguments after the program's own name.
+  std::vector<std::string> environment;  ///< Entries of the form NAME=value. Nothing else is inherited.
 };
 
 struct Exit {
-  std::int64_t code = 0;  ///< As Python's multiprocessing gives it: on Linux, minus the signal.
+  std::int64_t code = 0;  ///< The exit code as Python's multiprocessing gives it, so a signal is negative.
   bool crashed = false;
   std::string description;
   std::string crash_report;  ///< What the process wrote to its crash pipe.

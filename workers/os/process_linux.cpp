@@ -1,3 +1,4 @@
+// Implements Process with posix_spawn and process groups.
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -83,11 +84,12 @@ std::int64_t Process::id() const noexcept { return body_->id; }
 
 void Process::kill() const noexcept {
   ::kill(-body_->id, SIGKILL);
-  ::kill(body_->id, SIGKILL);  // In case it has left its group.
+  ::kill(body_->id, SIGKILL);  // The child may have left its process group.
 }
 
 Exit Process::wait() const {
-  // The child stays unreaped until the destructor, so that its id cannot pass to a stranger whom kill() would hit.
+  // The child is not reaped until the destructor. Otherwise an unrelated process could get its id, and kill() would
+  // kill that one.
   siginfo_t info{};
   int outcome = 0;
   do {

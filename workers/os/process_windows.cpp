@@ -1,3 +1,4 @@
+// Implements Process with CreateProcessW and a job object that kills the child when it is closed.
 #include <array>
 #include <iomanip>
 #include <map>
@@ -14,7 +15,7 @@ using shm::Handle;
 using shm::throw_last_error;
 
 constexpr DWORD crash_pipe_size = 65536;
-// What Python's multiprocessing passes to TerminateProcess, and reports as SIGTERM.
+// Python's multiprocessing passes this code to TerminateProcess, and reports it as SIGTERM.
 constexpr DWORD terminated = 0x10000;
 
 Handle kill_on_close_job() {
@@ -112,7 +113,7 @@ Process::Process(const Command& command) : body_(std::make_unique<Body>()) {
   if (!::CreatePipe(&reading, &writing, nullptr, crash_pipe_size)) throw_last_error("CreatePipe for a crash report");
   body_->crash_pipe = Handle(reading);
   const Handle crash_pipe = inheritable(Handle(writing).get());
-  // Python reports handled exceptions there too, and must not block once they have filled it.
+  // Python's faulthandler also writes handled exceptions to this pipe, and must not block once they have filled it.
   DWORD mode = PIPE_NOWAIT;
   ::SetNamedPipeHandleState(crash_pipe.get(), &mode, nullptr, nullptr);
 
@@ -128,7 +129,7 @@ Process::Process(const Command& command) : body_(std::make_unique<Body>()) {
   words.push_back(std::to_string(reinterpret_cast<std::uintptr_t>(crash_pipe.get())));
   const std::wstring program = widen(command.program);
   std::wstring environment = environment_block(command.environment);
-  // Not our own directory, which nobody could delete while the host lives.
+  // The host starts in the system folder, because nobody can delete a process's working directory.
   std::array<wchar_t, MAX_PATH> folder{};
   ::GetSystemDirectoryW(folder.data(), MAX_PATH);
   DWORD flags = CREATE_NEW_PROCESS_GROUP | CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT;
@@ -151,7 +152,8 @@ Process::Process(const Command& command) : body_(std::make_unique<Body>()) {
                                        folder.data(), &startup.StartupInfo, &started);
     return done ? DWORD{ERROR_SUCCESS} : ::GetLastError();
   };
-  // A job that we are in ourselves may refuse a nested one. The host also watches us, so it still cannot outlive us.
+  // If this process is in a job itself, that job may forbid a nested one. The host also watches this process, so it
+  // cannot outlive it even without a job.
   DWORD error = start(true);
   if (error != ERROR_SUCCESS) error = start(false);
   if (error != ERROR_SUCCESS) {
@@ -179,7 +181,7 @@ Exit Process::wait() const {
   ::WaitForSingleObject(body_->process.get(), INFINITE);
   ::GetExitCodeProcess(body_->process.get(), &code);
   Exit exit = explain(code);
-  // Only what is there: a grandchild may still hold the other end.
+  // Read only the bytes that have arrived. A grandchild may still hold the other end, so a further read could block.
   DWORD count = 0;
   if (::PeekNamedPipe(body_->crash_pipe.get(), nullptr, 0, nullptr, &count, nullptr) && count != 0) {
     exit.crash_report.resize(count);

@@ -1,3 +1,4 @@
+// Answers questions about this process and this machine.
 #pragma once
 
 #include <cstddef>
@@ -6,27 +7,26 @@
 #include <string>
 #include <vector>
 
-// Questions about this process and this machine.
 namespace spawnloader::workers {
 
-/// The system's memory and its limit, in words, for a message about running out.
+/// Describes the system's memory use and its limit, for an out-of-memory message.
 std::string describe_system_memory();
-/// How much more may be mapped copy-on-write. Only Windows charges for that before it is written.
+/// Returns how many more bytes may be mapped copy-on-write. Only Windows charges for them before they are written.
 std::uint64_t commit_headroom();
-/// How much more private memory the system can give: commit on Windows, and available memory on Linux.
+/// Returns how much more private memory the system can give: commit on Windows, and available memory on Linux.
 std::uint64_t memory_headroom();
-/// How much of memory_headroom() a host takes once it has imported torch.
+/// Returns how much of memory_headroom() a host takes once it has imported torch.
 std::uint64_t typical_host_memory();
-/// The number of cores that this process may run on.
+/// Returns the number of cores that this process may run on.
 std::size_t usable_cores();
 
 std::uint64_t private_memory();
 
 std::filesystem::path own_program();
 
-/// As Command takes it.
+/// Returns this process's variables in the form NAME=value.
 std::vector<std::string> own_environment();
-/// Rises when this process has a child or, on Windows, any new process in its job.
+/// Returns a number that is higher while this process has a child or, on Windows, another process in its job.
 std::uint64_t descendant_mark();
 
 }  // namespace spawnloader::workers

@@ -1,3 +1,4 @@
+// Reads facts about this process and this machine from /proc and system calls.
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/wait.h>

@@ -1,3 +1,4 @@
+// Reads facts about this process and this machine through Win32.
 #include <windows.h>
 // psapi.h needs windows.h first.
 #include <psapi.h>
@@ -68,7 +69,7 @@ std::uint64_t descendant_mark() {
   if (::QueryInformationJobObject(nullptr, JobObjectBasicAccountingInformation, &job, sizeof job, nullptr)) {
     return job.ActiveProcesses;
   }
-  // Without a job to ask, which is much quicker, count the children.
+  // This process is in no job. Listing all processes to count its children also works, but is much slower.
   const shm::Handle processes(::CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0));
   PROCESSENTRY32W entry{.dwSize = sizeof(PROCESSENTRY32W)};
   std::uint64_t children = 0;

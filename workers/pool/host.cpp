@@ -1,3 +1,4 @@
+// Starts one host process, and exchanges messages with it.
 #include "workers/pool/host.hpp"
 
 namespace spawnloader::workers {

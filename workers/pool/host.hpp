@@ -1,3 +1,4 @@
+// Declares what the trainer keeps for each host process.
 #pragma once
 
 #include <optional>
@@ -12,26 +13,26 @@ namespace spawnloader::workers {
 
 class HostOwner;
 
-/// A worker's place in a crew.
+/// Identifies one worker of one group. A null owner means none.
 struct WorkerRef {
   HostOwner* owner = nullptr;
   std::size_t worker = 0;
   bool operator==(const WorkerRef&) const = default;
 };
 
-/// The trainer's end of one host process. The roster's mutex guards it.
+/// The trainer's end of one host process. The host table's mutex guards it.
 struct Host {
   Host(std::shared_ptr<const LaunchSpec> spec, Command command, BatchMemory& memory,
        const std::shared_ptr<const shm::Doorbell>& service);
 
-  /// Never blocks. The order reaches the host at the next flush.
+  /// Never blocks. The message reaches the host at the next flush().
   void queue(const TrainerMessage& message) { channel.queue(message); }
   void flush();
-  /// Throws shm::Corruption.
+  /// Returns the host's next message, if any. Throws shm::Corruption.
   std::optional<HostMessage> receive();
-  /// Kills the host. A reason replaces the meaning of its exit status.
+  /// Kills the host. A reason, if given, replaces the description of its exit status.
   void retire(std::string why = {});
-  /// Whether it is free, or will be, and may serve this demand.
+  /// Returns whether the host is free, or soon will be, and meets the requirements.
   bool suits(const HostRequirements& requirements) const;
 
   std::shared_ptr<const LaunchSpec> launch;
@@ -39,24 +40,24 @@ struct Host {
   shm::Doorbell doorbell = shm::Doorbell::create();
   Channel channel;
   LeaseTable leases;
-  ProcessMonitor monitor;  // After the ledger, so that the process has gone when its leases end.
+  ProcessMonitor monitor;  // Declared after `leases`, so that the process has exited before they are freed.
 
   HostState state = HostState::starting;
-  shm::Clock::time_point deadline = shm::never;         ///< When to retire it.
-  WorkerRef current;                                    ///< Whom it serves, until it has dropped the dataset.
-  WorkerRef claim;                                      ///< Whom it serves next.
-  std::shared_ptr<const shm::Doorbell> owner_doorbell;  ///< Keeps valid the name that was sent in Begin.
+  shm::Clock::time_point deadline = shm::never;         ///< The host is retired at this time.
+  WorkerRef current;                                    ///< The worker that it runs, until it has dropped the dataset.
+  WorkerRef claim;                                      ///< The worker that it will run once it is idle.
+  std::shared_ptr<const shm::Doorbell> owner_doorbell;  ///< Keeps alive the doorbell whose name was sent in Begin.
   std::unique_ptr<PrestartSlot> prestart_slot;          ///< Held by a prestarted host until it is claimed or retired.
   std::string tag;
   std::string fault;
   bool sent_hello = false;
-  bool warm = false;  ///< Has been idle.
+  bool warm = false;  ///< It has finished starting and has been idle at least once.
   bool holds_dataset = false;
   bool used = false;
-  bool served_before = false;  ///< Had served before its latest Begin.
+  bool served_before = false;  ///< It had served another iterator before its latest Begin.
   bool reusable = true;
-  bool replace_on_exit = false;  ///< Start another if it goes, so that the next iterator finds one warm.
-  bool awaits_grant = false;     ///< Waits for a Grant.
+  bool replace_on_exit = false;  ///< If it exits, another host is prestarted for the next iterator.
+  bool awaits_grant = false;     ///< It has sent a LeaseRequest that is not answered yet.
 };
 
 }  // namespace spawnloader::workers

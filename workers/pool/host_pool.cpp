@@ -1,3 +1,4 @@
+// Runs the pool's service thread, and takes the host table's lock for each public call.
 #include "workers/pool/host_pool.hpp"
 
 #include <algorithm>
@@ -10,7 +11,7 @@ namespace {
 void serve_hosts(HostTable& table) {
   std::unique_lock lock(table.mutex);
   while (!table.closed || !table.hosts.empty()) {
-    // Out of memory, the work stays undone and is tried again.
+    // If tick() runs out of memory, it is tried again after this delay.
     auto next = shm::Clock::now() + std::chrono::milliseconds(100);
     try {
       next = table.tick();
@@ -39,7 +40,7 @@ void HostPool::reserve(const HostRequirements& requirements, std::size_t count) 
   try {
     table_->reserve(requirements, count);
   } catch (const std::system_error&) {
-    return;  // A crew that needs the hosts will try again, and can report why there are none.
+    return;  // A group that needs the hosts will try again, and can report the error.
   }
 }
 

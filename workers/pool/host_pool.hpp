@@ -1,3 +1,4 @@
+// Declares the pool that starts host processes, keeps them warm between iterators and owns the batch memory.
 #pragma once
 
 #include <chrono>
@@ -17,22 +18,24 @@ namespace spawnloader::workers {
 
 class HostTable;
 
-/// How to start a host.
+/// Says how to start a host.
 struct LaunchSpec {
-  /// Tried in order until one can serve. The name of the host's channel is added to the arguments.
+  /// The commands are tried in order until one works. The name of the host's channel is added to the arguments.
   std::vector<Command> commands;
-  std::string kind;     ///< Hosts of different families, such as Python and C++, live side by side.
-  std::string version;  ///< Within a family, a new edition replaces the hosts of the old one.
+  std::string kind;     ///< Hosts of different kinds, such as Python and native, coexist.
+  std::string version;  ///< Asking for a new version retires the idle hosts of the same kind.
 };
 
-/// Which hosts will do.
+/// Says which hosts may serve an iterator.
 struct HostRequirements {
   std::shared_ptr<const LaunchSpec> launch;
-  /// Names changes that cannot be undone. A host that has served under a tag serves only that tag.
+  /// Identifies changes to a process that cannot be undone, such as running a worker_init_fn. A host that has served
+  /// with a tag afterwards serves only that tag.
   std::string tag;
-  bool reuse = true;  ///< Otherwise only a host that has never served, and it never serves again.
+  bool reuse = true;  ///< If false, the host must be new, and it is retired afterwards.
 };
 
+/// A draining host has been told to stop and is finishing its sample or resetting. A leaving host has been killed.
 enum class HostState : std::uint8_t { starting, idle, serving, draining, leaving };
 
 /// The trainer's hosts and batch memory. Any thread may use it, but not a forked child.
@@ -41,10 +44,12 @@ enum class HostState : std::uint8_t { starting, idle, serving, draining, leaving
 class HostPool {
  public:
   struct Limits {
-    shm::Clock::duration stop_timeout = std::chrono::seconds(5);  ///< For a dismissed worker, before it is killed.
+    /// How long a stopped worker may take to finish its sample before it is killed.
+    shm::Clock::duration stop_timeout = std::chrono::seconds(5);
     shm::Clock::duration idle_host = std::chrono::minutes(10);
     shm::Clock::duration idle_segment = std::chrono::seconds(10);
-    std::size_t prestarted_hosts = usable_cores();     ///< Counted over all pools of this process. See Prestart.
+    /// The limit on prestarted hosts, counted over all pools of this process.
+    std::size_t prestarted_hosts = usable_cores();
     std::uint64_t host_bytes = typical_host_memory();  ///< The memory that a prestarted host is expected to take.
   };
   struct HostView {
@@ -54,25 +59,25 @@ class HostPool {
   };
   struct View {
     std::vector<HostView> hosts;
-    std::size_t capacity;  ///< Bytes of batch memory.
+    std::size_t capacity;  ///< The size of the batch memory, in bytes.
     std::size_t used;
   };
 
   HostPool() : HostPool(Limits()) {}
   explicit HostPool(Limits limits);
   HostPool(HostPool&&) = delete;
-  /// Kills every host. Blocks stay valid, and crews that are left report their workers' deaths.
+  /// Kills every host. Blocks stay valid, and the remaining groups report that their workers died.
   ~HostPool();
 
   /// Starts hosts in the background until this many are available. It has no limit, so call it only for workers that
   /// are about to be used.
   void reserve(const HostRequirements& requirements, std::size_t count);
-  /// Frees idle memory and ends the hosts that nobody employs. False if some are still leaving at the deadline.
+  /// Frees idle memory and ends the hosts that no group uses. Returns false if some have not exited by the deadline.
   bool release_idle(shm::Clock::time_point deadline = shm::never);
-  /// Dismisses every worker, gives them until the deadline to drop their datasets, and kills every host.
+  /// Stops every worker, gives them until the deadline to drop their datasets, and then kills every host.
   void close(shm::Clock::time_point deadline);
   View view() const;
-  /// The segment of batch memory that holds this address, if any.
+  /// Returns the segment of batch memory that contains this address, or null.
   std::shared_ptr<const shm::Segment> segment_at(const std::byte* address) const;
 
  private:
@@ -83,7 +88,7 @@ class HostPool {
   std::thread service_;
 };
 
-/// Starts hosts for a loader before it is iterated, and has those that retire replaced, for as long as it exists.
+/// Starts hosts for a loader before it is iterated. While it exists, hosts that retire are also replaced.
 ///
 /// Until an iterator takes them, such hosts are limited over all pools of the process: one for each core, and no more
 /// than fit in three quarters of the free memory. An iterator starts the rest of its workers itself.

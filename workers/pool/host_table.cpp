@@ -1,3 +1,4 @@
+// Chooses, starts, retires and replaces hosts, and dispatches their messages.
 #include "workers/pool/host_table.hpp"
 
 #include <algorithm>
@@ -13,21 +14,21 @@ using shm::Clock;
 
 // Training, validation and test loaders may each need hosts of their own, because of their tags.
 constexpr std::size_t idle_groups = 3;
-// Resetting takes milliseconds. This only catches a host that has got stuck.
+// Resetting takes milliseconds, so this limit only catches a host that is stuck.
 constexpr auto reset_limit = std::chrono::minutes(1);
 
 bool is_unassigned(const Host& host) {
   return host.claim.owner == nullptr && (host.state == HostState::idle || host.state == HostState::starting);
 }
 
-// Lowest first: a host that is tagged for this demand, so that untagged ones stay free for anyone; then the soonest
-// ready; then the most recently used, so that surplus hosts time out.
+// The host with the lowest result is chosen. Tagged hosts come first, so that untagged ones stay free for any loader.
+// Then come those that are ready soonest, and then the most recently used, so that surplus hosts time out.
 auto preference(const Host& host) {
   return std::tuple(host.tag.empty(), host.state != HostState::idle, !host.used,
                     -host.deadline.time_since_epoch().count());
 }
 
-// A crew appends each worker's number to the demand's tag, so only the start of a host's tag is compared.
+// A group appends each worker's number to the required tag, so only the start of a host's tag is compared.
 bool suits_some_worker(const Host& host, const HostRequirements& requirements) {
   const bool same_start = !requirements.tag.empty() && host.tag.starts_with(requirements.tag);
   return host.suits({requirements.launch, same_start ? host.tag : requirements.tag, requirements.reuse});
@@ -100,7 +101,7 @@ bool HostTable::release(Host& host, WorkerRef worker) {
     if (std::exchange(host.awaits_grant, false)) host.queue(Grant::refuse("the iterator has been closed"));
     host.queue(End{});
     host.flush();
-    doorbell->ring();  // For the new deadline.
+    doorbell->ring();  // The service thread must see the new deadline.
   }
   return true;
 }
@@ -151,7 +152,7 @@ void HostTable::start_ahead(const std::shared_ptr<const LaunchSpec>& launch, std
       start(launch).prestart_slot = std::move(slot);
     }
   } catch (const std::system_error&) {
-    return;  // Whoever needs a host will try again, and can report why there is none.
+    return;  // A group that needs a host will try again, and can report the error.
   }
 }
 
@@ -273,7 +274,8 @@ void HostTable::forget_removed_segments() {
 
 Clock::time_point HostTable::tick() {
   for (auto host = hosts.begin(); host != hosts.end();) {
-    const bool exited = host->monitor.exit() != nullptr;  // First, so that its last messages are read.
+    // The exit is checked before reading, so that no last message is missed.
+    const bool exited = host->monitor.exit() != nullptr;
     read_messages(*host);
     if (exited) {
       handle_exit(*host);

@@ -1,3 +1,4 @@
+// Declares the table of a pool's hosts, which assigns them to worker groups and tracks their states.
 #pragma once
 
 #include <algorithm>
@@ -10,17 +11,17 @@
 
 namespace spawnloader::workers {
 
-/// A crew, as the roster sees it. The roster's mutex is held in every call.
+/// The callbacks by which the host table informs a worker group. The table's mutex is held in every call.
 class HostOwner {
  public:
-  /// The claimed host is idle: send it Begin.
+  /// Called when a claimed host is idle. The owner must send it Begin.
   virtual void on_idle(std::size_t worker, Host& host) = 0;
-  /// Accepted, Request, Note or Dropped. May throw shm::Corruption, as may on_result.
+  /// Called for Accepted, LeaseRequest, Note and Dropped. It may throw shm::Corruption, as may on_result().
   virtual void on_message(std::size_t worker, HostMessage message) = 0;
   virtual void on_result(std::size_t worker, Result result, std::vector<Block> blocks) = 0;
-  /// `blameless` if another host can be expected to do better at starting.
+  /// Called when a host has exited. `retryable` is true if another host can be expected to start successfully.
   virtual void on_exit(std::size_t worker, const Host& host, const Exit& exit, bool retryable) = 0;
-  /// Memory may have come free.
+  /// Called after each round of the service thread, when memory may have been freed.
   virtual void on_tick() = 0;
 
  protected:
@@ -30,7 +31,7 @@ class HostOwner {
 
 void require_command(const HostRequirements& requirements);
 
-/// Every host, what it is doing and for whom. Hold `mutex` for each call.
+/// Lists every host with its state and its owner. Hold `mutex` for each call.
 class HostTable {
  public:
   explicit HostTable(HostPool::Limits limits) : limits_(limits) {}
@@ -40,27 +41,27 @@ class HostTable {
   void add(const Prestart& prestart);
   void remove(const Prestart& prestart);
 
-  /// Claims a host, starting one if none suits. Follow with begin_if_idle. Throws std::system_error.
+  /// Claims a suitable host, and starts one if there is none. Call begin_if_idle() next. Throws std::system_error.
   Host& acquire(const HostRequirements& requirements, WorkerRef worker);
   void begin_if_idle(Host& host);
-  /// Withdraws a claim, or ends a term of service. True if a Dropped or an exit will follow.
+  /// Withdraws the worker's claim, or tells the host to stop serving. Returns true if Dropped or an exit will follow.
   bool release(Host& host, WorkerRef worker);
   void reserve(const HostRequirements& requirements, std::size_t count);
-  /// Raises the number of idle hosts that are kept, so that a few crews of this size can take turns.
+  /// Raises the number of idle hosts that are kept, so that a few groups of this size can take turns.
   void expect_group(std::size_t workers);
-  /// Frees idle memory and retires the hosts that nobody wants. True if some host is on its way out.
+  /// Frees idle memory and retires the hosts that no group uses. Returns true if some host has yet to exit.
   bool release_idle();
-  /// Ends every term of service and starts no more hosts.
+  /// Stops every worker, and prevents new hosts from starting.
   void close();
 
   void forget_removed_segments();
-  /// Handles whatever the host has sent.
+  /// Reads and handles every message that the host has sent.
   void read_messages(Host& host);
-  /// The service thread's work. Returns when it is next needed, short of a ring.
+  /// Does one round of the service thread's work. Returns when the next is due, unless the doorbell rings earlier.
   shm::Clock::time_point tick();
-  /// Checks the condition after each tick. False at the deadline.
+  /// Waits until the condition, checked after each tick, is true. Returns false at the deadline.
   bool wait_until(std::unique_lock<std::mutex>& lock, shm::Clock::time_point deadline, const auto& condition) {
-    // In slices, because some libraries overflow when they convert a far deadline to the system's clock.
+    // It waits an hour at a time, because some standard libraries overflow when they convert a distant deadline.
     while (!condition()) {
       const auto now = shm::Clock::now();
       if (now >= deadline) return false;

@@ -1,3 +1,4 @@
+// Runs one child process from its start to its exit.
 #include "workers/pool/process_monitor.hpp"
 
 #include "workers/os/host_setup.hpp"
@@ -37,7 +38,7 @@ void ProcessMonitor::run(const Command& command) {
     exit_ = {.code = exit_cannot_serve, .description = std::string("could not start: ") + error.what()};
   }
   const std::scoped_lock lock(mutex_);
-  process_.reset();  // Its descendants go too, before its leases do.
+  process_.reset();  // This kills its descendants too, before its leases are freed.
 }
 
 }  // namespace spawnloader::workers

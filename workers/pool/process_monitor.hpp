@@ -1,3 +1,4 @@
+// Declares the thread that starts one process and waits for its exit.
 #pragma once
 
 #include <atomic>
@@ -10,8 +11,8 @@
 
 namespace spawnloader::workers {
 
-/// Starts a process and waits for it on a thread of its own, then rings. So hosts start together, nobody waits for
-/// the system to create one, and no wait is limited to 64 handles.
+/// Starts a process on a thread of its own, waits for it there, and then rings the doorbell. Hosts therefore start in
+/// parallel, no caller waits while one is created, and the Windows limit of 64 handles in a wait does not apply.
 class ProcessMonitor {
  public:
   ProcessMonitor(Command command, std::shared_ptr<const shm::Doorbell> doorbell);
@@ -19,15 +20,15 @@ class ProcessMonitor {
   /// Kills the process and waits for it.
   ~ProcessMonitor();
 
-  /// Zero until the process exists.
+  /// Returns zero until the process exists.
   std::int64_t id() const noexcept { return id_; }
-  /// For a process that has been heard from, which may be before its id has been noted.
+  /// Waits until the id has been stored. Use it for a process that has sent a message, which can arrive before that.
   std::int64_t known_id() const noexcept {
     id_.wait(0);
     return id_;
   }
   void kill();
-  /// Null while it runs. A failure to start is an exit too.
+  /// Returns null while the process runs. A failure to start counts as an exit.
   const Exit* exit() const noexcept { return exited_ ? &exit_ : nullptr; }
 
  private:

@@ -1,3 +1,4 @@
+// Lays out a channel's segment, and frames each message with its length.
 #include "workers/protocol/channel.hpp"
 
 #include <algorithm>
@@ -10,7 +11,7 @@ namespace {
 
 using Name = std::array<char, 128>;
 
-// A buffer that one huge message has stretched is given back.
+// A buffer that has grown beyond this size for one huge message is freed once it is empty.
 constexpr std::size_t largest_idle_buffer = std::size_t{1} << 20;
 
 void store(Name& field, const std::string& name) {
@@ -94,7 +95,7 @@ std::optional<std::string_view> Channel::receive() {
   return reader_.read(inbox_) == 0 ? std::nullopt : take_message();
 }
 
-// The inbox grows only by bytes that have arrived, so a false length allocates nothing.
+// The inbox grows only by bytes that have arrived, so a corrupt length cannot cause a huge allocation.
 std::optional<std::string_view> Channel::take_message() noexcept {
   std::uint64_t size = 0;
   const std::size_t available = inbox_.size() - taken_;

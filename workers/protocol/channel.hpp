@@ -1,3 +1,4 @@
+// Sends and receives whole messages over the rings between a trainer and one host.
 #pragma once
 
 #include <cstddef>
@@ -16,7 +17,7 @@ namespace spawnloader::workers {
 /// It frames messages of any size and never blocks. Sending and receiving may be on different threads.
 class Channel {
  public:
-  /// The trainer's end, which tells the host the names of the two doorbells.
+  /// Creates the trainer's end, and stores the names of the two doorbells where the host can read them.
   static Channel create(const std::string& host_doorbell, const std::string& service_doorbell);
   static Channel open(const std::string& name);
 
@@ -37,9 +38,10 @@ class Channel {
     }
     seal(start);
   }
-  /// Moves queued bytes into the ring. If some are left it returns false, having asked to be woken for room.
+  /// Moves queued bytes into the ring. If they do not all fit, it asks to be woken when there is room and returns
+  /// false.
   bool flush();
-  /// The next whole message, valid until the next call.
+  /// Returns the next whole message, if one has arrived. It is valid until the next call.
   std::optional<std::string_view> receive();
 
   shm::RingWriter& writer() noexcept { return writer_; }

@@ -1,3 +1,4 @@
+// Encodes and validates batch layouts, with size arithmetic that cannot overflow.
 #include "workers/protocol/layout.hpp"
 
 #include <algorithm>
@@ -12,7 +13,7 @@ namespace spawnloader::workers {
 namespace {
 
 constexpr std::size_t largest_item = 16;
-// Small enough that no sum over the dimensions can overflow.
+// This limit is small enough that no sum over the dimensions can overflow.
 constexpr std::size_t largest_size = std::numeric_limits<std::int64_t>::max() / (2 * max_dimensions);
 
 std::size_t times(std::size_t size, std::int64_t factor) {

@@ -1,3 +1,4 @@
+// Describes the payload of a batch: its leaves (the arrays in it), where each lies, and the structure around them.
 #pragma once
 
 #include <cstddef>
@@ -8,31 +9,31 @@
 #include <tuple>
 #include <vector>
 
-// The payload of a batch: its leaves, the memory that they lie in, and a description of the structure around them.
 namespace spawnloader::workers {
 
 /// Leaves up to this size travel in the message, so that keeping one pins no shared memory.
 inline constexpr std::size_t largest_inline_leaf = 8192;
 inline constexpr std::size_t max_dimensions = 64;
 
-/// The codes are DLPack's.
+/// The kind of an array's items. The values are DLPack's type codes.
 enum class Kind : std::uint8_t { integer, unsigned_integer, floating, opaque, bfloat, complex, boolean, count };
 
 struct Format {
   Kind kind = Kind::opaque;
   std::size_t item_size = 1;
   std::vector<std::int64_t> shape;
-  std::vector<std::int64_t> strides;  ///< In items.
+  std::vector<std::int64_t> strides;  ///< Strides count items, not bytes.
   static auto fields(auto& self) { return std::tie(self.kind, self.item_size, self.shape, self.strides); }
 
   static Format contiguous(Kind kind, std::size_t item_size, std::vector<std::int64_t> shape);
-  /// From the first item to the end of the last. This and bytes() throw shm::Corruption if the format is impossible.
+  /// Returns the bytes from the first item to the end of the last. Like bytes(), it throws shm::Corruption for an
+  /// invalid format.
   std::size_t span() const;
-  /// Of all the items.
+  /// Returns the number of items times their size.
   std::size_t bytes() const;
 };
 
-/// Contiguous, for that many arrays like this one.
+/// Returns the contiguous format of `count` arrays like `row`, stacked along a new first axis.
 Format stacked(const Format& row, std::int64_t count);
 
 struct Layout {
@@ -53,13 +54,13 @@ std::string encode(const Layout& layout);
 /// Checks that every leaf lies within its region, and throws shm::Corruption. The result points into the payload.
 Layout decode_layout(std::string_view payload, const std::vector<std::size_t>& block_sizes);
 
-/// An array and a share in the memory that it lies in.
+/// An array that keeps its memory alive.
 struct Array {
   std::shared_ptr<std::byte> data;
   Format format;
 };
 
-/// Private memory, aligned as a block is.
+/// Allocates private memory with the same alignment as a block.
 std::shared_ptr<std::byte> allocate_private(std::size_t size);
 
 }  // namespace spawnloader::workers

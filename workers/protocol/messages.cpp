@@ -1,3 +1,4 @@
+// Encodes a message as the index of its type followed by its fields, and decodes it again.
 #include "workers/protocol/messages.hpp"
 
 #include "workers/protocol/wire.hpp"

@@ -1,3 +1,4 @@
+// Declares the messages between a trainer and a host. Their payloads are opaque here.
 #pragma once
 
 #include <cstddef>
@@ -11,11 +12,11 @@
 #include "shm/pool.hpp"
 #include "workers/protocol/timings.hpp"
 
-// What a trainer and a host say to each other. Payloads mean something only to the layer above.
+// The messages come in this order:
 //
-//   host     Hello Idle       Accepted        Request       Result      Dropped Idle
-//   trainer             Begin          Task           Grant        End
-//                       '------------------- one term of service ----------------'
+//   host     Hello Idle       Accepted      LeaseRequest       Result     Dropped Idle
+//   trainer             Begin          Task              Grant        End
+//                       '-------------------- one iterator ---------------------'
 //
 // A host is sent Begin only while it is idle, and tasks only once it has accepted, so no message can reach the wrong
 // iterator. Every Task gets exactly one Result, in order. A host that will not serve again exits instead of replying.
@@ -23,10 +24,10 @@ namespace spawnloader::workers {
 
 inline constexpr std::uint64_t protocol_version = 1;
 
-/// Never reused within a crew.
+/// Identifies a task, which is the request for one batch. A worker group never reuses a number.
 using TaskNumber = std::uint64_t;
 
-/// A block, or part of one.
+/// A block, or a part of one.
 struct Piece {
   shm::SegmentId segment = 0;
   std::size_t offset = 0;
@@ -38,40 +39,45 @@ struct Piece {
 /// A block that a worker may write until it answers the task.
 struct Lease {
   Piece piece;
-  std::string segment_name;  ///< In every lease, because a Grant overtakes the Tasks that were sent before it.
+  /// Every lease repeats the name, because a worker handles a Grant before the Tasks that it has queued.
+  std::string segment_name;
   std::size_t segment_size = 0;
   static auto fields(auto& self) { return std::tie(self.piece, self.segment_name, self.segment_size); }
 };
 
+/// The base of the messages that have no fields.
 struct Signal {
   static auto fields(auto& /*self*/) { return std::tie(); }
 };
 
+/// Asks an idle host to serve an iterator.
 struct Begin {
-  std::string doorbell;  ///< Wakes the thread that iterates.
+  std::string doorbell;  ///< The name of the doorbell that wakes the thread that iterates.
   std::string payload;
   static auto fields(auto& self) { return std::tie(self.doorbell, self.payload); }
 };
 struct Task {
   TaskNumber number = 0;
   std::string payload;
-  std::vector<Lease> leases;  ///< A guess at what the batch needs, so that the worker seldom has to ask.
+  /// An estimate of the blocks that the batch needs, so that the worker seldom has to ask.
+  std::vector<Lease> leases;
   static auto fields(auto& self) { return std::tie(self.number, self.payload, self.leases); }
 };
-/// Answers a Request, with a lease or with the reason why there is none.
+/// Answers a LeaseRequest, with a lease or with the reason why there is none.
 struct Grant {
   Lease lease;
   std::string refusal;
   static auto fields(auto& self) { return std::tie(self.lease, self.refusal); }
   static Grant refuse(std::string why);
 };
-/// A persistent worker's next epoch.
+/// Starts a persistent worker's next epoch.
 struct BeginEpoch {
   std::string payload;
   static auto fields(auto& self) { return std::tie(self.payload); }
 };
+/// Tells a worker that its iterator is finished.
 struct End : Signal {};
-/// The segment is gone, and its memory is freed once every host has unmapped it.
+/// Tells a host to unmap a segment that the pool has removed. Its memory is freed once every host has done so.
 struct Forget {
   shm::SegmentId segment = 0;
   static auto fields(auto& self) { return std::tie(self.segment); }
@@ -81,27 +87,28 @@ using TrainerMessage = std::variant<Begin, Task, Grant, BeginEpoch, End, Forget>
 enum class Outcome : std::uint8_t {
   batch,
   error,
-  exhausted,  ///< An iterable dataset has no more for this worker.
-  skipped,    ///< The task came after that, or after the order to end.
+  exhausted,  ///< An iterable dataset has no more samples for this worker.
+  skipped,    ///< The task was not run, because the dataset was exhausted or the worker was told to stop.
   count
 };
 
 struct Hello : Signal {};
 struct Idle : Signal {};
 struct Accepted : Signal {};
+/// Asks for a block when the task's leases are too small.
 struct LeaseRequest {
   std::size_t size = 0;
   static auto fields(auto& self) { return std::tie(self.size); }
 };
-/// Ends the task's leases. Whatever is neither delivered nor kept is free.
+/// Answers a task and ends its leases. Leased memory that is neither delivered nor kept is freed.
 struct Result {
   TaskNumber number = 0;
   Outcome outcome = Outcome::skipped;
   std::string payload;
   std::vector<Piece> delivered;
-  std::vector<Piece> kept;          ///< Still referenced in the worker, until it sends Release.
+  std::vector<Piece> kept;          ///< The worker still refers to these, and will send Release for each.
   std::vector<std::size_t> needed;  ///< The sizes of the blocks that the task used.
-  Timings timings;                  ///< Since the last Result.
+  Timings timings;                  ///< Covers the time since the previous Result.
   static auto fields(auto& self) {
     return std::tie(self.number, self.outcome, self.payload, self.delivered, self.kept, self.needed, self.timings);
   }
@@ -110,18 +117,18 @@ struct Release {
   Piece piece;
   static auto fields(auto& self) { return std::tie(self.piece); }
 };
-/// Output, a warning or a log record.
+/// Carries a worker's printed output, a warning or a log record.
 struct Note {
   std::string payload;
   static auto fields(auto& self) { return std::tie(self.payload); }
 };
-/// The dataset is gone, and its files are closed.
+/// Says that the worker has destroyed its dataset and closed its files.
 struct Dropped : Signal {};
 using HostMessage = std::variant<Hello, Idle, Accepted, LeaseRequest, Result, Release, Note, Dropped>;
 
 void encode(const TrainerMessage& message, std::string& out);
 void encode(const HostMessage& message, std::string& out);
-/// These throw shm::Corruption.
+/// The decoders throw shm::Corruption for an invalid message.
 TrainerMessage decode_trainer_message(std::string_view bytes);
 HostMessage decode_host_message(std::string_view bytes);
 

@@ -1,3 +1,4 @@
+// Decides whether a reader polls briefly before it sleeps on its doorbell.
 #pragma once
 
 #include <algorithm>
@@ -6,12 +7,15 @@
 
 namespace spawnloader::workers {
 
-/// Looks a few more times before sleeping, for as long as that pays. A slow peer costs next to no CPU.
+/// Polls for a short time before a sleep, and backs off while polling keeps failing. A slow peer therefore costs almost
+/// no CPU.
 ///
-/// It does not go by how long sleeps last: where waking up is slow, they would then never end.
+/// The decision does not use the length of past sleeps. On a system that wakes threads slowly every sleep is long, so
+/// polling would never be tried again.
 class Spinner {
  public:
-  /// `ready` yields first, since the peer may need this very core. False if the caller should sleep.
+  /// Returns true if `ready` became true, and false if the caller should sleep. `ready` must yield before it checks,
+  /// because the peer may be waiting for this core.
   bool spin(const auto& ready) {
     if (sleeps_ != 0) {
       --sleeps_;
@@ -26,7 +30,7 @@ class Spinner {
     }
     misses_ = found ? 0 : std::min(2 * misses_ + 1, max_misses);
     sleeps_ = misses_ / 2;
-    // On a busy machine a yield gives away a whole time slice, where a sleeper would be woken at once.
+    // On a busy machine a yield loses a whole time slice, whereas a sleeping thread is woken at once.
     if (time > 10 * spin_time) {
       sleeps_ += busy_backoff_;
       busy_backoff_ = std::min(4 * busy_backoff_ + 32, max_busy_backoff);
@@ -41,7 +45,7 @@ class Spinner {
   static constexpr int max_misses = 31;
   static constexpr int max_busy_backoff = 500;
 
-  int sleeps_ = 0;  // Before it spins again.
+  int sleeps_ = 0;  // The number of waits that sleep at once before polling is tried again.
   int misses_ = 0;
   int busy_backoff_ = 0;
 };

@@ -1,3 +1,4 @@
+// Measures how long a worker spends in each stage.
 #include "workers/protocol/status.hpp"
 
 #include <algorithm>
@@ -23,7 +24,8 @@ std::uint64_t ticks() noexcept { return __rdtsc(); }
 std::uint64_t ticks() noexcept { return static_cast<std::uint64_t>(nanoseconds()); }
 #endif
 
-// The counters of two cores may disagree.
+// Returns the ticks since `since`, and updates it. The counters of two cores may disagree, so it guards against time
+// going backwards.
 std::uint64_t lap_to(std::uint64_t now, std::uint64_t& since) noexcept {
   const std::uint64_t before = std::exchange(since, now);
   return now > before ? now - before : 0;
@@ -61,7 +63,7 @@ void Status::enter(Stage next) noexcept {
       timings.idle += lap;
       break;
     default:
-      take_timings();  // An epoch begins.
+      take_timings();  // The worker was starting or initialising, so the epoch's timings start from zero here.
   }
   stage.store(static_cast<std::uint64_t>(next), std::memory_order_relaxed);
 }

@@ -1,3 +1,4 @@
+// Declares the shared record of what a host is doing, which the trainer reads for timeouts and crash reports.
 #pragma once
 
 #include <atomic>
@@ -20,25 +21,26 @@ enum class Stage : std::uint8_t {
   count
 };
 
-/// The position while a dataset fetches all the samples of a batch in one call.
+/// The value of `position` while a dataset fetches all the samples of a batch in one call.
 inline constexpr std::uint64_t every_position = ~std::uint64_t{0};
 
-/// Shared words that say what a host is doing. They can still be read once it is stuck or dead.
+/// Lies in the channel's segment, so the trainer can still read it when the host is stuck or dead.
 struct Status {
   std::atomic<std::uint64_t> stage;
-  std::atomic<std::uint64_t> position;  ///< Of the sample in hand, within its batch.
-  std::atomic<std::uint64_t> progress;  ///< Rises while a slow start is getting somewhere.
-  std::atomic<std::uint64_t> ending;    ///< Set by the trainer: stop after the sample in hand.
+  std::atomic<std::uint64_t> position;  ///< The position of the current sample within its batch.
+  std::atomic<std::uint64_t> progress;  ///< Increases while a slow start makes progress.
+  std::atomic<std::uint64_t> ending;    ///< The trainer sets it to stop the worker after the current sample.
 
-  // Only the host's serving thread touches these.
-  std::uint64_t entered;       ///< In ticks, which are quicker to read than the clock.
-  Timings timings;             ///< In ticks too.
-  std::uint64_t ticks_before;  ///< When the effort began,
-  std::int64_t time_before;    ///< and that by the clock.
+  // Only the host's serving thread uses these. Ticks are the processor's counter, which is faster to read than the
+  // clock.
+  std::uint64_t entered;       ///< The tick at which the current stage began.
+  Timings timings;             ///< Accumulated in ticks.
+  std::uint64_t ticks_before;  ///< The tick of the last take_timings().
+  std::int64_t time_before;    ///< The clock's time of the last take_timings().
 
-  /// Charges the time since the last call to the stage that ends.
+  /// Starts a stage, and adds the time since the last call to the stage that ends.
   void enter(Stage next) noexcept;
-  /// The effort since the last call.
+  /// Returns the timings since the last call, in nanoseconds.
   Timings take_timings() noexcept;
   void enter_sample(std::uint64_t at) noexcept {
     enter(Stage::sample);

@@ -1,3 +1,4 @@
+// Declares the times that a worker reports with each batch.
 #pragma once
 
 #include <cstdint>
@@ -5,12 +6,12 @@
 
 namespace spawnloader::workers {
 
-/// Where a worker's time went. In a message it is in nanoseconds.
+/// The time that a worker spent on each activity. In a message the unit is nanoseconds.
 struct Timings {
   std::uint64_t samples = 0;
-  std::uint64_t collation = 0;  ///< With serializing.
+  std::uint64_t collation = 0;  ///< Includes serializing the batch.
   std::uint64_t idle = 0;
-  std::uint64_t slowest = 0;  ///< Of one sample.
+  std::uint64_t slowest = 0;  ///< The time of the slowest sample.
   std::uint64_t slowest_position = 0;
 
   bool operator==(const Timings&) const = default;

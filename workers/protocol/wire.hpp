@@ -1,3 +1,4 @@
+// Encodes and decodes the values that cross between processes.
 #pragma once
 
 #include <concepts>
@@ -11,8 +12,8 @@
 
 #include "shm/ring.hpp"
 
-// The encoding of everything that crosses between processes. A number is eight bytes; a string or list is its length
-// and then its items; a record is whatever its static fields() ties together. An enum ends in a member called count.
+// A number takes eight bytes. A string or a list is its length followed by its items. A record is the members that its
+// static fields() returns. An enum must end in a member called count.
 namespace spawnloader::workers::wire {
 
 template <class T>

@@ -1,3 +1,4 @@
+// Acquires a host for each worker of a group, and handles stops, deaths and restarts.
 #include <algorithm>
 #include <utility>
 
@@ -8,7 +9,8 @@
 namespace spawnloader::workers {
 namespace {
 
-// A used host may always decline. New ones that die before they accept are given up on after this many.
+// A worker fails after this many new hosts have died before accepting. Used hosts do not count, because they may
+// decline an iterator by exiting.
 constexpr std::size_t max_start_retries = 3;
 
 }  // namespace
@@ -76,7 +78,8 @@ void GroupState::on_exit(std::size_t number, const Host& host, const Exit& exit,
   }
 }
 
-// Not before its last batch has been delivered, so that the caller knows where the replacement must take up.
+// A death is reported only after the worker's last batch has been delivered, so that the caller knows where the
+// restarted worker must continue.
 std::optional<Death> GroupState::restartable_death() const {
   for (std::size_t number = 0; number < workers_.size(); ++number) {
     const auto& last_activity = workers_[number].last_activity;
@@ -96,7 +99,7 @@ void GroupState::restart(std::size_t number, std::string payload) {
       budget_.forget(task->number);
       this_epoch.push_back(std::move(message));
     } else {
-      this_epoch.clear();  // Those were an earlier epoch's.
+      this_epoch.clear();  // The tasks before a BeginEpoch belong to an earlier epoch.
     }
   }
   worker.pending = std::move(this_epoch);

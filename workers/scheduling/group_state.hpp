@@ -1,3 +1,4 @@
+// Declares the state behind a WorkerGroup.
 #pragma once
 
 #include <deque>
@@ -10,8 +11,8 @@
 
 namespace spawnloader::workers {
 
-/// A crew's state. The roster's mutex guards it. crew_tasks.cpp moves tasks and results; crew_staff.cpp hires and
-/// buries.
+/// The host table's mutex guards this. group_tasks.cpp handles tasks and results, and group_hosts.cpp acquires hosts
+/// and handles their exits.
 class GroupState final : public HostOwner {
  public:
   GroupState(HostTable& table, WorkerGroup::Options options, std::vector<std::string> payloads);
@@ -22,9 +23,9 @@ class GroupState final : public HostOwner {
   void begin_epoch(const std::string& payload);
   void restart(std::size_t worker, std::string payload);
   void stop();
-  /// Nothing, if the caller must wait.
+  /// Returns the next event, or Nothing if the caller must wait.
   Event poll();
-  /// Asks the hosts to ring the doorbell. False if one has already sent something.
+  /// Asks the hosts to ring the doorbell at their next result. Returns false if one has already sent something.
   bool prepare_to_sleep();
   void wake_up();
 
@@ -41,13 +42,14 @@ class GroupState final : public HostOwner {
   struct Worker {
     std::string payload;
     Host* host = nullptr;
-    std::int64_t pid = 0;  // set once the host has accepted
+    std::int64_t pid = 0;  // It is set once the host has accepted.
     std::size_t start_retries = 0;
-    std::deque<TrainerMessage> pending;  // Tasks and Restarts that are not known to be done
-    std::size_t sent = 0;                // how many of them the host has
-    std::size_t requested_bytes = 0;     // the size in a Request that waits
+    std::deque<TrainerMessage> pending;  // The Task and BeginEpoch messages that are not known to be done.
+    std::size_t sent = 0;                // The number of pending messages that the host has been sent.
+    std::size_t requested_bytes = 0;     // The size in an unanswered LeaseRequest, or zero.
     std::optional<Exit> exit;
-    std::optional<Activity> last_activity;  // its last moments, until it is replaced
+    // What it was doing when it died. It is set until the worker is restarted.
+    std::optional<Activity> last_activity;
   };
 
   void on_idle(std::size_t worker, Host& host) override;
@@ -77,7 +79,7 @@ class GroupState final : public HostOwner {
   std::vector<Worker> workers_;
   WorkerCounters counters_;
   Spinner spinner_;
-  std::deque<Task> backlog_;  // for any worker
+  std::deque<Task> backlog_;  // Tasks that go to whichever worker is free first.
   std::map<TaskNumber, Delivery> ready_;
   std::deque<Note> notes_;
   std::optional<Death> death_;

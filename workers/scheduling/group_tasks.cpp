@@ -1,3 +1,4 @@
+// Sends a group's tasks to its workers, answers their lease requests, and delivers their results.
 #include <algorithm>
 #include <utility>
 
@@ -7,7 +8,7 @@ namespace spawnloader::workers {
 namespace {
 
 constexpr TaskNumber no_task = std::numeric_limits<TaskNumber>::max();
-// How many times the usual number of tasks may be in flight while one slow task holds up the rest.
+// While one slow task delays the rest, up to this many times the usual number of tasks may be in flight.
 constexpr std::size_t max_window_factor = 8;
 
 bool is_task(const TrainerMessage& message) { return std::holds_alternative<Task>(message); }
@@ -47,7 +48,7 @@ void GroupState::send_pending(Worker& worker) {
     worker.host->queue(message);
   }
   worker.host->flush();
-  notify();  // A thread that is asleep has not asked this host to wake it.
+  notify();  // A sleeping thread must wake, because it has not yet asked this host to ring its doorbell.
 }
 
 std::optional<TaskNumber> GroupState::submit(std::string payload) {
@@ -116,7 +117,7 @@ void GroupState::on_message(std::size_t number, HostMessage message) {
     share_backlog();
   } else {
     worker.host = nullptr;
-    // Unless the crew asked for it, the pool is closing.
+    // The message is Dropped. If the group has not stopped, the pool is closing; otherwise fail() does nothing.
     fail(
         {.worker = number, .pid = worker.pid, .exit = Exit{.description = "was stopped, because its pool was closed"}});
     notify();
@@ -218,7 +219,8 @@ Event GroupState::poll() {
 bool GroupState::prepare_to_sleep() {
   ++sleepers_;
   answer_requests();
-  // In order, only the worker with the oldest task can end the wait. With a backlog, any other may want more.
+  // With in-order delivery only the worker with the oldest task can end the wait, so only it needs to ring. With a
+  // shared backlog every result matters, because its worker then needs another task.
   TaskNumber awaited = no_task;
   if (options_.schedule.in_order && !options_.schedule.any_worker) awaited = scheduler_.oldest().value_or(awaited);
   return std::ranges::all_of(workers_, [&](const Worker& worker) {

@@ -1,3 +1,4 @@
+// Grants, delays or refuses leases, and keeps memory available for the oldest task.
 #include "workers/scheduling/memory_budget.hpp"
 
 #include <numeric>
@@ -26,13 +27,13 @@ std::vector<Lease> MemoryBudget::initial_leases(Host& host, TaskNumber task, Tas
       leases.push_back(lease(host, task, size));
     }
   } catch (const std::exception&) {
-    return leases;  // The worker will ask for the rest, and that path knows what to do about a refusal.
+    return leases;  // The worker will ask for the rest, and request() handles a lack of memory.
   }
   return leases;
 }
 
-// Memory that went to a younger task comes back only after the oldest has been delivered. So while the oldest has
-// not asked yet, as much is set aside for it.
+// Memory leased to a newer task is freed only after the oldest task has been delivered. So that the oldest cannot be
+// starved, the same amount is reserved for it until it asks for memory itself.
 void MemoryBudget::reserve_for(TaskNumber oldest, TaskNumber task, std::size_t size) {
   TaskMemory& memory = tasks_[oldest];
   std::size_t bytes = memory.bytes;
@@ -52,7 +53,7 @@ std::optional<Grant> MemoryBudget::request(Host& host, TaskNumber task, std::siz
       grant = Grant{.lease = lease(host, task, size)};
     });
   } catch (const std::exception& error) {
-    // Once more for the oldest, in case the system has only just caught up with what we freed.
+    // The oldest task gets one retry, because the system may need a moment to notice the memory that was freed.
     const bool first_refusal = !std::exchange(oldest_only_, true);
     if (task == oldest && first_refusal) return request(host, task, size, oldest, trainer_waits);
     if (task == oldest && trainer_waits) return Grant::refuse(refusal(size, error));

@@ -1,3 +1,4 @@
+// Decides when a group's tasks get shared memory.
 #pragma once
 
 #include <map>
@@ -9,8 +10,8 @@
 
 namespace spawnloader::workers {
 
-/// Runs a step that needs memory. If the system refuses, it frees what is idle and tries again.
-/// Returns false if that must wait for hosts to leave, and throws if there is nothing more to free.
+/// Runs a step that needs memory. If the system refuses, it frees idle memory and hosts and tries again. Returns false
+/// if the retry must wait for hosts to exit, and throws if there is nothing more to free.
 bool run_freeing_idle(HostTable& table, const auto& step) {
   try {
     step();
@@ -23,22 +24,23 @@ bool run_freeing_idle(HostTable& table, const auto& step) {
   return true;
 }
 
-/// Decides when a crew's tasks get memory. It may delay any task but the oldest, so it cannot change a result.
+/// Enforces max_shared_bytes and handles a lack of memory. It only delays tasks, and never the oldest, so it cannot
+/// change a result or deadlock.
 class MemoryBudget {
  public:
   MemoryBudget(HostTable& table, std::size_t limit) noexcept : table_(&table), limit_(limit) {}
 
-  /// Leases to send along with a task.
+  /// Returns the leases to send along with a task. There may be none.
   std::vector<Lease> initial_leases(Host& host, TaskNumber task, TaskNumber oldest);
-  /// The answer to a Request, or nothing if it must wait. It refuses only when the trainer waits too, and so will
-  /// drop no more batches.
+  /// Returns the answer to a LeaseRequest, or nothing if the worker must wait. It refuses only while the trainer is
+  /// waiting too, because the trainer will then free no more batches.
   std::optional<Grant> request(Host& host, TaskNumber task, std::size_t size, TaskNumber oldest, bool trainer_waits);
   void answered(const Result& result);
-  /// The task's memory has left the loader's hands.
+  /// Stops counting the task's memory, because its batch was delivered or discarded.
   void forget(TaskNumber task);
-  /// Whether there is room to work further ahead than the prefetch factor asks.
+  /// Returns whether there is enough memory to work further ahead than the prefetch factor asks.
   bool has_spare_room() const noexcept;
-  /// Tries prefetching in full again.
+  /// Lets every task have memory again after the system has refused some.
   void resume_prefetching() noexcept { oldest_only_ = false; }
 
  private:

@@ -1,3 +1,4 @@
+// Assigns tasks round-robin, and delivers results in the order of submission or of arrival.
 #include "workers/scheduling/scheduler.hpp"
 
 #include <stdexcept>
@@ -22,7 +23,7 @@ std::optional<Scheduler::Assignment> Scheduler::assign() {
     const std::size_t worker = turn_;
     turn_ = (turn_ + 1) % options_.workers;
     if (exhausted_[worker]) continue;
-    // Out of order, a worker that has its share is passed over, so that a slow one gets less.
+    // Without in_order, a worker that already has its share of tasks is skipped, so that a slow one gets fewer.
     if (!options_.in_order && load_[worker] >= options_.prefetch * options_.workers / active_) continue;
     return give(worker);
   }

@@ -1,3 +1,4 @@
+// Declares the order in which tasks are assigned and results are delivered.
 #pragma once
 
 #include <cstddef>
@@ -10,35 +11,36 @@
 
 namespace spawnloader::workers {
 
-/// Decides which worker gets each task and which answer comes next, as torch's DataLoader does. It only keeps books.
+/// Decides which worker gets each task and which result comes next, as torch's DataLoader does. It sends nothing
+/// itself.
 class Scheduler {
  public:
   struct Options {
     std::size_t workers = 1;
-    std::size_t prefetch = 2;  ///< Tasks in flight for each worker.
+    std::size_t prefetch = 2;  ///< The number of tasks in flight for each worker.
     bool in_order = true;
     bool any_worker = false;       ///< Tasks are tied to no worker, and any number may be in flight.
-    std::size_t first_worker = 0;  ///< Whose turn it is in the first epoch, which may be one that is resumed.
+    std::size_t first_worker = 0;  ///< The worker that gets the first task. It matters when an epoch is resumed.
   };
   struct Assignment {
     TaskNumber task;
-    std::size_t worker;  ///< Zero with any_worker.
+    std::size_t worker;  ///< It is zero with any_worker.
   };
 
   explicit Scheduler(Options options);
 
   /// Numbers a new task, unless no worker can take one.
   std::optional<Assignment> assign();
-  /// False if nobody waits for this answer, because it belongs to an earlier epoch.
+  /// Records a task's outcome. Returns false if the task belongs to an earlier epoch, so that nobody waits for it.
   bool answer(TaskNumber task, Outcome outcome);
-  /// The answered task whose turn it is.
+  /// Removes and returns the next task to deliver, if it has been answered.
   std::optional<Assignment> take();
   /// Forgets every task and starts again at the first worker.
   void begin_epoch();
 
   bool empty() const noexcept { return tasks_.empty(); }
   std::size_t size() const noexcept { return tasks_.size(); }
-  /// The earliest task that has not been taken.
+  /// Returns the earliest task that has not been taken.
   std::optional<TaskNumber> oldest() const;
 
  private:
@@ -49,7 +51,7 @@ class Scheduler {
 
   Options options_;
   std::map<TaskNumber, Entry> tasks_;
-  std::deque<TaskNumber> arrivals_;  // only when order is free
+  std::deque<TaskNumber> arrivals_;  // Answered tasks in the order of arrival. It is unused with in_order.
   std::vector<std::size_t> load_;
   std::vector<bool> exhausted_;
   std::size_t active_ = 0;

@@ -1,3 +1,4 @@
+// Keeps the largest block sizes over a sliding window of batches.
 #include "workers/scheduling/size_estimator.hpp"
 
 #include <algorithm>

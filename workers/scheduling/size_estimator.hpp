@@ -1,3 +1,4 @@
+// Predicts the block sizes of the next batch, so that its leases can be sent with its task.
 #pragma once
 
 #include <cstddef>
@@ -5,14 +6,14 @@
 
 namespace spawnloader::workers {
 
-/// Guesses the blocks that the next batch needs from those that recent batches needed.
+/// Estimates the blocks that the next batch needs from those that recent batches needed.
 ///
-/// Each leaf gets a block of its own. With one block for a batch, a kept leaf would leave a hole too small for the
-/// next batch, every time.
+/// Each leaf gets a block of its own. If a batch shared one block, a leaf that the user keeps would leave a gap too
+/// small for the next batch.
 class SizeEstimator {
  public:
   void learn(std::vector<std::size_t> sizes);
-  /// Largest first: for each rank, the largest size seen at that rank lately.
+  /// Returns sizes in descending order. The n-th is the maximum, over recent batches, of their n-th largest block.
   const std::vector<std::size_t>& sizes() const noexcept { return guess_; }
 
  private:

@@ -1,3 +1,4 @@
+// Adds each batch's timings to the totals of its epoch.
 #include "workers/scheduling/worker_counters.hpp"
 
 #include <algorithm>

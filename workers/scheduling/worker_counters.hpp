@@ -1,3 +1,4 @@
+// Declares the counts and times behind DataLoader.stats().
 #pragma once
 
 #include <cstddef>
@@ -9,7 +10,7 @@
 
 namespace spawnloader::workers {
 
-/// Where the time of a crew's epoch has gone so far.
+/// The totals of a group's current epoch.
 struct WorkerCounters {
   struct Worker {
     std::uint64_t batches = 0;
@@ -26,13 +27,13 @@ struct WorkerCounters {
   void delivered();
 
   std::vector<Worker> workers;
-  std::vector<Sample> slowest;  ///< Slowest first, and at most one of each batch.
+  std::vector<Sample> slowest;  ///< The slowest samples in descending order, at most one from each batch.
   std::uint64_t deliveries = 0;
   shm::Clock::time_point began = shm::Clock::now();
-  shm::Clock::time_point first = began;  ///< Of the deliveries.
+  shm::Clock::time_point first = began;  ///< The time of the first delivery.
   shm::Clock::time_point last = began;
-  shm::Clock::duration waited{};   ///< By the trainer, between those two.
-  shm::Clock::duration waiting{};  ///< Since the last.
+  shm::Clock::duration waited{};   ///< How long the trainer waited between the first and last delivery.
+  shm::Clock::duration waiting{};  ///< How long the trainer has waited since the last delivery.
 };
 
 }  // namespace spawnloader::workers

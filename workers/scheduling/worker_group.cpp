@@ -1,3 +1,4 @@
+// Takes the host table's lock for each call on a group, and implements the wait for its next event.
 #include "workers/scheduling/worker_group.hpp"
 
 #include <utility>

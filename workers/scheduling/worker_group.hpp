@@ -1,3 +1,4 @@
+// Declares the workers of one iterator, as the trainer uses them: it submits tasks and receives events.
 #pragma once
 
 #include <limits>
@@ -20,7 +21,8 @@ class GroupState;
 /// What a worker is doing, or was when it died.
 struct Activity {
   std::size_t worker = 0;
-  std::int64_t pid = 0;  ///< Zero until a host has accepted the work: before that, hosts are interchangeable.
+  /// Zero until a host has accepted the work, because until then another may take its place.
+  std::int64_t pid = 0;
   Stage stage = Stage::starting;
   std::uint64_t position = 0;
   std::uint64_t progress = 0;
@@ -31,21 +33,21 @@ struct Activity {
 struct Delivery {
   TaskNumber task = 0;
   std::size_t worker = 0;
-  Outcome outcome = Outcome::batch;  ///< Never skipped.
+  Outcome outcome = Outcome::batch;  ///< It is never Outcome::skipped.
   std::string payload;
   std::vector<Block> blocks;
 };
 /// A worker has died.
 struct Death {
   Activity activity;
-  /// If so, all its batches have been delivered, and this event repeats until replace() or dismiss(). Otherwise the
-  /// crew is dismissed.
+  /// If true, all the worker's batches have been delivered, and this event repeats until restart() or stop() is called.
+  /// If false, the group has stopped.
   bool restartable = false;
 };
 
-/// A slow task holds up the next batch, and other workers have run out. One more task would keep them busy.
+/// A slow task delays the next batch and other workers have nothing to do, so the caller may submit one more task.
 struct NeedsTask {};
-/// No task is left; or, after dismiss(), every worker has dropped its dataset.
+/// No task is left. After stop(), it means that every worker has dropped its dataset.
 struct Finished {};
 /// The deadline passed, or a signal handler ran.
 struct Nothing {};
@@ -59,7 +61,7 @@ class WorkerGroup {
   struct Options {
     HostRequirements requirements;
     Scheduler::Options schedule;
-    /// Delays leases beyond this. Batches that have been delivered do not count, and the oldest task never waits.
+    /// Leases beyond this limit are delayed. Delivered batches do not count, and the oldest task never waits.
     std::size_t max_shared_bytes = std::numeric_limits<std::size_t>::max();
     bool survives_deaths = false;
   };
@@ -67,26 +69,27 @@ class WorkerGroup {
   /// Takes one Begin payload for each worker. Returns at once: workers start in the background.
   WorkerGroup(HostPool& pool, Options options, std::vector<std::string> payloads);
   WorkerGroup(WorkerGroup&&) = delete;
-  /// Dismisses the workers without waiting for them.
+  /// Stops the workers without waiting for them.
   ~WorkerGroup();
 
-  /// The task's number, or nothing if no worker can take it.
+  /// Returns the task's number, or nothing if no worker can take it.
   std::optional<TaskNumber> submit(std::string payload);
   Event next(shm::Clock::time_point deadline = shm::never);
   /// Starts a new epoch. Tasks of the old one still run, as they do in torch, and their results are dropped.
   void begin_epoch(const std::string& payload);
-  /// After a replaceable Death: another host gets this Begin payload, and then the epoch's unanswered tasks.
+  /// Replaces a worker after a restartable Death. Another host gets this Begin payload, and then the epoch's unanswered
+  /// tasks.
   void restart(std::size_t worker, std::string payload);
-  /// Workers stop after the sample in hand.
+  /// Tells the workers to stop after their current sample.
   void stop();
-  /// Whether the crew has been dismissed by the deadline, as it also is when a worker dies.
+  /// Returns whether the group has stopped by the deadline. A worker's death also stops it, unless it is restartable.
   bool wait_until_stopped(shm::Clock::time_point deadline);
 
-  /// Waits until the deadline for a host to accept.
+  /// Returns what a worker is doing. It first waits, until the deadline, for a host to accept the work.
   Activity activity(std::size_t worker, shm::Clock::time_point deadline = {});
   void kill(std::size_t worker);
   WorkerCounters counters() const;
-  /// No worker will touch anything that was sent with a task before this one.
+  /// Returns the oldest task that has no result. No worker will touch anything that was sent with an earlier one.
   TaskNumber oldest_unanswered() const;
 
  private:

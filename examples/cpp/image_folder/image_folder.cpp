@@ -22,7 +22,7 @@ std::string utf8(const fs::path& path) {
   return {text.begin(), text.end()};
 }
 
-// All of torchvision's, so that the indices agree and no picture is left out without a word.
+// These are all the extensions that torchvision accepts, so that the indices agree and no image is skipped silently.
 bool is_picture(const fs::path& path) {
   static const std::set<std::string> known{".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"};
   std::string extension = utf8(path.extension());

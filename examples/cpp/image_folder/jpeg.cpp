@@ -1,3 +1,4 @@
+// Decodes a cropped part of a JPEG file with libjpeg-turbo.
 #include <cstdio>
 // jpeglib.h needs cstdio first.
 #include <jerror.h>
@@ -37,7 +38,7 @@ struct Decoder {
   jpeg_decompress_struct state{};
 };
 
-// As Pillow does, it takes the inks to be inverted, which is how Adobe writes them.
+// Like Pillow, this assumes that CMYK values are inverted, which is how Adobe writes them.
 void cmyk_to_rgb(std::span<std::uint8_t> pixels) {
   for (std::size_t at = 0; at < pixels.size(); at += 4) {
     for (std::size_t ink = at; ink < at + 3; ++ink)
@@ -53,7 +54,7 @@ void decode_jpeg(std::span<const std::uint8_t> file, const std::function<Box(std
   jpeg_decompress_struct& state = decoder.state;
   jpeg_mem_src(&state, file.data(), static_cast<unsigned long>(file.size()));
   jpeg_read_header(&state, TRUE);
-  // Otherwise a truncated file would pass or fail with the luck of its crop.
+  // Without this check, whether a truncated file fails would depend on its random crop.
   const auto scans = file.last(state.src->bytes_in_buffer);
   constexpr std::array<std::uint8_t, 2> end_backwards{0xD9, 0xFF};
   if (std::search(scans.rbegin(), scans.rend(), end_backwards.begin(), end_backwards.end()) == scans.rend()) {
@@ -64,7 +65,7 @@ void decode_jpeg(std::span<const std::uint8_t> file, const std::function<Box(std
   jpeg_start_decompress(&state);
 
   const Box box = choose(state.output_height, state.output_width);
-  // With a margin, because colour is interpolated from the neighbours.
+  // A margin is decoded too, because colour is interpolated from neighbouring pixels.
   constexpr std::size_t margin = 4;
   auto left = static_cast<JDIMENSION>(box.left - std::min(box.left, margin));
   auto width = static_cast<JDIMENSION>(std::min<std::size_t>(box.left + box.width + margin, state.output_width) - left);

@@ -1,3 +1,4 @@
+// Resizes and normalises a decoded image.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -8,7 +9,7 @@
 namespace image_folder {
 namespace {
 
-/// For each output, the weights of `taps` inputs from its first.
+/// Holds, for each output pixel, its first input pixel and the weights of `taps` inputs from there.
 struct Filter {
   Filter(std::size_t inputs, std::size_t outputs) : first(outputs) {
     const float scale = static_cast<float>(inputs) / static_cast<float>(outputs);

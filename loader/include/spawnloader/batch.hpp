@@ -1,3 +1,4 @@
+// Declares the batches that a Loader returns, and the views of their fields. This header is installed.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +16,7 @@ struct DLManagedTensor;
 
 namespace spawnloader {
 
-/// A contiguous array. It holds a share in its memory, so it stays valid after its batch and its loader have gone.
+/// A contiguous array. It keeps its memory alive, so it stays valid after its batch and its loader are gone.
 class View {
  public:
   View(std::shared_ptr<std::byte> data, DataType type, std::vector<std::int64_t> shape,
@@ -23,9 +24,9 @@ class View {
 
   DataType type() const noexcept { return type_; }
   const std::vector<std::int64_t>& shape() const noexcept { return shape_; }
-  std::size_t size() const noexcept;  ///< In items.
+  std::size_t size() const noexcept;  ///< Returns the number of items.
   std::size_t bytes() const noexcept { return size() * type_.bits / 8; }
-  /// A device's address if cuda_device() has a value.
+  /// Returns the address of the first item. It is a device address if cuda_device() has a value.
   void* data() const noexcept { return data_.get(); }
   std::optional<int> cuda_device() const noexcept { return cuda_device_; }
 
@@ -36,9 +37,9 @@ class View {
     return {static_cast<T*>(data()), size()};
   }
 
-  /// One step along the first dimension.
+  /// Returns the view at this position along the first dimension.
   View row(std::size_t position) const;
-  /// Without a copy. The receiver calls its deleter.
+  /// Exports the array without a copy. The receiver must call the result's deleter.
   DLManagedTensor* to_dlpack() const;
 
  private:
@@ -56,7 +57,7 @@ class Batch {
   struct Field {
     std::string name;
     bool ragged = false;
-    std::vector<View> views;  ///< One for each sample if it is ragged, and otherwise one that stacks them all.
+    std::vector<View> views;  ///< A ragged field has one view for each sample. Any other has one stacked view.
   };
 
   Batch(std::vector<std::int64_t> indices, std::vector<Field> fields) noexcept
@@ -68,9 +69,9 @@ class Batch {
   std::size_t size() const noexcept { return indices_.size(); }
   const std::vector<std::int64_t>& indices() const noexcept { return indices_; }
   const std::vector<Field>& fields() const noexcept { return fields_; }
-  /// A field that is not ragged. Its first dimension is the batch's size.
+  /// Returns a field that is not ragged. Its first dimension is the batch's size.
   const View& operator[](std::string_view name) const;
-  /// One sample's part of any field.
+  /// Returns one sample's part of any field.
   View sample(std::string_view name, std::size_t position) const;
 
  private:

@@ -1,3 +1,4 @@
+// Declares the exceptions that a Loader throws. This header is installed.
 #pragma once
 
 #include <cstddef>
@@ -15,7 +16,7 @@ class Error : public std::runtime_error {
   explicit Error(const std::string& message, std::vector<std::int64_t> batch = {})
       : std::runtime_error(message), indices(std::move(batch)) {}
 
-  std::vector<std::int64_t> indices;  ///< Of the batch that was being made, if any.
+  std::vector<std::int64_t> indices;  ///< The indices of the batch that was being made, if any.
 };
 
 /// The library or the host could not be loaded, or the dataset's constructor threw.
@@ -32,14 +33,14 @@ class DatasetError : public Error {
   std::int64_t index = 0;
 };
 
-/// A worker's process ended, and the epoch with it. The next epoch has new workers.
+/// A worker's process ended, which ends the epoch. The next epoch has new workers.
 class WorkerDied : public Error {
  public:
   using Error::Error;
 
   std::size_t worker_id = 0;
   std::int64_t pid = 0;
-  std::int64_t exit_code = 0;  ///< On Linux, minus the signal that killed it.
+  std::int64_t exit_code = 0;  ///< On Linux, a negative code is the signal that killed the worker.
 };
 
 /// No batch came in time. Loader::next() may be called again.

@@ -1,3 +1,4 @@
+// Declares the data loader for C++ programs, and its options. This header is installed.
 #pragma once
 
 #include <chrono>
@@ -12,7 +13,7 @@
 #include "spawnloader/batch.hpp"
 #include "spawnloader/errors.hpp"
 
-// The CMake target defines it.
+// The CMake target defines this as the path of spawnloader-host.
 #ifndef SPAWNLOADER_HOST_PROGRAM
 #define SPAWNLOADER_HOST_PROGRAM ""
 #endif
@@ -23,30 +24,32 @@ namespace spawnloader {
 using Sampler = std::function<std::vector<std::int64_t>(std::int64_t dataset_size, std::uint64_t epoch)>;
 
 struct Options {
-  std::string argument;  ///< For the dataset's constructor, in UTF-8.
+  std::string argument;  ///< It is passed to the dataset's constructor, in UTF-8.
   std::size_t batch_size = 1;
-  std::size_t workers = 4;  ///< With none, the dataset runs in this process.
+  std::size_t workers = 4;  ///< With zero, the dataset runs in this process.
   bool shuffle = false;
-  std::uint64_t seed = 0;  ///< With the epoch, it decides the order and each sample's seed, alike on every system.
+  /// The seed and the epoch decide the order and each sample's seed, in the same way on every system.
+  std::uint64_t seed = 0;
   bool drop_last = false;
-  /// This process takes every world_size-th index. The order is padded from its start, or with drop_last cut short,
-  /// so that all ranks get as many.
+  /// This process takes every world_size-th index. So that all ranks get the same number, the order is padded with its
+  /// first indices or, with drop_last, cut short.
   std::size_t rank = 0;
   std::size_t world_size = 1;
-  Sampler sampler;                       ///< In place of shuffle. Its order is sharded too.
-  std::size_t prefetch = 2;              ///< Batches in flight for each worker.
-  std::chrono::milliseconds timeout{0};  ///< For each batch, and for opening the dataset. Zero is none.
+  Sampler sampler;           ///< It replaces shuffle. Its order is also divided among the ranks.
+  std::size_t prefetch = 2;  ///< The number of batches in flight for each worker.
+  /// It applies to each batch and to opening the dataset. Zero means no timeout.
+  std::chrono::milliseconds timeout{0};
   std::size_t max_shared_bytes = std::numeric_limits<std::size_t>::max();
-  /// Batches come on this device, and are ready for any stream.
+  /// If set, batches arrive on this device, ready for any stream.
   std::optional<int> cuda_device;
-  /// The cudaStream_t that reads them. A dropped batch is overwritten only after what had been queued there.
+  /// The cudaStream_t that reads the batches. A dropped batch is overwritten only after the work that was queued on it.
   void* cuda_stream = nullptr;
-  /// Otherwise spawnloader-host is sought by SPAWNLOADER_HOST, beside this program, in ../bin, and where CMake found
-  /// it.
+  /// The path of spawnloader-host. If it is empty, the loader tries the variable SPAWNLOADER_HOST, this program's
+  /// folder, ../bin, and the place where CMake found it.
   std::filesystem::path host;
 };
 
-/// Loads batches from a dataset's shared library in worker processes. For one thread at a time.
+/// Loads batches from a dataset's shared library in worker processes. Use it from one thread at a time.
 ///
 ///   for (Batch batch : loader) ...   // each loop is the next epoch
 class Loader {
@@ -61,15 +64,16 @@ class Loader {
   ~Loader();
 
   std::int64_t dataset_size() const noexcept;
-  /// The number of batches in the next epoch.
+  /// Returns the number of batches in the next epoch.
   std::size_t size() const;
-  /// The number of the next epoch.
+  /// Returns the number of the next epoch.
   std::uint64_t epoch() const noexcept;
   void set_epoch(std::uint64_t epoch) noexcept;
 
   /// Starts the next epoch, and drops what is left of the last.
   void start();
-  /// Nothing at the end of the epoch. Unlike a loop, it can go on after a DatasetError or a Timeout.
+  /// Returns the next batch, or nothing at the end of the epoch. Unlike a loop, it can continue after a DatasetError or
+  /// a Timeout.
   std::optional<Batch> next();
 
   /// Calls start().
@@ -92,7 +96,7 @@ class Loader::Iterator {
 
   Batch&& operator*() const { return std::move(*batch_); }
   Iterator& operator++() {
-    batch_.reset();  // First, so that its memory can serve the next.
+    batch_.reset();  // The old batch is dropped first, so that the next can reuse its memory.
     batch_ = loader_->next();
     return *this;
   }

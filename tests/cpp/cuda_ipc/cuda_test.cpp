@@ -1,4 +1,5 @@
-// Against the driver double. tests/python/test_cuda.py takes each route between real processes.
+// Tests device blocks and uploads against the fake driver in tests/cuda_double. The Python tests try each route between
+// real processes.
 #include <bit>
 #include <cstdlib>
 #include <utility>

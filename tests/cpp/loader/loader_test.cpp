@@ -1,3 +1,4 @@
+// Tests the C++ Loader through its installed interface.
 #include "spawnloader/loader.hpp"
 
 #include <dlpack/dlpack.h>

@@ -1,3 +1,4 @@
+// Tests segments, doorbells, rings and the allocator.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -122,7 +123,7 @@ TEST(Pool, BlocksNeverOverlapAndEverythingComesBack) {
       auto& [extent, mark] = live.back();
       const auto bytes = bytes_of(pool, extent);
       ASSERT_EQ(std::memcmp(bytes.data(), std::vector(bytes.size(), mark).data(), bytes.size()), 0) << "seed " << seed;
-      // Sometimes only a piece.
+      // Sometimes only a part of the block is freed.
       const std::size_t size = random() % 3 == 0 ? round_up(1 + random() % extent.size) : extent.size;
       pool.free({extent.segment, extent.offset, size});
       used -= size;

@@ -1,3 +1,4 @@
+// Describes the item type of an array. This header is installed.
 #pragma once
 
 #include <cstdint>

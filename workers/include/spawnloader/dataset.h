@@ -1,5 +1,5 @@
-// The boundary between spawnloader and a dataset in a shared library. It is C, and no memory changes owner across it,
-// so the two sides may come from different compilers. In C++, use dataset.hpp.
+// The interface between spawnloader and a dataset in a shared library. It is plain C, and neither side frees the
+// other's memory, so the two may be built by different compilers. In C++, use dataset.hpp.
 #ifndef SPAWNLOADER_DATASET_H
 #define SPAWNLOADER_DATASET_H
 
@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-// The codes are DLPack's.
+// The kinds of item. The values are DLPack's type codes.
 enum {
   SPAWNLOADER_INT = 0,
   SPAWNLOADER_UINT = 1,
@@ -37,8 +37,9 @@ typedef struct spawnloader_field {
 } spawnloader_field;
 
 typedef struct spawnloader_sample {
-  uint64_t seed;  // For this sample's random choices. It does not depend on the worker.
-  // Returns the field's place in the batch, not initialised. After a null, get() should return: the reason is known.
+  uint64_t seed;  // Seeds this sample's random choices. It does not depend on the worker.
+  // Returns uninitialised memory in the batch for the field. If it returns null, get() should return at once;
+  // spawnloader has recorded the reason.
   void* (*add)(struct spawnloader_sample* sample, const spawnloader_field* field);
 } spawnloader_sample;
 
@@ -46,7 +47,8 @@ typedef struct spawnloader_error {
   char message[2048];  // UTF-8
 } spawnloader_error;
 
-// Those that return an int return 0, or fill in the error. One object is used by one thread at a time.
+// open() and get() return 0 on success, and otherwise fill in the error. A dataset object is used by one thread at a
+// time.
 typedef struct spawnloader_dataset_functions {
   uint32_t version;  // SPAWNLOADER_DATASET_VERSION
   int (*open)(const char* argument, void** dataset, int64_t* size, spawnloader_error* error);
@@ -54,7 +56,7 @@ typedef struct spawnloader_dataset_functions {
   void (*close)(void* dataset);
 } spawnloader_dataset_functions;
 
-// A library defines this, and exports it with SPAWNLOADER_EXPORT, under the name spawnloader_dataset.
+// The type of the function that a library exports, with SPAWNLOADER_EXPORT, under the name spawnloader_dataset.
 typedef const spawnloader_dataset_functions* spawnloader_dataset_entry(void);
 
 #ifdef __cplusplus

@@ -1,4 +1,4 @@
-// Makes a class a dataset. There is nothing to link.
+// Exports a C++ class from a shared library as a dataset. There is nothing to link.
 //
 //   struct Squares {
 //     explicit Squares(const std::string& argument);
@@ -21,23 +21,23 @@
 
 namespace spawnloader {
 
-/// One sample's place in a batch. Every sample must give the same fields. Their memory is not initialised.
+/// Gives one sample its memory in the batch. Every sample must add the same fields. Their memory is not initialised.
 class Sample {
  public:
   using Shape = std::initializer_list<std::int64_t>;
 
   explicit Sample(spawnloader_sample& sample) noexcept : sample_(&sample) {}
 
-  /// For this sample's random choices. It is the same with any number of workers.
+  /// Returns a seed for this sample's random choices. It is the same with any number of workers.
   std::uint64_t seed() const noexcept { return sample_->seed; }
 
-  /// A field that has this shape in every sample of the batch.
+  /// Adds a field that has this shape in every sample of the batch.
   template <class T>
   std::span<T> field(const char* name, Shape shape) {
     return typed<T>(name, shape, false);
   }
 
-  /// A field whose shape differs between samples.
+  /// Adds a field whose shape differs between samples.
   template <class T>
   std::span<T> ragged(const char* name, Shape shape) {
     return typed<T>(name, shape, true);
@@ -48,7 +48,7 @@ class Sample {
     field<T>(name, {})[0] = value;
   }
 
-  /// For a type that C++ lacks, or a number of dimensions that is known only at run time.
+  /// Adds a field of a type that C++ lacks, or whose number of dimensions is known only at run time.
   void* add(const char* name, DataType type, std::span<const std::int64_t> shape, bool is_ragged = false) {
     const spawnloader_field description{name,      shape.data(), static_cast<std::uint32_t>(shape.size()),
                                         type.kind, type.bits,    is_ragged ? 1U : 0U};

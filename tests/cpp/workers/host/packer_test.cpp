@@ -1,3 +1,4 @@
+// Tests the copying of strided arrays.
 #include "workers/host/packer.hpp"
 
 #include <gtest/gtest.h>

@@ -1,3 +1,4 @@
+// Tests the lifetime of batch memory, its limit, and what happens when the system has none.
 #include <random>
 
 #include "shm/usage.hpp"
@@ -95,7 +96,7 @@ TEST(Memory, TheBudgetDelaysLeasesAndCannotDeadlock) {
         group, 8, 40, [](int number) { return fill(megabyte, number); },
         [&](int number, const Batch& batch) {
           EXPECT_TRUE(batch.is_filled_with(number));
-          // Beyond the budget: the batch that we hold, and the oldest task or what is set aside for it.
+          // The budget does not cover the batch that we hold, or the memory leased or reserved for the oldest task.
           EXPECT_LE(pool.view().used, budget + 2 * megabyte);
         });
   }
@@ -116,7 +117,7 @@ TEST(Memory, UnderPressureIdleHostsGoAndThenPrefetchingDoes) {
   HostPool pool;
   WorkerGroup group(pool, options(3), payloads(3));
   pool.reserve(fake_requirements(), 2);
-  // Room for the batch in hand and one more. The first task is slow, so that others would take all that room.
+  // There is room for the held batch and one more. The first task is slow, so that the others would take all that room.
   shm::inject_memory_failures(2, 1'000'000);
   stream(
       group, 6, 12, [](int number) { return (number == 0 ? "sleep 100 " : "") + fill(megabyte, number); },

@@ -1,3 +1,4 @@
+// Tests how hosts are reused, replaced and released.
 #include "support.hpp"
 
 namespace spawnloader::testing {
@@ -70,7 +71,7 @@ TEST(Hosts, AndMemoryGoWhenIdle) {
   eventually([&] {
     return std::ranges::none_of(pool.view().hosts, [](const auto& host) { return host.state != HostState::starting; });
   });
-  std::this_thread::sleep_for(50ms);  // Until the service thread has no timer left.
+  std::this_thread::sleep_for(50ms);  // This lets the service thread's last timer expire.
   EXPECT_TRUE(batch->is_filled_with(1));
   batch.reset();
   eventually([&] { return pool.view().capacity == 0 && pool.view().hosts.empty(); });

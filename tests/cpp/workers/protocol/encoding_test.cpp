@@ -1,3 +1,4 @@
+// Tests that messages and layouts survive encoding, and that invalid ones are rejected.
 #include <gtest/gtest.h>
 
 #include <random>

@@ -1,3 +1,4 @@
+// Tests that a worker's crash, hang or invalid message is reported and leaks nothing.
 #include <random>
 
 #include "support.hpp"

@@ -1,3 +1,4 @@
+// Tests restarts of dead workers, working ahead of a slow task, and the counters.
 #include <random>
 
 #include "support.hpp"

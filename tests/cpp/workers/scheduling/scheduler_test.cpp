@@ -1,3 +1,4 @@
+// Tests the order of assignment and delivery, without processes.
 #include "workers/scheduling/scheduler.hpp"
 
 #include <gtest/gtest.h>

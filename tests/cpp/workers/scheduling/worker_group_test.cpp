@@ -1,3 +1,4 @@
+// Tests that a worker group delivers its tasks' results.
 #include "support.hpp"
 
 namespace spawnloader::testing {
