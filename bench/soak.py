@@ -78,7 +78,7 @@ def resources():
         "hosts": len(hosts),
         "handles": handles,
         "threads": process.num_threads(),
-        "segments": _native.census()[1],
+        "segments": _native.shared_memory_usage()[1],
     }
 
 

@@ -10,7 +10,8 @@
 // cuda.h defines many of these names as macros for versioned names, which then apply both here and in each call.
 #define SPAWNLOADER_DRIVER_FUNCTIONS(EACH)                                                                             \
   EACH(cuInit)                                                                                                         \
-  EACH(cuDriverGetVersion) EACH(cuGetErrorName) EACH(cuDeviceGet) EACH(cuDeviceGetCount) EACH(cuDeviceGetAttribute)    \
+  EACH(cuDriverGetVersion)                                                                                             \
+  EACH(cuGetErrorName) EACH(cuDeviceGet) EACH(cuDeviceGetCount) EACH(cuDeviceGetAttribute)                             \
       EACH(cuDevicePrimaryCtxRetain) EACH(cuDevicePrimaryCtxRelease) EACH(cuCtxPushCurrent) EACH(cuCtxPopCurrent)      \
           EACH(cuStreamCreate) EACH(cuStreamDestroy) EACH(cuStreamSynchronize) EACH(cuStreamWaitEvent)                 \
               EACH(cuEventCreate) EACH(cuEventDestroy) EACH(cuEventRecord) EACH(cuEventQuery) EACH(cuEventSynchronize) \

@@ -16,7 +16,7 @@ class Upload {
   class Transfer {
    public:
     Transfer(Batch source, Batch target, std::unique_ptr<cuda_ipc::Event> done) noexcept
-        : open_arguments_(std::move(source)), target_(std::move(target)), done_(std::move(done)) {}
+        : source_(std::move(source)), target_(std::move(target)), done_(std::move(done)) {}
     Transfer(Transfer&&) noexcept = default;
     Transfer& operator=(Transfer&&) = delete;
     ~Transfer();
@@ -24,7 +24,7 @@ class Upload {
     Batch finish();
 
    private:
-    Batch open_arguments_;
+    Batch source_;
     Batch target_;
     std::unique_ptr<cuda_ipc::Event> done_;
   };

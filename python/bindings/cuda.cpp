@@ -48,7 +48,7 @@ void bind_cuda(py::module_& module) {
       }))
       .def_static("open", [](const Held& device,
                              const std::string& ipc_name) { return std::make_unique<DeviceBlock>(device, ipc_name); })
-      .def_property_readonly("ticket", &DeviceBlock::ipc_name)
+      .def_property_readonly("ipc_name", &DeviceBlock::ipc_name)
       .def_property_readonly("address", &DeviceBlock::address)
       .def_property_readonly("size", &DeviceBlock::size);
 

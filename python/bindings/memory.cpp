@@ -84,7 +84,7 @@ void bind_memory(py::module_& module) {
                return true;
              });
            })
-      .def("holds",
+      .def("equals",
            [](const Mapping& self, std::size_t offset, py::handle source) {
              return all_parts(self, offset, source,
                               [](const std::byte* there, const std::byte* here, std::size_t size) {
@@ -96,7 +96,7 @@ void bind_memory(py::module_& module) {
   module.def("address_of",
              [](py::handle buffer) { return reinterpret_cast<std::uintptr_t>(from_buffer(buffer).data.get()); });
   module.def("bytes_of", [](py::handle tensor) { return to_buffer(from_tensor(tensor)); });
-  module.def("census", [] {
+  module.def("shared_memory_usage", [] {
     const shm::Usage now = shm::usage();
     return py::make_tuple(now.objects_made, now.segments, now.bytes);
   });

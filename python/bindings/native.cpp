@@ -72,21 +72,22 @@ void bind_native(py::module_& module) {
       .def("__len__", &OpenDataset::size)
       .def("make", &OpenDataset::make);
 
-  module.def("native_begin", [](std::string library, std::string argument, std::string directory) {
+  module.def("encode_open_arguments", [](std::string library, std::string argument, std::string directory) {
     return py::bytes(
         wire::encode(native::OpenArguments{std::move(library), std::move(argument), std::move(directory)}));
   });
-  module.def("native_task", [](Indices indices, std::uint64_t seed) {
+  module.def("encode_batch_request", [](Indices indices, std::uint64_t seed) {
     return py::bytes(wire::encode(native::BatchRequest{seed, std::move(indices)}));
   });
-  module.def("native_indices", [](std::string_view task) { return wire::decode<native::BatchRequest>(task).indices; });
-  module.def("native_batch", [](std::string_view structure, const py::list& leaves) {
+  module.def("decode_batch_request",
+             [](std::string_view task) { return wire::decode<native::BatchRequest>(task).indices; });
+  module.def("decode_batch_fields", [](std::string_view structure, const py::list& leaves) {
     const auto contents = wire::decode<native::Contents>(structure);
     return py::make_tuple(by_name(contents, leaves), contents.dataset_size);
   });
-  module.def("native_failure",
+  module.def("decode_failure",
              [](std::string_view structure) { return text(wire::decode<native::Failure>(structure).message); });
-  module.def("serve_native", native::serve, py::call_guard<WithoutGil>());
+  module.def("serve_native_dataset", native::serve, py::call_guard<WithoutGil>());
 }
 
 }  // namespace spawnloader::python

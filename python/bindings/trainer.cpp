@@ -154,17 +154,18 @@ void bind_trainer(py::module_& module) {
   name("DEATH", EventKind::death);
   name("FINISHED", EventKind::finished);
   name("NOTHING", EventKind::nothing);
-  name("HUNGRY", EventKind::needs_task);
+  name("NEEDS_TASK", EventKind::needs_task);
 
   const py::class_<HeldSegment> held(module, "HeldSegment");
-  py::class_<HostRequirements>(module, "Demand").def(py::init(&make_requirements));
+  py::class_<HostRequirements>(module, "HostRequirements").def(py::init(&make_requirements));
 
   py::class_<Owned<HostPool>>(module, "HostPool")
       .def(py::init([] { return Owned(std::make_unique<HostPool>()); }))
       .def("reserve", [](Owned<HostPool>& self, const HostRequirements& requirements,
                          std::size_t count) { self->reserve(requirements, count); })
       .def(
-          "shed", [](Owned<HostPool>& self, double seconds) { return self->release_idle(after(seconds)); }, Released())
+          "release_idle", [](Owned<HostPool>& self, double seconds) { return self->release_idle(after(seconds)); },
+          Released())
       .def(
           "close", [](Owned<HostPool>& self, double seconds) { self->close(after(seconds)); }, Released())
       .def("segment_at",
@@ -178,7 +179,7 @@ void bind_trainer(py::module_& module) {
         return Owned(std::make_unique<Prestart>(*pool, requirements, count));
       }));
 
-  py::class_<PyWorkerGroup>(module, "Crew")
+  py::class_<PyWorkerGroup>(module, "WorkerGroup")
       .def(py::init([](Owned<HostPool>& pool, const HostRequirements& requirements, Words payloads,
                        std::size_t prefetch, bool in_order, bool any_worker, std::size_t first_worker,
                        std::optional<std::size_t> max_shared_bytes, bool survives_deaths) {
@@ -192,14 +193,14 @@ void bind_trainer(py::module_& module) {
       .def_readonly("delivered", &PyWorkerGroup::delivered)
       .def("submit", [](PyWorkerGroup& self, std::string payload) { return self.group->submit(std::move(payload)); })
       .def("next", next)
-      .def("restart", [](PyWorkerGroup& self, const std::string& payload) { self.group->begin_epoch(payload); })
-      .def("replace", [](PyWorkerGroup& self, std::size_t worker,
+      .def("begin_epoch", [](PyWorkerGroup& self, const std::string& payload) { self.group->begin_epoch(payload); })
+      .def("restart", [](PyWorkerGroup& self, std::size_t worker,
                          std::string payload) { self.group->restart(worker, std::move(payload)); })
-      .def("tally", [](PyWorkerGroup& self) { return convert(self.group->counters()); })
+      .def("counters", [](PyWorkerGroup& self) { return convert(self.group->counters()); })
       .def("oldest_unanswered", [](PyWorkerGroup& self) { return self.group->oldest_unanswered(); })
-      .def("dismiss", [](PyWorkerGroup& self) { self.group->stop(); })
+      .def("stop", [](PyWorkerGroup& self) { self.group->stop(); })
       .def(
-          "await_dismissal",
+          "wait_until_stopped",
           [](PyWorkerGroup& self, double seconds) { return self.group->wait_until_stopped(after(seconds)); },
           Released())
       .def("kill", [](PyWorkerGroup& self, std::size_t worker) { self.group->kill(worker); })

@@ -116,7 +116,7 @@ class Session final : public Handler {
   }
   bool accepts(std::string_view payload) override { return call("accepts", payload); }
   void begin(std::string_view payload) override { call("begin", payload); }
-  void begin_epoch(std::string_view payload) override { call("restart", payload); }
+  void begin_epoch(std::string_view payload) override { call("begin_epoch", payload); }
   void drop() override { call("drop"); }
   bool reset() override { return call("reset"); }
   Answer run(std::string_view payload) override {
@@ -138,8 +138,10 @@ class Session final : public Handler {
 }  // namespace
 
 void bind_worker(py::module_& module) {
-  py::register_local_exception<IteratorClosed>(module, "Dismissed", PyExc_BaseException);
-  py::register_local_exception<OutOfSharedMemory>(module, "Refused", PyExc_MemoryError);
+  py::register_local_exception<IteratorClosed>(module, "IteratorClosed", PyExc_BaseException);
+  // Pickles of an earlier release name this exception Refused.
+  module.attr("Refused") =
+      py::register_local_exception<OutOfSharedMemory>(module, "OutOfSharedMemory", PyExc_MemoryError);
   module.def("become_host", become_host);
   module.attr("EXIT_CANNOT_SERVE") = exit_cannot_serve;
   module.attr("LARGEST_INLINE_LEAF") = largest_inline_leaf;
@@ -160,7 +162,7 @@ void bind_worker(py::module_& module) {
            })
       .def("advance", [](const Session& self) { ++self.status().progress; })
       .def("fetch", &Session::fetch)
-      .def("draw", &Session::fetch_from_iterator)
+      .def("fetch_from_iterator", &Session::fetch_from_iterator)
       .def("empty_stack", &Session::empty_stack)
       .def("stack", &Session::stack)
       .def("collate", &Session::collate)

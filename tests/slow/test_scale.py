@@ -47,7 +47,7 @@ def test_100_000_kept_labels_hold_no_shared_memory_or_handles():
         if len(labels) in (1000, 99_000):
             handles.append(open_handles().total())
     assert torch.equal(torch.stack(labels), torch.arange(100_000))
-    assert _native.census()[2] < 20 << 20
+    assert _native.shared_memory_usage()[2] < 20 << 20
     assert handles[1] <= handles[0]
 
 

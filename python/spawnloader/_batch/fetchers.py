@@ -21,7 +21,7 @@ class SampleReader(Protocol):
 
     def enter(self, stage: int, /) -> None: ...
     def fetch(self, dataset: Any, indices: Iterable[Any], /) -> list[Any]: ...
-    def draw(self, iterator: Iterator[Any], count: int, /) -> list[Any]: ...
+    def fetch_from_iterator(self, iterator: Iterator[Any], count: int, /) -> list[Any]: ...
 
 
 class MapFetcher:
@@ -110,7 +110,7 @@ class IterableFetcher:
         self._is_unread = False
         self._seed(self._count)
         wanted = size if self._settings.batched else 1
-        samples = self._reader.draw(self._samples, wanted)
+        samples = self._reader.fetch_from_iterator(self._samples, wanted)
         self._ended = len(samples) < wanted
         if not samples or (self._ended and self._settings.drop_last):
             raise Exhausted

@@ -11,7 +11,7 @@ class Leaves:
     """Each `reduce_` method returns what `reducer_override` should."""
 
     def __init__(self, session: _native.Session) -> None:
-        self.tickets: dict[int, str] = {}  # They name the device blocks that this task may write.
+        self.ipc_names: dict[int, str] = {}  # They name the device blocks that this task may write.
         self._session = session
         self._sender: Any = None
 
@@ -24,7 +24,7 @@ class Leaves:
             from spawnloader._cuda.batches import Sender
 
             self._sender = Sender(self._session)
-        return self._sender.reduce(tensor, ordinal, self.tickets.get(ordinal))
+        return self._sender.reduce(tensor, ordinal, self.ipc_names.get(ordinal))
 
     def reduce_array(self, array: Any) -> Any:
         if array.nbytes <= _native.LARGEST_INLINE_LEAF or array.dtype.hasobject:
@@ -35,7 +35,7 @@ class Leaves:
 
     def end_task(self) -> None:
         """Waits for the task's device copies. Call it before answering."""
-        if self.tickets:
-            self.tickets = {}
+        if self.ipc_names:
+            self.ipc_names = {}
         if self._sender is not None:
             self._sender.finish()

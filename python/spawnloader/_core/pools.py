@@ -17,7 +17,7 @@ is_host = False
 is_exiting = False
 _lock = threading.Lock()
 _pools: dict[bool, _native.HostPool] = {}
-_kept: dict[_native.Crew, object] = {}
+_kept: dict[_native.WorkerGroup, object] = {}
 
 
 def pool(uploads: bool = False) -> _native.HostPool:
@@ -31,7 +31,7 @@ def pool(uploads: bool = False) -> _native.HostPool:
         return _pools[uploads]
 
 
-def keep_until_finished(group: _native.Crew, things: object) -> None:
+def keep_until_finished(group: _native.WorkerGroup, things: object) -> None:
     """Keeps things alive that the workers of a stopped group may still be using."""
     _kept[group] = things
 
@@ -45,7 +45,7 @@ def release_kept() -> None:
 def free_idle() -> None:
     """Ends idle hosts and frees idle shared memory."""
     for each in list(_pools.values()):
-        while not each.shed(SLICE_SECONDS):
+        while not each.release_idle(SLICE_SECONDS):
             pass
     release_kept()
 

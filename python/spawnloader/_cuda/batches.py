@@ -17,7 +17,7 @@ from spawnloader import _native
 from spawnloader._cuda import gpu, routes
 
 NOTE = b"C"  # This starts the note in which a worker asks for larger device blocks.
-_by_ticket: "weakref.WeakValueDictionary[str, _native.DeviceBlock]" = weakref.WeakValueDictionary()
+_by_ipc_name: "weakref.WeakValueDictionary[str, _native.DeviceBlock]" = weakref.WeakValueDictionary()
 
 
 class Sender:
@@ -30,21 +30,21 @@ class Sender:
         self._short = False
         self._copying: dict[tuple[int, int], list[torch.Tensor]] = {}  # By device and stream.
 
-    def reduce(self, tensor: torch.Tensor, ordinal: int, ticket: str | None) -> tuple[Any, ...]:
+    def reduce(self, tensor: torch.Tensor, ordinal: int, ipc_name: str | None) -> tuple[Any, ...]:
         tensor = gpu.dense(tensor)
         offset = self._used.get(ordinal, 0)
         self._used[ordinal] = offset + routes.room_for(tensor.nbytes)
-        if ticket is not None and ticket not in self._blocks:
-            self._blocks[ticket] = _native.DeviceBlock.open(routes.device(ordinal), ticket)
-        if ticket is None or self._used[ordinal] > self._blocks[ticket].size:
+        if ipc_name is not None and ipc_name not in self._blocks:
+            self._blocks[ipc_name] = _native.DeviceBlock.open(routes.device(ordinal), ipc_name)
+        if ipc_name is None or self._used[ordinal] > self._blocks[ipc_name].size:
             self._short = True
             return through_host(tensor, ordinal)
         stream = gpu.current_stream(ordinal)
         self._copying.setdefault((ordinal, stream), []).append(tensor)
         routes.device(ordinal).copy(
-            self._blocks[ticket].address + offset, gpu.address_of(tensor), tensor.nbytes, stream
+            self._blocks[ipc_name].address + offset, gpu.address_of(tensor), tensor.nbytes, stream
         )
-        return _from_block, (ticket, offset, tuple(gpu.Form.of(tensor)), ordinal)
+        return _from_block, (ipc_name, offset, tuple(gpu.Form.of(tensor)), ordinal)
 
     def finish(self) -> None:
         used, copying, short = self._used, self._copying, self._short
@@ -64,8 +64,8 @@ def _from_host(data: torch.Tensor, ordinal: int) -> torch.Tensor:
     return gpu.to_device(data, ordinal)
 
 
-def _from_block(ticket: str, offset: int, form: tuple[Any, ...], ordinal: int) -> torch.Tensor:
-    block, tensor = _by_ticket[ticket], gpu.empty(gpu.Form(*form), ordinal)
+def _from_block(ipc_name: str, offset: int, form: tuple[Any, ...], ordinal: int) -> torch.Tensor:
+    block, tensor = _by_ipc_name[ipc_name], gpu.empty(gpu.Form(*form), ordinal)
     if not 0 <= offset <= block.size - tensor.nbytes:
         raise RuntimeError("a worker sent a CUDA tensor that lies outside its block")
     routes.device(ordinal).copy(
@@ -93,14 +93,14 @@ class _Pool:
                 return block
         block = routes.new_block(self._ordinal, self.route, self.size)
         self.blocks.append(block)
-        _by_ticket[block.ticket] = block
+        _by_ipc_name[block.ipc_name] = block
         return block
 
 
 class Receiver:
     """Leases device blocks to the tasks of one worker group, in the trainer."""
 
-    def __init__(self, group: _native.Crew, window: int) -> None:
+    def __init__(self, group: _native.WorkerGroup, window: int) -> None:
         self._group, self._window = group, window
         self._pools: dict[int, _Pool] = {}
         self._leases: dict[int, dict[int, _native.DeviceBlock]] = {}

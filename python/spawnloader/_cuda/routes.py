@@ -53,7 +53,7 @@ def problem_with(ordinal: int, route: str) -> str:
         block = new_block(ordinal, route, _PROBE_BYTES)
         _write(ordinal, block, there)
         code = "import sys; sys.path.append(sys.argv[1]); from spawnloader._cuda import routes; routes.answer_probe()"
-        command = [sys.executable, "-c", code, str(PACKAGE.parent), str(ordinal), block.ticket]
+        command = [sys.executable, "-c", code, str(PACKAGE.parent), str(ordinal), block.ipc_name]
         flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
         done = subprocess.run(command, input=b"", capture_output=True, timeout=_PROBE_SECONDS, creationflags=flags)
         if done.returncode:

@@ -32,10 +32,10 @@ class Snapshots:
         stream = gpu.current_stream(ordinal)
         routes.device(ordinal).copy(block.address + offset, gpu.address_of(data), data.nbytes, stream)
         routes.device(ordinal).synchronize(stream)
-        return _in_block, (block.ticket, offset, data.nbytes, gpu.Form.of(data), ordinal)
+        return _in_block, (block.ipc_name, offset, data.nbytes, gpu.Form.of(data), ordinal)
 
 
-def _in_block(ticket: str, offset: int, size: int, form: gpu.Form, ordinal: int) -> torch.Tensor:
-    if (block := _opened.get(ticket)) is None:
-        block = _opened[ticket] = _native.DeviceBlock.open(routes.device(ordinal), ticket)
+def _in_block(ipc_name: str, offset: int, size: int, form: gpu.Form, ordinal: int) -> torch.Tensor:
+    if (block := _opened.get(ipc_name)) is None:
+        block = _opened[ipc_name] = _native.DeviceBlock.open(routes.device(ordinal), ipc_name)
     return gpu.over(block, block.address + offset, size, form, ordinal)

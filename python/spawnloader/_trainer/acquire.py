@@ -55,24 +55,24 @@ def check(loader: Any, options: Options) -> None:
         )
 
 
-def _demand_of(loader: Any, options: Options) -> _native.Demand:
-    return launch.demand(tag_of(loader.worker_init_fn), options.reuse_workers, needs_no_python(loader))
+def _requirements_of(loader: Any, options: Options) -> _native.HostRequirements:
+    return launch.requirements(tag_of(loader.worker_init_fn), options.reuse_workers, needs_no_python(loader))
 
 
-def _prestart(loader: Any, options: Options, demand: _native.Demand) -> None:
+def _prestart(loader: Any, options: Options, requirements: _native.HostRequirements) -> None:
     """Keeps hosts ready for the loader's next iterator, within the cores and the free memory, until it is dropped."""
-    prestart = _native.Prestart(pools.pool(options.uploads), demand, loader.num_workers)
+    prestart = _native.Prestart(pools.pool(options.uploads), requirements, loader.num_workers)
     if id(loader) not in _prestarts:
         weakref.finalize(loader, _prestarts.pop, id(loader), None).atexit = False
     _prestarts[id(loader)] = prestart
 
 
-def reserve(loader: Any, options: Options) -> _native.Demand:
+def reserve(loader: Any, options: Options) -> _native.HostRequirements:
     """Starts all the hosts that an iterator of this loader is about to use."""
-    demand = _demand_of(loader, options)
-    pools.pool(options.uploads).reserve(demand, loader.num_workers)
-    _prestart(loader, options, demand)  # The loader may have changed since it was constructed, or be a copy.
-    return demand
+    requirements = _requirements_of(loader, options)
+    pools.pool(options.uploads).reserve(requirements, loader.num_workers)
+    _prestart(loader, options, requirements)  # The loader may have changed since it was constructed, or be a copy.
+    return requirements
 
 
 def warm_up(loader: Any, options: Options) -> None:
@@ -80,4 +80,4 @@ def warm_up(loader: Any, options: Options) -> None:
     # In a host, loaders are constructed by scripts that run there only for their definitions.
     if type(loader.num_workers) is int and loader.num_workers > 0 and can_serve(loader) and not pools.is_host:
         with contextlib.suppress(OSError, MemoryError):  # Iterating will try again, and report it.
-            _prestart(loader, options, _demand_of(loader, options))
+            _prestart(loader, options, _requirements_of(loader, options))

@@ -45,7 +45,7 @@ class CppProtocol:
 
     def begin(self, worker: int, settings: EpochSettings, position: WorkerPosition) -> bytes:
         dataset = self._dataset
-        return _native.native_begin(*map(os.fsencode, (dataset.library, dataset.argument, dataset._directory)))
+        return _native.encode_open_arguments(*map(os.fsencode, (dataset.library, dataset.argument, dataset._directory)))
 
     def task(self, index: Any, settings: EpochSettings, seed: int | None) -> bytes:
         indices = index if self._batched else [index]
@@ -55,20 +55,20 @@ class CppProtocol:
             indices = [self._dataset._position(each) for each in indices]
         self._count += 1
         if seed is None:
-            return _native.native_task(indices, random_state.derive(settings.base_seed, self._count))
-        return _native.native_task(indices, random_state.draw_seed(self._generator.manual_seed(seed)))
+            return _native.encode_batch_request(indices, random_state.derive(settings.base_seed, self._count))
+        return _native.encode_batch_request(indices, random_state.draw_seed(self._generator.manual_seed(seed)))
 
     def index_in(self, task: bytes) -> Any:
-        indices = _native.native_indices(task)
+        indices = _native.decode_batch_request(task)
         return indices if self._batched else indices[0]
 
     def batch(self, structure: bytes, leaves: list[Any]) -> Any:
-        fields, size = _native.native_batch(structure, leaves)
+        fields, size = _native.decode_batch_fields(structure, leaves)
         if size != len(self._dataset):
             raise RuntimeError(f"{self._dataset} has {len(self._dataset)} samples here and {size} in a worker")
         return fields if self._batched else {name: each[0] for name, each in fields.items()}
 
     def error(self, structure: bytes, leaves: list[Any], worker: int) -> BaseException:
         return RuntimeError(
-            f"Caught an error in DataLoader worker process {worker}: {_native.native_failure(structure)}"
+            f"Caught an error in DataLoader worker process {worker}: {_native.decode_failure(structure)}"
         )

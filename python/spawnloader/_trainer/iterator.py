@@ -54,7 +54,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         self.window = self._prefetch_factor * self._num_workers
         self.needs_no_python = needs_no_python(loader)
         acquire.check(loader, options)
-        demand = acquire.reserve(loader, options)  # Hosts can start while the dataset is pickled.
+        requirements = acquire.reserve(loader, options)  # Hosts can start while the dataset is pickled.
         protocol: WorkerProtocol = (
             CppProtocol(self._dataset, self._auto_collation)
             if self.needs_no_python
@@ -66,7 +66,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         schedule = Schedule(
             self._prefetch_factor, bool(self._in_order), self.epoch.progress().next_worker if self.epoch else 0
         )
-        self.group = WorkerGroup(protocol, demand, self.settings(), options, schedule, positions)
+        self.group = WorkerGroup(protocol, requirements, self.settings(), options, schedule, positions)
         self._shutdown = False
         self._workers = [WorkerProxy(self.group, worker) for worker in range(self._num_workers)]
         self.history.iterators.add(self)

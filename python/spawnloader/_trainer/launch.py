@@ -31,7 +31,7 @@ def worker_environment() -> dict[str, str]:
     return {**dict.fromkeys(_THREAD_CAPS, "1"), **os.environ}
 
 
-def demand(tag: str, reuse: bool, cpp_dataset: bool = False) -> _native.Demand:
+def requirements(tag: str, reuse: bool, cpp_dataset: bool = False) -> _native.HostRequirements:
     environment = worker_environment()
     if sys.flags.ignore_environment:
         # The flag itself cannot be passed on, because the host must read the hash seed.
@@ -55,7 +55,7 @@ def demand(tag: str, reuse: bool, cpp_dataset: bool = False) -> _native.Demand:
         commands.insert(0, [str(HOST_PROGRAM), "native"])
     elif (library := _python_library()) and not why_not_the_executable():
         commands.insert(0, [str(HOST_PROGRAM), "python", library, interpreter, *boot, "executable"])
-    return _native.Demand(
+    return _native.HostRequirements(
         [[os.fsencode(word) for word in command] for command in commands],
         [os.fsencode(f"{name}={value}") for name, value in environment.items()],
         "native" if cpp_dataset else "python",

@@ -27,7 +27,7 @@ class _LocalReader:
     def fetch(self, dataset: Any, indices: Iterable[Any]) -> list[Any]:
         return [dataset[index] for index in indices]
 
-    def draw(self, iterator: Iterator[Any], count: int) -> list[Any]:
+    def fetch_from_iterator(self, iterator: Iterator[Any], count: int) -> list[Any]:
         return list(itertools.islice(iterator, count))
 
 

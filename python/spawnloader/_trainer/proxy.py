@@ -48,4 +48,4 @@ class WorkerProxy:
     def join(self, timeout: float | None = None) -> None:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while self.is_alive() and (left := deadline - time.monotonic()) > 0 and (group := self._group()):
-            group.handle.await_dismissal(min(left, SLICE_SECONDS))
+            group.handle.wait_until_stopped(min(left, SLICE_SECONDS))

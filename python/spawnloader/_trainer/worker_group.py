@@ -14,7 +14,7 @@ from spawnloader._core.options import Options
 from spawnloader._core.pools import SLICE_SECONDS
 from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._cuda import batches
-from spawnloader._native import BATCH, DEATH, ERROR, FINISHED, HUNGRY, NOTE, NOTHING
+from spawnloader._native import BATCH, DEATH, ERROR, FINISHED, NEEDS_TASK, NOTE, NOTHING
 from spawnloader._trainer import diagnosis, worker_output
 from spawnloader._trainer.diagnosis import Activity
 from spawnloader._trainer.python_protocol import WorkerProtocol
@@ -44,7 +44,7 @@ class WorkerGroup:
     def __init__(
         self,
         protocol: WorkerProtocol,
-        demand: _native.Demand,
+        requirements: _native.HostRequirements,
         settings: EpochSettings,
         options: Options,
         schedule: Schedule,
@@ -55,9 +55,9 @@ class WorkerGroup:
         self._positions = list(positions)  # These include results that the lookahead has taken and the user has not.
         self._pool = pools.pool(options.uploads)
         self._window = schedule.prefetch * settings.num_workers
-        self.handle = _native.Crew(
+        self.handle = _native.WorkerGroup(
             self._pool,
-            demand,
+            requirements,
             [protocol.begin(worker, settings, position) for worker, position in enumerate(positions)],
             schedule.prefetch,
             schedule.in_order,
@@ -74,7 +74,7 @@ class WorkerGroup:
 
     @property
     def is_open(self) -> bool:
-        return not (self._closed or self.handle.inherited or self.handle.await_dismissal(0))
+        return not (self._closed or self.handle.inherited or self.handle.wait_until_stopped(0))
 
     def submit(self, index: Any, seed: int | None = None) -> int | None:
         if self._protocol is None:
@@ -84,7 +84,7 @@ class WorkerGroup:
             return self.handle.submit(payload)
         blocks = self._receiver.take_blocks()
         task = self.handle.submit(
-            task_encoding.offered(payload, {ordinal: block.ticket for ordinal, block in blocks.items()})
+            task_encoding.offered(payload, {ordinal: block.ipc_name for ordinal, block in blocks.items()})
         )
         self._receiver.lease(task, blocks)
         return task
@@ -93,7 +93,7 @@ class WorkerGroup:
         self._settings = settings
         self._positions = [worker_positions.for_next_epoch(position) for position in self._positions]
         self._deaths.clear()
-        self.handle.restart(pickle.dumps(settings))
+        self.handle.begin_epoch(pickle.dumps(settings))
         if self._receiver is not None:
             self._receiver.begin_epoch()
 
@@ -114,7 +114,7 @@ class WorkerGroup:
                 self._handle_death(Activity(*body[0]), body[1])
             elif kind == NOTE:
                 self._handle_note(body)
-            elif kind == HUNGRY:
+            elif kind == NEEDS_TASK:
                 feed()
             elif timeout is None:
                 return None
@@ -160,7 +160,7 @@ class WorkerGroup:
             bool(last.indices(self._indices)) and self._deaths.count(self._deaths[-1]) >= _MOST_DEATHS_AT_ONE_SAMPLE
         )
         if replaceable and len(self._deaths) <= allowed and not is_repeating:
-            self.handle.replace(
+            self.handle.restart(
                 last.worker, self._protocol.begin(last.worker, self._settings, self._positions[last.worker])
             )
             what = diagnosis.death(last, self._indices, hint)
@@ -177,7 +177,7 @@ class WorkerGroup:
         self._closed = True
         if self.handle.inherited:
             return
-        self.handle.dismiss()
+        self.handle.stop()
         if (protocol := self._protocol) is not None:
             self.epoch_stats.stop(self._measure())
             self._protocol = None
@@ -196,7 +196,7 @@ class WorkerGroup:
         pools.release_kept()
 
     def _measure(self) -> Stats:
-        *totals, workers, slowest = self.handle.tally()
+        *totals, workers, slowest = self.handle.counters()
         _, capacity, used = self._pool.view()
         parts = ("batches", "sample_seconds", "collation_seconds", "idle_seconds")
         samples = [(seconds, position, self._indices(task)) for seconds, position, task in slowest]

@@ -88,7 +88,7 @@ class Snapshot:
 
     def is_current(self) -> bool:
         # Every byte is compared, because no version counter sees writes through NumPy.
-        return all(self.segment.holds(offset, source) for offset, source in self._sources())
+        return all(self.segment.equals(offset, source) for offset, source in self._sources())
 
 
 class Manifest(NamedTuple):

@@ -24,7 +24,7 @@ def main() -> NoReturn:
             _native.become_host(int(trainer), int(crash_pipe))
         faulthandler.enable(report)
         if preload == CPP_DATASET:
-            _native.serve_native(channel)
+            _native.serve_native_dataset(channel)
             os._exit(0)
         pools.is_host = True
         session = _native.Session(channel)

@@ -140,12 +140,12 @@ class WorkerSession:
                 self._set_worker_info()
             position = pickle.loads(pickled_position) if pickled_position else {}
             self._fetcher = fetchers.start(self._connection, self._objects, self._settings, worker_id, position)
-        except _native.Dismissed:
+        except _native.IteratorClosed:
             self._failure = RuntimeError("the iterator has been closed")
         except Exception as error:
             self._failure = error
 
-    def restart(self, payload: bytes) -> None:
+    def begin_epoch(self, payload: bytes) -> None:
         if self._failure is None:
             self._settings = pickle.loads(payload)
             self._seed_datapipe()
@@ -159,7 +159,7 @@ class WorkerSession:
                 self._answer_error(self._failure)
                 return
             if type(index) is bytes:
-                index, seed, self._pickler.leaves.tickets = task_encoding.read(index)
+                index, seed, self._pickler.leaves.ipc_names = task_encoding.read(index)
                 if seed is not None:
                     random_state.seed_all(seed)
             batch = self._fetcher.fetch(index)
@@ -178,7 +178,7 @@ class WorkerSession:
             self._answer(
                 EXHAUSTED, self._pickler.dumps(self._fetcher.changes() if self._settings.tracks_positions else None)
             )
-        except _native.Dismissed:
+        except _native.IteratorClosed:
             self._answer(SKIPPED, self._pickler.dumps(None))
         except Exception as error:
             if isinstance(error, RecursionError) and "collate.py" in "".join(
@@ -200,7 +200,7 @@ class WorkerSession:
         worker_id = self._assignment.worker_id
         try:
             self._answer(ERROR, exceptions.pack(error, worker_id, self._pickler.dumps))
-        except _native.Refused:  # It holds tensors, and there is no memory for them.
+        except _native.OutOfSharedMemory:  # It holds tensors, and there is no memory for them.
             plain = RuntimeError("".join(traceback.format_exception(error)))
             self._answer(ERROR, exceptions.pack(plain, worker_id, self._pickler.dumps))
 

@@ -41,13 +41,13 @@ def test_kept_batches_stay_right_after_everything_is_closed(light_hosts):
 
 def test_a_steady_state_batch_makes_no_kernel_object_or_mapping():
     def collate(samples):
-        return default_collate(samples), _native.census()[0]
+        return default_collate(samples), _native.shared_memory_usage()[0]
 
     made = []
     loader = spawnloader.DataLoader(Calls(lambda i: (image(i), i), 8000), 32, num_workers=2, collate_fn=collate)
     for (images, _), in_the_worker in loader:
         assert not images.is_shared()
-        made.append((_native.census()[0], in_the_worker))
+        made.append((_native.shared_memory_usage()[0], in_the_worker))
     # A worker maps a segment when it is first leased a block there.
     assert len({trainer for trainer, _ in made[50:]}) == 1
     assert {worker for _, worker in made[150::2]} == {made[-2][1]}

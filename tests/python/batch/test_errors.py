@@ -68,7 +68,7 @@ def test_built_in_exceptions_keep_their_fields():
 
 
 def test_what_cannot_travel_arrives_as_text():
-    error = raised(lambda: ValueError("holds", (n for n in ())))
+    error = raised(lambda: ValueError("equals", (n for n in ())))
     assert type(error) is ValueError
     assert "generator" in error.args[1]
 

@@ -32,7 +32,7 @@ def machine(monkeypatch, _own_hosts):
     violations = cuda_double.driver().double_violations()
     yield cuda_double.Machine()
     gc.collect()
-    pools.drop_what_was_kept()
+    pools.release_kept()
     cuda_double.free_everything()
     calls = lambda name: cuda_double.driver().double_calls(name.encode())
     assert cuda_double.driver().double_violations() == violations

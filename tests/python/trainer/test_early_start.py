@@ -24,7 +24,9 @@ def stub_hosts(light_hosts, monkeypatch):
     """Replaces Python hosts by a tiny program that never finishes starting, so that starts can be counted."""
     command = [os.fsencode(BUILT / ("spawnloader_fake_host" + ".exe" * WINDOWS)), b"hang"]
     environment = [os.fsencode(f"{name}={value}") for name, value in os.environ.items()]
-    monkeypatch.setattr(launch, "demand", lambda *_: _native.Demand([command], environment, "stub", "", "", True))
+    monkeypatch.setattr(
+        launch, "requirements", lambda *_: _native.HostRequirements([command], environment, "stub", "", "", True)
+    )
 
 
 def starts():

@@ -57,7 +57,7 @@ def _nothing_idle():
 
 def resources():
     gc.collect()
-    return {"segments": _native.census()[1], "handles": open_handles()}
+    return {"segments": _native.shared_memory_usage()[1], "handles": open_handles()}
 
 
 def kill_when_asleep(folder):

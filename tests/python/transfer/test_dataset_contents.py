@@ -218,9 +218,9 @@ def test_a_large_array_exists_once_and_is_not_rewritten_under_a_live_iterator():
     loader = loader_of(lambda _: array[-1], 8)
     first = iter(loader)
     next(first)
-    mapped = _native.census()[2]
+    mapped = _native.shared_memory_usage()[2]
     assert next(iter(loader_of(lambda _: array[-1], 1, 1))) == 0
-    assert _native.census()[2] - mapped < array.nbytes / 2
+    assert _native.shared_memory_usage()[2] - mapped < array.nbytes / 2
     array[-1] = 1
     assert list(loader_of(lambda _: array[-1], 1, 1)) == [1]
     assert list(first) == [0] * 7
@@ -233,19 +233,19 @@ def test_threads_that_share_a_copy_or_a_comparison_miss_no_byte(size):
     segment.write(1, data)
     copy = np.frombuffer(segment, np.uint8)
     assert np.array_equal(copy[1 : size + 1], data) and copy[0] == copy[size + 1] == 0
-    assert segment.holds(1, data)
+    assert segment.equals(1, data)
     seams = {0, size, 16 << 20, 32 << 20, size // 2 + 1, size // 3 + 1}
     for place in {seam + step for seam in seams for step in (-1, 0) if 0 <= seam + step < size}:
         data[place] ^= 1
-        assert not segment.holds(1, data), place
+        assert not segment.equals(1, data), place
         data[place] ^= 1
 
 
 def test_a_small_view_travels_without_its_base():
     rows = np.zeros(8_000_000)[:10], torch.zeros(8_000_000)[:10]
-    mapped = _native.census()[2]
+    mapped = _native.shared_memory_usage()[2]
     batches = iter(loader_of(lambda _: len(rows[0]) + len(rows[1]), 2, 1))
-    assert _native.census()[2] - mapped < 4_000_000
+    assert _native.shared_memory_usage()[2] - mapped < 4_000_000
     assert list(batches) == [20, 20]
 
 
