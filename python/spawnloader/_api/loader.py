@@ -41,9 +41,11 @@ class DataLoader(data.DataLoader[_T_co]):
             workers and changes no result. Batches that you hold do not count, and the next batch is always made.
         reuse_workers: Whether a process that has served one iterator may be reset to serve another. With False, every
             iterator gets new processes.
+        native: Whether torchvision's datasets and transforms may run in C++. The results are the same either way.
     """
 
     __module__ = "spawnloader"
+    native = True  # A loader that an earlier release pickled lacks the attribute.
 
     # The arguments are spelled out, because Lightning rebuilds a loader from the names in this signature.
     def __init__(
@@ -71,12 +73,14 @@ class DataLoader(data.DataLoader[_T_co]):
         max_restarts: int = 0,
         max_shared_bytes: int | None = None,
         reuse_workers: bool = True,
+        native: bool = True,
     ) -> None:
         self.device = device
         self.seeding = seeding
         self.max_restarts = max_restarts
         self.max_shared_bytes = max_shared_bytes
         self.reuse_workers = reuse_workers
+        self.native = native
         options = Options.of(self)
         super().__init__(
             dataset,

@@ -12,6 +12,7 @@ import spawnloader
 from spawnloader._core import process_start
 from spawnloader._core.extension import PACKAGE
 from spawnloader._core.import_hooks import when_imported
+from spawnloader._core.options import NO_NATIVE
 
 _STARTUP = str(PACKAGE / "_cli" / "startup")
 _LAUNCHER = "SPAWNLOADER_LAUNCHER"
@@ -19,6 +20,8 @@ _LAUNCHER = "SPAWNLOADER_LAUNCHER"
 
 def run(arguments: list[str]) -> int:
     """Takes what `python` takes. A new interpreter runs it, because only then can its hash seed be chosen."""
+    if arguments[0] == "--no-native":
+        os.environ[NO_NATIVE], arguments = "1", arguments[1:]
     if sys.flags.ignore_environment or sys.flags.no_site:
         return _run_here(arguments)
     environment = {**os.environ, "PYTHONHASHSEED": process_start.hash_seed}

@@ -27,6 +27,7 @@ class EpochSettings(NamedTuple):
     tracks_random_state: bool
     # Whether workers are seeded again at the start of this epoch, as persistent ones are whose loader can be resumed.
     reseeds: bool
+    native: bool = False  # Whether recognised datasets and transforms run in C++.
 
 
 class PayloadLocation(NamedTuple):

@@ -2,7 +2,11 @@
 
 import dataclasses
 import operator
+import os
 from typing import Any
+
+# `run --no-native` sets this variable. It also holds for loaders that the script makes with `native=True`.
+NO_NATIVE = "SPAWNLOADER_NO_NATIVE"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -12,6 +16,7 @@ class Options:
     max_restarts: int = 0
     max_shared_bytes: int | None = None
     reuse_workers: bool = True
+    native: bool = True
 
     def __post_init__(self) -> None:
         if self.device is not None:
@@ -25,8 +30,11 @@ class Options:
             if size <= 0:
                 raise ValueError(f"max_shared_bytes must be positive, or None for no limit, but got {size}")
             object.__setattr__(self, "max_shared_bytes", min(size, 2**63))
-        if not isinstance(self.reuse_workers, bool):
-            raise TypeError(f"reuse_workers must be True or False, but got {self.reuse_workers!r}")
+        for name in ("reuse_workers", "native"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise TypeError(f"{name} must be True or False, but got {value!r}")
+        if os.environ.get(NO_NATIVE) == "1":
+            object.__setattr__(self, "native", False)
 
     @property
     def uploads(self) -> bool:

@@ -91,6 +91,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             tracks_positions=(self.saves or restarts_need_state) and not self.needs_no_python,
             tracks_random_state=self.saves and not (iterable or seeds_batches),
             reseeds=self.epoch is not None and self._persistent_workers and self.history.epochs > 1,
+            native=self.options.native,
         )
 
     def start_sampler(self, loader: Any, first_iter: bool) -> None:

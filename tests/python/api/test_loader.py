@@ -34,6 +34,7 @@ def test_no_workers_means_this_process():
         ({"max_shared_bytes": 0}, ValueError),
         ({"max_shared_bytes": "1G"}, TypeError),
         ({"reuse_workers": "no"}, TypeError),
+        ({"native": "no"}, TypeError),
         ({"colour": 1}, TypeError),
     ],
     ids=str,
