@@ -8,19 +8,18 @@
 #include "cuda_ipc/device.hpp"
 
 // cuda.h defines many of these names as macros for versioned names, which then apply both here and in each call.
-#define SPAWNLOADER_DRIVER_FUNCTIONS(EACH)                                                                             \
-  EACH(cuInit)                                                                                                         \
-  EACH(cuDriverGetVersion)                                                                                             \
-  EACH(cuGetErrorName) EACH(cuDeviceGet) EACH(cuDeviceGetCount) EACH(cuDeviceGetAttribute)                             \
-      EACH(cuDevicePrimaryCtxRetain) EACH(cuDevicePrimaryCtxRelease) EACH(cuCtxPushCurrent) EACH(cuCtxPopCurrent)      \
-          EACH(cuStreamCreate) EACH(cuStreamDestroy) EACH(cuStreamSynchronize) EACH(cuStreamWaitEvent)                 \
-              EACH(cuEventCreate) EACH(cuEventDestroy) EACH(cuEventRecord) EACH(cuEventQuery) EACH(cuEventSynchronize) \
-                  EACH(cuMemAlloc) EACH(cuMemFree) EACH(cuMemcpyAsync) EACH(cuMemHostRegister)                         \
-                      EACH(cuMemHostUnregister) EACH(cuIpcGetMemHandle) EACH(cuIpcOpenMemHandle)                       \
-                          EACH(cuIpcCloseMemHandle) EACH(cuMemGetAllocationGranularity) EACH(cuMemCreate)              \
-                              EACH(cuMemRelease) EACH(cuMemAddressReserve) EACH(cuMemAddressFree) EACH(cuMemMap)       \
-                                  EACH(cuMemUnmap) EACH(cuMemSetAccess) EACH(cuMemExportToShareableHandle)             \
-                                      EACH(cuMemImportFromShareableHandle)
+// clang-format off
+#define SPAWNLOADER_DRIVER_FUNCTIONS(EACH)                                                                       \
+  EACH(cuInit) EACH(cuDriverGetVersion) EACH(cuGetErrorName)                                                     \
+  EACH(cuDeviceGet) EACH(cuDeviceGetCount) EACH(cuDeviceGetAttribute)                                            \
+  EACH(cuDevicePrimaryCtxRetain) EACH(cuDevicePrimaryCtxRelease) EACH(cuCtxPushCurrent) EACH(cuCtxPopCurrent)    \
+  EACH(cuStreamCreate) EACH(cuStreamDestroy) EACH(cuStreamSynchronize) EACH(cuStreamWaitEvent)                   \
+  EACH(cuEventCreate) EACH(cuEventDestroy) EACH(cuEventRecord) EACH(cuEventQuery) EACH(cuEventSynchronize)       \
+  EACH(cuMemAlloc) EACH(cuMemFree) EACH(cuMemcpyAsync) EACH(cuMemHostRegister) EACH(cuMemHostUnregister)         \
+  EACH(cuIpcGetMemHandle) EACH(cuIpcOpenMemHandle) EACH(cuIpcCloseMemHandle)                                     \
+  EACH(cuMemGetAllocationGranularity) EACH(cuMemCreate) EACH(cuMemRelease)                                       \
+  EACH(cuMemAddressReserve) EACH(cuMemAddressFree) EACH(cuMemMap) EACH(cuMemUnmap) EACH(cuMemSetAccess)          \
+  EACH(cuMemExportToShareableHandle) EACH(cuMemImportFromShareableHandle)
 // clang-format on
 
 namespace spawnloader::cuda_ipc {

@@ -4,6 +4,9 @@
 #include <chrono>
 #include <memory>
 #include <string>
+#include <utility>
+
+#include "shm/usage_counters.hpp"
 
 namespace spawnloader::shm {
 
@@ -17,9 +20,9 @@ class Doorbell {
   static Doorbell create();
   static Doorbell open(const std::string& name);
 
-  Doorbell(Doorbell&&) noexcept;
-  Doorbell& operator=(Doorbell&&) noexcept;
-  ~Doorbell();
+  Doorbell(Doorbell&&) noexcept = default;
+  Doorbell& operator=(Doorbell&&) noexcept = default;
+  ~Doorbell() = default;
 
   const std::string& name() const noexcept { return name_; }
   void ring() const noexcept;
@@ -28,10 +31,13 @@ class Doorbell {
 
  private:
   struct Object;
-  Doorbell(std::string name, std::unique_ptr<Object> object);
+  Doorbell(std::string name, std::shared_ptr<Object> object) noexcept
+      : name_(std::move(name)), object_(std::move(object)) {
+    counters::doorbell_opened();
+  }
 
   std::string name_;
-  std::unique_ptr<Object> object_;
+  std::shared_ptr<Object> object_;  // Unlike unique_ptr, it can be destroyed where Object is not defined.
 };
 
 }  // namespace spawnloader::shm

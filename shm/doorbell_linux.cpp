@@ -7,7 +7,6 @@
 #include "shm/doorbell.hpp"
 #include "shm/names_linux.hpp"
 #include "shm/timeout.hpp"
-#include "shm/usage_counters.hpp"
 
 namespace spawnloader::shm {
 
@@ -28,17 +27,8 @@ Doorbell Doorbell::create() {
 }
 
 Doorbell Doorbell::open(const std::string& name) {
-  return {name, std::make_unique<Object>(Object{open_by_name(name, O_RDWR | O_NONBLOCK)})};
+  return {name, std::make_shared<Object>(Object{open_by_name(name, O_RDWR | O_NONBLOCK)})};
 }
-
-Doorbell::Doorbell(std::string name, std::unique_ptr<Object> object)
-    : name_(std::move(name)), object_(std::move(object)) {
-  counters::doorbell_opened();
-}
-
-Doorbell::Doorbell(Doorbell&&) noexcept = default;
-Doorbell& Doorbell::operator=(Doorbell&&) noexcept = default;
-Doorbell::~Doorbell() = default;
 
 void Doorbell::ring() const noexcept {
   // The write fails only when the pipe is full, and then the reader will wake anyway.

@@ -2,7 +2,6 @@
 #include "shm/doorbell.hpp"
 #include "shm/names_windows.hpp"
 #include "shm/timeout.hpp"
-#include "shm/usage_counters.hpp"
 
 namespace spawnloader::shm {
 namespace {
@@ -21,24 +20,15 @@ Doorbell Doorbell::create() {
   Handle event(::CreateEventW(only_this_user(), FALSE, FALSE, wide.c_str()));
   // CreateEventW also succeeds if the name exists, and the event then has the other creator's permissions.
   if (!event || ::GetLastError() == ERROR_ALREADY_EXISTS) throw_last_error("CreateEventW for a doorbell");
-  return {std::move(name), std::make_unique<Object>(Object{std::move(event)})};
+  return {std::move(name), std::make_shared<Object>(Object{std::move(event)})};
 }
 
 Doorbell Doorbell::open(const std::string& name) {
   const std::wstring wide = widen(name);
   Handle event(::OpenEventW(EVENT_MODIFY_STATE | SYNCHRONIZE, FALSE, wide.c_str()));
   if (!event) throw_last_error("OpenEventW for a doorbell");
-  return {name, std::make_unique<Object>(Object{std::move(event)})};
+  return {name, std::make_shared<Object>(Object{std::move(event)})};
 }
-
-Doorbell::Doorbell(std::string name, std::unique_ptr<Object> object)
-    : name_(std::move(name)), object_(std::move(object)) {
-  counters::doorbell_opened();
-}
-
-Doorbell::Doorbell(Doorbell&&) noexcept = default;
-Doorbell& Doorbell::operator=(Doorbell&&) noexcept = default;
-Doorbell::~Doorbell() = default;
 
 void Doorbell::ring() const noexcept { ::SetEvent(object_->event.get()); }
 

@@ -26,6 +26,7 @@ add_library(spawnloader_workers STATIC
   protocol/layout.cpp
   protocol/messages.cpp
   protocol/status.cpp
+  scheduling/activity.cpp
   scheduling/group_hosts.cpp
   scheduling/group_tasks.cpp
   scheduling/memory_budget.cpp

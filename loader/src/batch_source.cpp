@@ -31,26 +31,21 @@ Options checked(Options options) {
 }
 
 std::vector<std::int64_t> indices_of(const Activity& activity) {
-  if (!activity.task || activity.stage == Stage::starting || activity.stage == Stage::loading) return {};
-  return wire::decode<native::BatchRequest>(*activity.task).indices;
+  return activity.has_batch() ? wire::decode<native::BatchRequest>(*activity.task).indices
+                              : std::vector<std::int64_t>();
 }
 
-std::string doing(const Activity& activity) {
-  const auto indices = indices_of(activity);
-  if (activity.stage == Stage::starting) return "starting";
-  if (activity.stage == Stage::loading) return "opening the dataset";
-  if (activity.stage != Stage::sample || activity.position >= indices.size()) return "between samples";
-  return "making sample " + std::to_string(indices[activity.position]);
+std::vector<std::string> index_texts(const Activity& activity) {
+  std::vector<std::string> texts;
+  for (const std::int64_t index : indices_of(activity)) texts.push_back(std::to_string(index));
+  return texts;
 }
 
 [[noreturn]] void throw_error(const Activity& last) {
-  const Exit exit = last.exit.value_or(Exit());
-  WorkerDied error("worker " + std::to_string(last.worker) + " (pid " + std::to_string(last.pid) + ") died while " +
-                       doing(last) + ": " + exit.description,
-                   indices_of(last));
+  WorkerDied error(last.describe_death(index_texts(last)), indices_of(last));
   error.worker_id = last.worker;
   error.pid = last.pid;
-  error.exit_code = exit.code;
+  error.exit_code = last.exit.value_or(Exit()).code;
   throw WorkerDied(std::move(error));
 }
 
@@ -108,13 +103,19 @@ void BatchSource::start(std::uint64_t epoch) {
   } else {
     group_->begin_epoch({});
   }
-  for (std::size_t task = 0; task / options_.workers < options_.prefetch && task < epoch_.size(); ++task) submit();
+  prefetch();
 }
 
-void BatchSource::submit() {
-  if (auto request = epoch_.next()) {
-    group_->submit(wire::encode(*request));
-    in_flight_.push_back(std::move(request->indices));
+bool BatchSource::submit() {
+  auto request = epoch_.next();
+  if (!request) return false;
+  group_->submit(wire::encode(*request));
+  in_flight_.push_back(std::move(request->indices));
+  return true;
+}
+
+void BatchSource::prefetch() {
+  while (group_->has_room() && submit()) {
   }
 }
 
@@ -133,7 +134,8 @@ std::optional<Delivery> BatchSource::receive(bool may_wait) {
     if (shm::Clock::now() < deadline) continue;
     std::string text = "no batch within " + std::to_string(options_.timeout.count()) + " ms";
     for (std::size_t worker = 0; worker < options_.workers; ++worker) {
-      text += "; worker " + std::to_string(worker) + " is " + doing(group_->activity(worker));
+      const Activity activity = group_->activity(worker);
+      text += "; " + activity.describe(index_texts(activity));
     }
     throw Timeout(text, in_flight_.empty() ? std::vector<std::int64_t>() : in_flight_.front());
   }
@@ -171,7 +173,7 @@ std::optional<Batch> BatchSource::next(bool may_wait) {
   if (!delivery) return std::nullopt;
   auto indices = std::move(in_flight_.front());
   in_flight_.pop_front();
-  if (in_flight_.size() / options_.workers < options_.prefetch) submit();
+  prefetch();
   native::BatchData made = open(std::move(*delivery), indices);
   return assemble(std::move(made), std::move(indices));
 }

@@ -26,7 +26,9 @@ class BatchSource {
 
  private:
   void start_workers();
-  void submit();
+  /// Returns false at the end of the epoch.
+  bool submit();
+  void prefetch();
   std::optional<workers::Delivery> receive(bool may_wait);
   workers::native::BatchData open(workers::Delivery delivery, const std::vector<std::int64_t>& indices) const;
 

@@ -11,7 +11,7 @@ namespace spawnloader::python {
 /// Holds samples that can be stacked by only copying their bytes.
 class Column {
  public:
-  /// Facts that the Python side must supply.
+  /// What only the Python side can supply.
   struct Types {
     py::object array;   ///< numpy.ndarray
     py::object scalar;  ///< numpy.generic

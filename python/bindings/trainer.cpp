@@ -49,20 +49,6 @@ Clock::time_point after(double seconds) {
   return Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
 }
 
-py::tuple convert(const Activity& activity) {
-  constexpr std::array stages{"starting",  "loading", "initialising", "waiting",  "sample",
-                              "collating", "sending", "leasing",      "finishing"};
-  static_assert(stages.size() == static_cast<std::size_t>(Stage::count));
-  py::object task = py::none();
-  if (activity.task) task = py::bytes(*activity.task);
-  py::object exit = py::none();
-  if (const auto& status = activity.exit) {
-    exit = py::make_tuple(status->code, status->crashed, text(status->description), text(status->crash_report));
-  }
-  return py::make_tuple(activity.worker, activity.pid, stages.at(static_cast<std::size_t>(activity.stage)),
-                        activity.position, activity.progress, task, exit);
-}
-
 py::object convert(Delivery delivery) {
   Unpacked unpacked = unpack(delivery.payload, std::move(delivery.blocks));
   const py::list leaves;
@@ -115,7 +101,7 @@ py::tuple next(PyWorkerGroup& self, double seconds) {
   }
   if (const auto* note = std::get_if<Note>(&event)) return tagged(EventKind::note, py::bytes(note->payload));
   if (const auto* death = std::get_if<Death>(&event)) {
-    return tagged(EventKind::death, py::make_tuple(convert(death->activity), death->restartable));
+    return tagged(EventKind::death, py::make_tuple(death->activity, death->restartable));
   }
   if (std::holds_alternative<NeedsTask>(event)) return tagged(EventKind::needs_task, py::none());
   return tagged(std::holds_alternative<Finished>(event) ? EventKind::finished : EventKind::nothing, py::none());
@@ -129,6 +115,26 @@ HostRequirements make_requirements(const std::vector<Words>& commands, const Wor
   for (const Words& words : commands)
     launch.commands.push_back({words.at(0), {words.begin() + 1, words.end()}, environment});
   return {std::make_shared<LaunchSpec>(std::move(launch)), std::move(tag), reuse};
+}
+
+void bind_activity(py::module_& module) {
+  py::class_<Activity>(module, "Activity")
+      .def_readonly("worker", &Activity::worker)
+      .def_readonly("pid", &Activity::pid)
+      .def_readonly("position", &Activity::position)
+      .def_readonly("progress", &Activity::progress)
+      .def_property_readonly("stage", [](const Activity& self) { return static_cast<int>(self.stage); })
+      .def_property_readonly("is_starting", &Activity::is_starting)
+      .def_property_readonly(
+          "task",
+          [](const Activity& self) { return self.has_batch() ? py::bytes(*self.task) : py::object(py::none()); })
+      .def_property_readonly(
+          "exit_code", [](const Activity& self) { return self.exit ? std::optional(self.exit->code) : std::nullopt; })
+      .def_property_readonly("crashed", [](const Activity& self) { return self.exit && self.exit->crashed; })
+      .def("describe", [](const Activity& self, const Words& indices) { return text(self.describe(indices)); })
+      .def("describe_death", [](const Activity& self, const Words& indices, const std::string& advice) {
+        return text(self.describe_death(indices, advice));
+      });
 }
 
 py::tuple view(const Owned<HostPool>& pool) {
@@ -156,6 +162,7 @@ void bind_trainer(py::module_& module) {
   name("NOTHING", EventKind::nothing);
   name("NEEDS_TASK", EventKind::needs_task);
 
+  bind_activity(module);
   const py::class_<HeldSegment> held(module, "HeldSegment");
   py::class_<HostRequirements>(module, "HostRequirements").def(py::init(&make_requirements));
 
@@ -205,12 +212,8 @@ void bind_trainer(py::module_& module) {
           Released())
       .def("kill", [](PyWorkerGroup& self, std::size_t worker) { self.group->kill(worker); })
       .def("activity", [](PyWorkerGroup& self, std::size_t worker, double seconds) {
-        Activity activity;
-        {
-          const WithoutGil released;
-          activity = self.group->activity(worker, after(seconds));
-        }
-        return convert(activity);
+        const WithoutGil released;
+        return self.group->activity(worker, after(seconds));
       });
 }
 

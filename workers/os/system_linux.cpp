@@ -1,4 +1,4 @@
-// Reads facts about this process and this machine from /proc and system calls.
+// Reads the state of this process and this machine from /proc and system calls.
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/wait.h>

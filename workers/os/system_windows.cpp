@@ -1,4 +1,4 @@
-// Reads facts about this process and this machine through Win32.
+// Reads the state of this process and this machine through Win32.
 #include <windows.h>
 // psapi.h needs windows.h first.
 #include <psapi.h>

@@ -20,6 +20,7 @@ class GroupState final : public HostOwner {
   ~GroupState();
 
   std::optional<TaskNumber> submit(std::string payload);
+  bool has_room() const noexcept { return scheduler_.windows() == 0; }
   void begin_epoch(const std::string& payload);
   void restart(std::size_t worker, std::string payload);
   void stop();

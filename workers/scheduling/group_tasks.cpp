@@ -8,8 +8,8 @@ namespace spawnloader::workers {
 namespace {
 
 constexpr TaskNumber no_task = std::numeric_limits<TaskNumber>::max();
-// While one slow task delays the rest, up to this many times the usual number of tasks may be in flight.
-constexpr std::size_t max_window_factor = 8;
+// While one slow task delays the rest, up to this many prefetch windows may be in flight.
+constexpr std::size_t max_windows = 8;
 
 bool is_task(const TrainerMessage& message) { return std::holds_alternative<Task>(message); }
 
@@ -80,10 +80,9 @@ void GroupState::share_backlog() {
 }
 
 bool GroupState::needs_task() const {
-  const auto& schedule = options_.schedule;
-  if (!schedule.any_worker || asked_for_task_ || stopped_ || !backlog_.empty() || !budget_.has_spare_room())
+  if (!options_.schedule.any_worker || asked_for_task_ || stopped_ || !backlog_.empty() || !budget_.has_spare_room())
     return false;
-  return scheduler_.size() < max_window_factor * schedule.workers * schedule.prefetch &&
+  return scheduler_.windows() < max_windows &&
          std::ranges::any_of(workers_, [](const Worker& each) { return each.pid != 0 && !current_task(each); });
 }
 

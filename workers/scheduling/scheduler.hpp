@@ -39,7 +39,8 @@ class Scheduler {
   void begin_epoch();
 
   bool empty() const noexcept { return tasks_.empty(); }
-  std::size_t size() const noexcept { return tasks_.size(); }
+  /// Returns how many whole prefetch windows, of workers x prefetch tasks each, are in flight.
+  std::size_t windows() const noexcept { return tasks_.size() / options_.workers / options_.prefetch; }
   /// Returns the earliest task that has not been taken.
   std::optional<TaskNumber> oldest() const;
 

@@ -22,6 +22,11 @@ std::optional<TaskNumber> WorkerGroup::submit(std::string payload) {
   return state_->submit(std::move(payload));
 }
 
+bool WorkerGroup::has_room() const {
+  const std::scoped_lock lock(table_->mutex);
+  return state_->has_room();
+}
+
 Event WorkerGroup::next(shm::Clock::time_point deadline) {
   std::unique_lock lock(table_->mutex);
   Event event;

@@ -10,25 +10,13 @@
 
 #include "workers/memory/block.hpp"
 #include "workers/pool/host_pool.hpp"
-#include "workers/protocol/status.hpp"
+#include "workers/scheduling/activity.hpp"
 #include "workers/scheduling/scheduler.hpp"
 #include "workers/scheduling/worker_counters.hpp"
 
 namespace spawnloader::workers {
 
 class GroupState;
-
-/// What a worker is doing, or was when it died.
-struct Activity {
-  std::size_t worker = 0;
-  /// Zero until a host has accepted the work, because until then another may take its place.
-  std::int64_t pid = 0;
-  Stage stage = Stage::starting;
-  std::uint64_t position = 0;
-  std::uint64_t progress = 0;
-  std::optional<std::string> task;  ///< The payload of its oldest unanswered task.
-  std::optional<Exit> exit;
-};
 
 struct Delivery {
   TaskNumber task = 0;
@@ -55,7 +43,7 @@ using Event = std::variant<Nothing, Delivery, Note, Death, NeedsTask, Finished>;
 
 /// The workers of one iterator. Any thread may use it.
 ///
-/// Submit workers x prefetch tasks, and one more after each Delivery.
+/// Submit tasks while has_room() is true, at the start of an epoch and after each Delivery.
 class WorkerGroup {
  public:
   struct Options {
@@ -74,6 +62,8 @@ class WorkerGroup {
 
   /// Returns the task's number, or nothing if no worker can take it.
   std::optional<TaskNumber> submit(std::string payload);
+  /// Returns whether fewer tasks are in flight than the prefetch window holds.
+  bool has_room() const;
   Event next(shm::Clock::time_point deadline = shm::never);
   /// Starts a new epoch. Tasks of the old one still run, as they do in torch, and their results are dropped.
   void begin_epoch(const std::string& payload);

@@ -1,72 +1,31 @@
-"""Puts into words what workers are doing, and why one died."""
+"""Adds a task's indices, which only Python can decode, to the messages about slow and dead workers."""
 
 import reprlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from spawnloader._core.errors import WorkerDied
+from spawnloader._native import Activity
 
-_DOING = {
-    "starting": "starting",
-    "loading": "loading the dataset and the modules that it needs",
-    "initialising": "running worker_init_fn or the dataset's __iter__",
-    "waiting": "waiting for work",
-    "sample": "fetching samples",
-    "collating": "collating",
-    "sending": "sending its batch",
-    "leasing": "waiting for shared memory",
-    "finishing": "dropping the dataset",
-}
-_BEFORE_TASKS = ("starting", "loading", "initialising")
-_brief = reprlib.Repr()
-_brief.maxlist = 16
-
-Decode = Callable[[bytes], Any]
+Decode = Callable[[bytes], list[Any]]
 
 
-class Activity(NamedTuple):
-    worker: int
-    pid: int
-    stage: str
-    position: int
-    progress: int
-    task: bytes | None
-    exit: tuple[int, bool, str, str] | None
+def indices_of(activity: Activity, decode: Decode) -> list[Any]:
+    return [] if activity.task is None else decode(activity.task)
 
-    @property
-    def is_starting(self) -> bool:
-        return self.stage in ("starting", "loading")
 
-    def indices(self, decode: Decode) -> list[Any]:
-        return [] if self.task is None or self.stage in _BEFORE_TASKS else list(decode(self.task))
-
-    def doing(self, decode: Decode) -> str:
-        indices = self.indices(decode)
-        text = _DOING[self.stage]
-        if self.stage == "sample" and (self.position < len(indices) or len(indices) == 1):
-            text = f"fetching sample {_brief.repr(indices[min(self.position, len(indices) - 1)])}"
-        return f"{text}, in the batch with indices {_brief.repr(indices)}" if indices else text
+def _texts(indices: list[Any]) -> list[str]:
+    return [reprlib.repr(index).encode(errors="replace").decode() for index in indices]
 
 
 def overview(activities: list[Activity], decode: Decode) -> str:
-    return "".join(
-        f"\n  worker {each.worker}{f' (pid {each.pid})' if each.pid else ''} is {each.doing(decode)}"
-        for each in activities
-    )
+    return "".join(f"\n  {each.describe(_texts(indices_of(each, decode)))}" for each in activities)
 
 
 def death(activity: Activity, decode: Decode, hint: str, restarts: int = 0) -> WorkerDied:
-    assert activity.exit
-    code, crashed, meaning, stack = activity.exit
-    # The opening is stock's, which people search for and tests match.
-    text = (
-        f"DataLoader worker (pid(s) {activity.pid}) exited unexpectedly: {meaning}. "
-        f"It was worker {activity.worker}, and was {activity.doing(decode)}."
-    )
-    if restarts:
-        text += f" Workers had been restarted {restarts} times in this epoch."
-    if crashed and hint:
-        text += f" {hint}"
-    if stack.strip():
-        text += f"\n{stack.strip()}"
-    return WorkerDied(text, activity.worker, activity.pid, code, activity.indices(decode))
+    advice = [f"Workers had been restarted {restarts} times in this epoch."] if restarts else []
+    if activity.crashed and hint:
+        advice.append(hint)
+    indices = indices_of(activity, decode)
+    text = activity.describe_death(_texts(indices), " ".join(advice))
+    return WorkerDied(text, activity.worker, activity.pid, activity.exit_code or 0, indices)

@@ -32,8 +32,8 @@ class WorkerProxy:
     def exitcode(self) -> int | None:
         if (group := self._group()) is None or group.handle.inherited:
             return 0
-        if status := group.activity(self._worker).exit:
-            return status[0]
+        if (code := group.activity(self._worker).exit_code) is not None:
+            return code
         return None if group.is_open else 0
 
     def is_alive(self) -> bool:

@@ -4,7 +4,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from spawnloader._trainer.diagnosis import Activity, Decode, overview
+from spawnloader._native import Activity
+from spawnloader._trainer.diagnosis import Decode, overview
 
 # A forked worker has nothing to import, so `timeout` cannot have been meant for that. A worker that is starting may go
 # this long between imports instead: loading torch's DLLs from a cold disk is a single one.
@@ -21,7 +22,7 @@ class WaitTimer:
         self._activities = activities
         self._decode = decode
         self._since = time.monotonic() - waited
-        self._starting: list[tuple[int, str, int]] = []
+        self._starting: list[tuple[int, int, int]] = []
 
     def check(self, may_report: bool) -> bool:
         """Raises at the timeout. Returns True if it has reported a stall."""

@@ -14,9 +14,8 @@ from spawnloader._core.options import Options
 from spawnloader._core.pools import SLICE_SECONDS
 from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._cuda import batches
-from spawnloader._native import BATCH, DEATH, ERROR, FINISHED, NEEDS_TASK, NOTE, NOTHING
+from spawnloader._native import BATCH, DEATH, ERROR, FINISHED, NEEDS_TASK, NOTE, NOTHING, Activity
 from spawnloader._trainer import diagnosis, worker_output
-from spawnloader._trainer.diagnosis import Activity
 from spawnloader._trainer.python_protocol import WorkerProtocol
 from spawnloader._trainer.stats import EpochStats, Stats, make_stats
 from spawnloader._trainer.timeout import WaitTimer
@@ -111,7 +110,7 @@ class WorkerGroup:
             if kind == FINISHED:
                 return TaskResult(kind, count)
             if kind == DEATH:
-                self._handle_death(Activity(*body[0]), body[1])
+                self._handle_death(*body)
             elif kind == NOTE:
                 self._handle_note(body)
             elif kind == NEEDS_TASK:
@@ -157,7 +156,8 @@ class WorkerGroup:
         self._deaths.append((last.task, last.position))
         allowed, hint = self._options.max_restarts, self._protocol.crash_hint
         is_repeating = (
-            bool(last.indices(self._indices)) and self._deaths.count(self._deaths[-1]) >= _MOST_DEATHS_AT_ONE_SAMPLE
+            bool(diagnosis.indices_of(last, self._indices))
+            and self._deaths.count(self._deaths[-1]) >= _MOST_DEATHS_AT_ONE_SAMPLE
         )
         if replaceable and len(self._deaths) <= allowed and not is_repeating:
             self.handle.restart(
@@ -214,7 +214,7 @@ class WorkerGroup:
         )
 
     def activity(self, worker: int, seconds: float = 0) -> Activity:
-        return Activity(*self.handle.activity(worker, seconds))
+        return self.handle.activity(worker, seconds)
 
     def _activities(self) -> list[Activity]:
         return [self.activity(worker) for worker in range(self._settings.num_workers)]

@@ -136,7 +136,7 @@ TEST(Loader, ACrashNamesTheSampleAndTheNextEpochHasNewWorkers) {
     order_of(loader);
     ADD_FAILURE();
   } catch (const WorkerDied& error) {
-    EXPECT_MENTIONS(error.what(), "making sample 5");
+    EXPECT_MENTIONS(error.what(), "fetching sample 5, in the batch with indices [4, 5]");
     EXPECT_EQ(error.indices, (Indices{4, 5}));
     EXPECT_EQ(error.exit_code, 3);
   }
@@ -145,7 +145,7 @@ TEST(Loader, ACrashNamesTheSampleAndTheNextEpochHasNewWorkers) {
 
 TEST(Loader, ATimeoutSaysWhatWorkersAreDoing) {
   Loader loader("obedient", {.argument = "sleep 0 for 3600000", .workers = 1, .timeout = 3s});
-  EXPECT_MENTIONS(error_text<Timeout>([&] { loader.next(); }), "worker 0 is making sample 0");
+  EXPECT_MENTIONS(error_text<Timeout>([&] { loader.next(); }), "is fetching sample 0");
 }
 
 TEST(Loader, SaysWhyALibraryDoesNotLoad) {
@@ -173,7 +173,7 @@ TEST(Loader, SaysWhyALibraryDoesNotLoad) {
     EXPECT_MENTIONS(error_text<LoadError>([&] { order_of({.argument = "refuse 1", .workers = workers}); }),
                     "refused, as told");
   }
-  EXPECT_MENTIONS(error_text<WorkerDied>([] { order_of({.argument = "die 1"}); }), "opening the dataset");
+  EXPECT_MENTIONS(error_text<WorkerDied>([] { order_of({.argument = "die 1"}); }), "loading the dataset");
   EXPECT_MENTIONS(error_text<LoadError>([] { order_of({.host = "nowhere"}); }), "spawnloader-host is missing");
 }
 

@@ -206,7 +206,7 @@ def test_an_abandoned_worker_finishes_its_sample_and_no_more(tmp_path):
 def test_an_abandoned_worker_that_is_stuck_is_killed():
     batches = iter(loader_of(lambda index: time.sleep(3600 * index) or os.getpid(), 2, 1))
     stuck = next(batches)
-    eventually(lambda: batches.group.activity(0).stage == "sample")
+    eventually(lambda: batches.group.activity(0).stage == _native.SAMPLE)
     batches = None
     eventually(lambda: not psutil.pid_exists(stuck))
 
