@@ -5,9 +5,13 @@ add_dependencies(spawnloader_test_libraries spawnloader_fake_host) # The Python 
 
 add_executable(spawnloader_tests
   main.cpp
-  cuda_ipc/cuda_test.cpp
+  cuda_ipc/device_block_test.cpp
   loader/loader_test.cpp
-  shm/shm_test.cpp
+  loader/upload_test.cpp
+  shm/doorbell_test.cpp
+  shm/pool_test.cpp
+  shm/ring_test.cpp
+  shm/segment_test.cpp
   workers/host/packer_test.cpp
   workers/memory/memory_test.cpp
   workers/pool/host_pool_test.cpp
