@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from spawnloader._compat import fork_locks, moved_names
 from spawnloader._core import extension, process_start
-from spawnloader._core.errors import WorkerDied
+from spawnloader._core.errors import CompatibilityWarning, PerformanceWarning, TransferError, WorkerDied
 
 if TYPE_CHECKING:
     from spawnloader._api.install import install, uninstall
@@ -15,10 +15,13 @@ if TYPE_CHECKING:
     from spawnloader._api.shutdown import shutdown
 
 __all__ = [
+    "CompatibilityWarning",
     "DataLoader",
     "NativeDataset",
+    "PerformanceWarning",
     "SharedList",
     "StatefulDataLoader",
+    "TransferError",
     "WorkerDied",
     "install",
     "shutdown",

@@ -7,7 +7,7 @@ from typing import Any
 
 # From the module and name that a released pickle may hold, to where that thing is now.
 _MOVED = {
-    ("_errors", "CannotTravel"): ("spawnloader._core.errors", "CannotTravel"),
+    ("_errors", "CannotTravel"): ("spawnloader", "TransferError"),
     ("_exceptions", "WorkerTraceback"): ("spawnloader._batch.exceptions", "WorkerTraceback"),
     ("_install", "install"): ("spawnloader", "install"),
     ("_install", "uninstall"): ("spawnloader", "uninstall"),

@@ -1,4 +1,4 @@
-"""The errors of the runtime itself. A dataset's own exceptions keep their types."""
+"""The errors and warnings of the runtime itself. A dataset's own exceptions keep their types."""
 
 import pickle
 import warnings
@@ -27,14 +27,31 @@ class WorkerDied(RuntimeError):  # noqa: N818
         self.indices = indices or []
 
 
-class CannotTravel(pickle.PicklingError, TypeError):  # noqa: N818
-    """Something that a worker needs cannot be sent to it. Under stock spawn this is either of its two bases."""
+class TransferError(pickle.PicklingError, TypeError):
+    """Something that a worker needs cannot be sent to it. The message gives the object's path, and the fix.
+
+    It derives from both of the errors that stock spawn raises in such a case.
+    """
+
+    __module__ = "spawnloader"
+
+
+class PerformanceWarning(RuntimeWarning):
+    """A loader gives the right batches, but much more slowly, or with much more memory, than it could."""
+
+    __module__ = "spawnloader"
+
+
+class CompatibilityWarning(RuntimeWarning):
+    """A worker may behave differently from a forked one, or a loader is left to torch's own workers."""
+
+    __module__ = "spawnloader"
 
 
 _warned: set[str] = set()
 
 
-def warn_once(text: str) -> None:
+def warn_once(text: str, category: type[Warning] = CompatibilityWarning) -> None:
     if text not in _warned:
         _warned.add(text)
-        warnings.warn(f"spawnloader: {text}", RuntimeWarning, stacklevel=2)
+        warnings.warn(f"spawnloader: {text}", category, stacklevel=2)

@@ -65,5 +65,5 @@ def tag_of(init: Any) -> str:
         init = init.func
     code = getattr(init, "__code__", None)
     name = getattr(init, "__qualname__", type(init).__qualname__)
-    progress = (code.co_code, code.co_names, code.co_filename, code.co_firstlineno) if code else None
-    return hashlib.sha256(marshal.dumps((name, progress), 2)).hexdigest()
+    identity = (code.co_code, code.co_names, code.co_filename, code.co_firstlineno) if code else None
+    return hashlib.sha256(marshal.dumps((name, identity), 2)).hexdigest()

@@ -43,7 +43,7 @@ def _warn(text: str, category: bytes, filename: str, line_number: int) -> None:
 
 
 def _log(fields: dict[str, Any], handled: bool) -> None:
-    history = logging.makeLogRecord(fields)
-    logger = logging.getLogger(None if history.name == "root" else history.name)
+    record = logging.makeLogRecord(fields)
+    logger = logging.getLogger(None if record.name == "root" else record.name)
     if not handled or logger.hasHandlers():
-        logger.handle(history)
+        logger.handle(record)

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from spawnloader._core.errors import CannotTravel
+from spawnloader._core.errors import TransferError
 from spawnloader._transfer import paths
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
@@ -20,7 +20,7 @@ def reduce_sqlite(connection: Any) -> Any:
     image = None
     if not databases["main"] or connection.in_transaction:
         if not hasattr(connection, "serialize"):
-            raise CannotTravel("it is in memory or in a transaction: commit to a file, or use Python 3.11")
+            raise TransferError("it is in memory or in a transaction: commit to a file, or use Python 3.11")
         has_pages = cursor.execute("pragma page_count").fetchone()[0]
         image, databases["main"] = connection.serialize() if has_pages else None, ":memory:"
     settings = {name: getattr(connection, name) for name in ("row_factory", "text_factory", "isolation_level")}
@@ -71,7 +71,7 @@ def reduce_hdf5(node: Any) -> Any:
         return type(None), ()
     file = node.file
     if file.driver not in ("sec2", "windows", "stdio", "core") or not os.path.isfile(path := _hdf5_path(file)):
-        raise CannotTravel("its HDF5 file is not an ordinary file on disk")
+        raise TransferError("its HDF5 file is not an ordinary file on disk")
     writable = file.mode != "r"
     if writable:
         file.flush()
@@ -96,7 +96,7 @@ def reduce_lmdb(environment: Any) -> Any:
     options = {name: flags[name] for name in ("subdir", "readonly", "lock", "readahead", "meminit")}
     options |= {"max_readers": environment.max_readers(), "map_size": environment.info()["map_size"], "max_dbs": 128}
     if not os.path.exists(path := os.path.abspath(environment.path())):
-        raise CannotTravel(f"{environment.path()} is not there any more: open it by an absolute path")
+        raise TransferError(f"{environment.path()} is not there any more: open it by an absolute path")
     return _open_lmdb, (path, options)
 
 
@@ -107,10 +107,10 @@ def _open_lmdb(path: str, options: dict[str, Any]) -> Any:
 def reduce_lmdb_transaction(transaction: Any) -> Any:
     environment = _member(transaction, sys.modules["lmdb"].Environment)
     if environment is not None and transaction.id() > environment.info()["last_txnid"]:
-        raise CannotTravel("it is a write transaction: commit it, and begin one that only reads")
+        raise TransferError("it is a write transaction: commit it, and begin one that only reads")
     # Nothing tells which database it reads, but a named one does not start and end as the main one does.
     if environment is None or _ends(transaction.cursor()) != _ends(transaction.cursor(environment.open_db())):
-        raise CannotTravel("it reads a named database: keep the environment, and begin a transaction in __getitem__")
+        raise TransferError("it reads a named database: keep the environment, and begin a transaction in __getitem__")
     with transaction.cursor() as cursor:
         buffers = cursor.first() and isinstance(cursor.key(), memoryview)
     return _begin, (environment, buffers)

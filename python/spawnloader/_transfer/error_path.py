@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from spawnloader._core.errors import CannotTravel
+from spawnloader._core.errors import TransferError
 from spawnloader._transfer.definitions import found_by_name
 
 _ATOMS = frozenset([type(None), bool, int, float, str, bytes, bytearray, pickle.PickleBuffer])
@@ -21,7 +21,7 @@ class Fault(NamedTuple):
 
     def explain(self, root: str) -> str:
         text = f"{root}{self.path} (a {self.kind.__qualname__}) cannot be sent to a worker: {self.error}"
-        return text if isinstance(self.error, CannotTravel) and ": " in str(self.error) else f"{text}. {_FIX}"
+        return text if isinstance(self.error, TransferError) and ": " in str(self.error) else f"{text}. {_FIX}"
 
 
 class Walker:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from spawnloader._core.errors import CannotTravel
+from spawnloader._core.errors import TransferError
 from spawnloader._transfer import databases, paths
 
 _DECOMPRESSORS = {"gzip": "fileobj", "bz2": "_fp", "lzma": "_fp"}
@@ -49,11 +49,11 @@ def _reduce_raw(file: io.FileIO) -> Any:
     if file.name == os.devnull:
         return io.FileIO, (os.devnull, file.mode)
     if file.writable() and "a" not in file.mode:
-        raise CannotTravel(
+        raise TransferError(
             "it is open for writing, and workers would overwrite each other: open it with mode 'a' or 'r'"
         )
     if (path := paths.of_descriptor(file.fileno())) is None:
-        raise CannotTravel("it is a pipe, a device or a deleted file, which cannot be opened again")
+        raise TransferError("it is a pipe, a device or a deleted file, which cannot be opened again")
     return _open_raw, (path, file.mode, file.name, file.tell())
 
 
@@ -80,7 +80,7 @@ def _reduce_text(file: io.TextIOWrapper) -> Any:
     try:
         position = file.tell() if file.seekable() else None
     except OSError:
-        raise CannotTravel(
+        raise TransferError(
             "a for loop or next() has read from it, so its position is unknown: use readline()"
         ) from None
     arguments = (file.buffer, file.encoding, file.errors, _newline_of(file), file.line_buffering, file.write_through)
@@ -114,7 +114,7 @@ def _reduce_decompressor(file: Any) -> Any:
     if file.closed:
         return _closed_file, ()
     if not file.readable():
-        raise CannotTravel("it is a compressed file that is open for writing")
+        raise TransferError("it is a compressed file that is open for writing")
     module = next(base.__module__ for base in type(file).__mro__ if base.__module__ in _DECOMPRESSORS)
     return _at, (_decompress, (module, getattr(file, _DECOMPRESSORS[module])), file.tell())
 
@@ -130,7 +130,7 @@ def _reduce_mapping(mapping: mmap.mmap) -> Any:
     # Only its repr tells how it was opened.
     details = dict(re.findall(r"(\w+)=(\w+)", repr(mapping)))
     if (path := paths.of_mapping(mapping)) is None:
-        raise CannotTravel("it maps no file: use multiprocessing.Array, or a tensor after share_memory_()")
+        raise TransferError("it maps no file: use multiprocessing.Array, or a tensor after share_memory_()")
     access = getattr(mmap, details["access"])
     if access == mmap.ACCESS_DEFAULT:
         with memoryview(mapping) as view:

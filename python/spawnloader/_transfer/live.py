@@ -16,7 +16,7 @@ from typing import Any
 
 from spawnloader import _native
 from spawnloader._compat import fork_locks
-from spawnloader._core.errors import CannotTravel
+from spawnloader._core.errors import TransferError
 from spawnloader._core.pickling import Call
 
 # In a host: this worker's side table.
@@ -83,7 +83,7 @@ else:
 
     def _reduce_unnamed_lock(lock: Any) -> Any:
         if lock not in fork_locks.semaphore_files:
-            raise CannotTravel(
+            raise TransferError(
                 "it was made for fork before spawnloader was imported: import spawnloader first, or make it with "
                 "multiprocessing.get_context('spawn')"
             )

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any, NoReturn
 
-from spawnloader._core.errors import CannotTravel
+from spawnloader._core.errors import TransferError
 
 
 class Missing:
@@ -28,7 +28,7 @@ class Missing:
     def _refuse(self, *_args: Any, **_kwargs: Any) -> NoReturn:
         # A warning too, because datasets often swallow every exception.
         warnings.warn(f"spawnloader: {self._reason}", RuntimeWarning, stacklevel=2)
-        raise CannotTravel(self._reason)
+        raise TransferError(self._reason)
 
     __call__ = __bool__ = __len__ = __iter__ = __next__ = __contains__ = __str__ = _refuse
     __getitem__ = __setitem__ = __setattr__ = __enter__ = __exit__ = __eq__ = __fspath__ = _refuse

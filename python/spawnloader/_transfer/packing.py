@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from spawnloader._core.errors import CannotTravel
+from spawnloader._core.errors import TransferError
 from spawnloader._core.messages import UserObjects
 from spawnloader._core.pickling import Call
 from spawnloader._transfer import bytecode, module_state, patch_finder, patches, rebuild, script, setting, sources, undo
@@ -78,7 +78,7 @@ class Packing(Definitions):
 
         for name, part in zip(UserObjects._fields, self._objects, strict=True):
             if self._careful and (fault := self._walker.find_fault(part)):
-                raise CannotTravel(fault.explain(name)) from None
+                raise TransferError(fault.explain(name)) from None
         self._pickler.dump(self._objects)
         if self.reruns_script:
             names = sorted(self.script.callback_names & main.keys())

@@ -6,7 +6,7 @@ import sys
 from typing import Any, NamedTuple
 
 from spawnloader._core import definition_ids, errors
-from spawnloader._core.errors import CannotTravel
+from spawnloader._core.errors import TransferError
 from spawnloader._core.messages import PayloadLocation, UserObjects
 from spawnloader._transfer import live, snapshots
 from spawnloader._transfer.definitions import Definitions
@@ -48,7 +48,7 @@ def _pack(objects: UserObjects) -> Packing:
         try:
             packing.write()
         except RecursionError:
-            raise CannotTravel(
+            raise TransferError(
                 "the dataset is nested too deeply to be sent to a worker: keep long chains of objects in a list, or "
                 "call sys.setrecursionlimit()"
             ) from None
