@@ -20,11 +20,11 @@ int wmain(int argc, wchar_t** argv) {
   workers::become_host(std::wcstoll(argv[argc - 2], nullptr, 10), std::wcstoll(argv[argc - 1], nullptr, 10));
 
   // Under python.exe, extension modules find the DLLs beside it because that is the application's folder. This program
-  // lives elsewhere, so Python's folder is added to both the new and the legacy DLL search path.
+  // lives elsewhere, so Python's folder is added to the search path. The trainer puts it on the PATH for the legacy
+  // search: SetDllDirectoryW would apply to child processes too, and would drop the working directory from the search.
   const std::wstring path = argv[host::library_argument];
   const std::wstring folder = path.substr(0, path.find_last_of(L"\\/"));
   ::AddDllDirectory(folder.c_str());
-  ::SetDllDirectoryW(folder.c_str());
   HMODULE library = ::LoadLibraryExW(path.c_str(), nullptr, LOAD_WITH_ALTERED_SEARCH_PATH);
   const FARPROC entry = library != nullptr ? ::GetProcAddress(library, "Py_Main") : nullptr;
   if (entry == nullptr) return workers::exit_cannot_serve;

@@ -5,6 +5,7 @@
 #include "workers/host/packer.hpp"
 #include "workers/host/serve.hpp"
 #include "workers/native/native_dataset.hpp"
+#include "workers/os/host_setup.hpp"
 
 namespace spawnloader::workers::native {
 namespace {
@@ -21,6 +22,9 @@ class Server final : public Handler {
     try {
       const auto arguments = wire::decode<OpenArguments>(payload);
       std::filesystem::current_path(from_utf8(arguments.directory));
+      // The library is loaded first by itself, so that an assert() in the dataset's constructor shows no dialog either.
+      const Library library(from_utf8(arguments.library));
+      report_assertions_on_stderr();
       dataset_.emplace(from_utf8(arguments.library), arguments.argument);
     } catch (const std::exception& error) {
       problem_ = error.what();

@@ -12,4 +12,8 @@ inline constexpr int exit_cannot_serve = 78;
 /// throttling. Call it once, with the two arguments that Process added to the command.
 void become_host(std::int64_t trainer, std::int64_t crash_pipe);
 
+/// Makes a failed assert() print its message and end the process, in each C runtime that is loaded. On Windows it would
+/// otherwise wait on a dialog. become_host() does this; call it again after loading a library that may bring a runtime.
+void report_assertions_on_stderr();
+
 }  // namespace spawnloader::workers

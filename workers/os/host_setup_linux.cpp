@@ -17,6 +17,8 @@
 
 namespace spawnloader::workers {
 
+void report_assertions_on_stderr() {}
+
 void become_host(std::int64_t trainer, std::int64_t crash_pipe) {
 #ifdef M_MMAP_THRESHOLD
   // By default glibc returns a batch's samples to the kernel, and the next batch faults every page in again.

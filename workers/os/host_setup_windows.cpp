@@ -2,16 +2,47 @@
 #include <windows.h>
 
 #include <array>
+#include <bit>
 #include <thread>
 
 #include "workers/os/host_setup.hpp"
 
 namespace spawnloader::workers {
+namespace {
+
+/// Calls a function of a C runtime by its name, if that runtime is loaded. It need not be the one this code links.
+template <class... Arguments>
+void call_in(const wchar_t* runtime, const char* function, Arguments... arguments) {
+  HMODULE module = ::GetModuleHandleW(runtime);
+  const FARPROC found = module != nullptr ? ::GetProcAddress(module, function) : nullptr;
+  if (found != nullptr) std::bit_cast<void (*)(Arguments...)>(found)(arguments...);
+}
+
+}  // namespace
+
+void report_assertions_on_stderr() {
+  // A program's start-up code tells only its own runtime that it is a console program. Any other shows a dialog for a
+  // failed assert(), and its dup2() does not update the standard handles that child processes get.
+  constexpr int console_program = 1;
+  call_in(L"ucrtbase.dll", "_set_app_type", console_program);
+  call_in(L"ucrtbased.dll", "_set_app_type", console_program);
+  call_in(L"msvcrt.dll", "__set_app_type", console_program);
+  // The debug runtime, which a dataset from Visual Studio's Debug configuration uses, has more dialogs: for abort(),
+  // and for its own checks.
+  constexpr int to_a_file = 1;
+  for (const int kind : {1, 2}) {  // _CRT_ERROR and _CRT_ASSERT
+    call_in(L"ucrtbased.dll", "_CrtSetReportMode", kind, to_a_file);
+    call_in(L"ucrtbased.dll", "_CrtSetReportFile", kind, ::GetStdHandle(STD_ERROR_HANDLE));
+  }
+}
 
 void become_host(std::int64_t trainer, std::int64_t crash_pipe) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a handle is a number
   ::SetHandleInformation(reinterpret_cast<HANDLE>(crash_pipe), HANDLE_FLAG_INHERIT, 0);
   ::SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX);
+  // Python and most datasets will use this runtime. From Windows 10 on, only the system's copy is ever loaded.
+  ::LoadLibraryExW(L"ucrtbase.dll", nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32);
+  report_assertions_on_stderr();
 
   // Otherwise Windows slows the children of a minimized window.
   PROCESS_POWER_THROTTLING_STATE throttling{.Version = PROCESS_POWER_THROTTLING_CURRENT_VERSION,

@@ -23,12 +23,21 @@ _THREAD_CAPS = (
 )
 _BOOT = (
     "import os, sys; sys.path[:] = os.environ.pop('SPAWNLOADER_PATH').split(os.pathsep); "
+    # In spawnloader-host, Python may take that program for its base executable, which multiprocessing starts.
+    "sys._base_executable = os.environ.pop('SPAWNLOADER_BASE_PYTHON'); "
     "from spawnloader._worker.main import main; main()"
 )
 
 
 def worker_environment() -> dict[str, str]:
-    return {**dict.fromkeys(_THREAD_CAPS, "1"), **os.environ}
+    environment = {**dict.fromkeys(_THREAD_CAPS, "1"), **os.environ}
+    if sys.platform == "win32" and not why_not_the_executable():
+        # Under python.exe, LoadLibrary finds the DLLs beside it because that is the application's folder. It goes last,
+        # because a worker's children inherit the PATH.
+        folder, path = os.path.dirname(_python_library() or ""), environment.get("PATH", "")
+        if os.path.normcase(folder) not in os.path.normcase(path).split(os.pathsep):
+            environment["PATH"] = os.pathsep.join(filter(None, [path, folder]))
+    return environment
 
 
 def requirements(tag: str, reuse: bool, cpp_dataset: bool = False) -> _native.HostRequirements:
@@ -43,10 +52,11 @@ def requirements(tag: str, reuse: bool, cpp_dataset: bool = False) -> _native.Ho
     environment["SPAWNLOADER_PATH"] = os.pathsep.join([*folders, str(PACKAGE.parent)])
 
     interpreter = sys.executable
-    if sys.platform == "win32" and (base := getattr(sys, "_base_executable", interpreter)) != interpreter:
-        # A venv's python.exe only starts the real one, whose process is the one to watch.
+    environment["SPAWNLOADER_BASE_PYTHON"] = base = getattr(sys, "_base_executable", interpreter)
+    if sys.platform == "win32" and not pyinstaller.can_host:
+        # Without this, Python 3.10 takes the running program for sys.executable, and seeks its library from there.
         environment["__PYVENV_LAUNCHER__"] = interpreter
-        interpreter = base
+        interpreter = base  # A venv's python.exe only starts the real one, whose process is the one to watch.
     boot = [*_interpreter_flags(), "-c", _BOOT, CPP_DATASET if cpp_dataset else ",".join(PRELOAD)]
     commands = [_as_the_debugger_wants([interpreter, *boot, "interpreter"])]
     if pyinstaller.can_host:

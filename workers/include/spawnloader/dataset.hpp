@@ -9,6 +9,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdlib>
 #include <exception>
 #include <initializer_list>
 #include <memory>
@@ -90,6 +91,10 @@ template <class Dataset>
 struct Functions {
   static int open(const char* argument, void** dataset, std::int64_t* size, spawnloader_error* error) noexcept {
     return guarded(error, [&] {
+#if defined(_MSC_VER) && !defined(_DLL)
+      // With /MT the C runtime is private to this library, so only the library can turn off the dialog of assert().
+      _set_error_mode(_OUT_TO_STDERR);
+#endif
       std::unique_ptr<Dataset> made;
       if constexpr (std::is_constructible_v<Dataset, std::string>) {
         made = std::make_unique<Dataset>(std::string(argument));
