@@ -12,8 +12,9 @@ namespace spawnloader::workers {
 /// Describes the system's memory use and its limit, for an out-of-memory message.
 std::string describe_system_memory();
 /// Returns how many more bytes may be mapped copy-on-write. Only Windows charges for them before they are written.
+/// It includes what the paging file may still grow by.
 std::uint64_t commit_headroom();
-/// Returns how much more private memory the system can give: commit on Windows, and available memory on Linux.
+/// Returns how much more private memory the system has now: commit on Windows, and available memory on Linux.
 std::uint64_t memory_headroom();
 /// Returns how much of memory_headroom() a host takes once it has imported torch.
 std::uint64_t typical_host_memory();

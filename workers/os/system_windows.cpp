@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "shm/handle_windows.hpp"
+#include "workers/os/paging_file_windows.hpp"
 #include "workers/os/system.hpp"
 
 namespace spawnloader::workers {
@@ -21,12 +22,20 @@ std::string describe_system_memory() {
 }
 
 std::uint64_t commit_headroom() {
+  // A job's limit on memory stays as it is when the paging file grows.
+  JOBOBJECT_EXTENDED_LIMIT_INFORMATION job{};
+  ::QueryInformationJobObject(nullptr, JobObjectExtendedLimitInformation, &job, sizeof job, nullptr);
+  const DWORD limits = JOB_OBJECT_LIMIT_JOB_MEMORY | JOB_OBJECT_LIMIT_PROCESS_MEMORY;
+  const bool is_limited = (job.BasicLimitInformation.LimitFlags & limits) != 0;
+  return memory_headroom() + (is_limited ? 0 : PagingFiles::current().possible_growth());
+}
+
+std::uint64_t memory_headroom() {
+  // This counts the paging file at its present size.
   MEMORYSTATUSEX memory{.dwLength = sizeof(MEMORYSTATUSEX)};
   ::GlobalMemoryStatusEx(&memory);
   return memory.ullAvailPageFile;
 }
-
-std::uint64_t memory_headroom() { return commit_headroom(); }
 
 std::uint64_t typical_host_memory() { return std::uint64_t{750} << 20U; }
 
