@@ -63,7 +63,10 @@ DeviceMemory::DeviceMemory(SharedDevice device, std::size_t size) : device_(std:
 }
 
 DeviceMemory::~DeviceMemory() {
-  if (const Device::Current current(*device_); current) current.functions().cuMemFree(address_);
+  const Device::Current current(*device_);
+  if (!current) return;
+  current.functions().cuCtxSynchronize();  // cuda.h says only that cuMemFree "may" wait.
+  current.functions().cuMemFree(address_);
 }
 
 }  // namespace spawnloader::cuda_ipc

@@ -25,6 +25,12 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Thrown when the device has too little free memory, which may change.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 struct Driver;
 
 struct DriverInfo {
@@ -92,7 +98,7 @@ class Stream {
   StreamHandle stream_ = nullptr;
 };
 
-/// Device memory that is private to this process.
+/// Device memory that is private to this process. Its destructor waits for all work on the device.
 class DeviceMemory {
  public:
   DeviceMemory(SharedDevice device, std::size_t size);

@@ -17,12 +17,12 @@ namespace {
 // The driver packs smaller allocations together, and a legacy handle would export their neighbours too.
 constexpr std::size_t legacy_step = std::size_t{2} << 20;
 
-void require(const Device& device, CUdevice_attribute attribute, const char* what) {
+void require_shareable_memory(const Device& device) {
   CUdevice handle = 0;
   int supported = 0;
   check(driver().cuDeviceGet(&handle, device.ordinal()), "cuDeviceGet");
-  check(driver().cuDeviceGetAttribute(&supported, attribute, handle), "cuDeviceGetAttribute");
-  if (supported == 0) throw Error(std::string("this GPU or its driver does not support ") + what);
+  check(driver().cuDeviceGetAttribute(&supported, shareable_attribute(), handle), "cuDeviceGetAttribute");
+  if (supported == 0) throw Error("this GPU or its driver does not support shareable virtual memory");
 }
 
 CUmemLocation location_of(const Device& device) {
@@ -41,6 +41,8 @@ struct DeviceBlock::Body {
   ~Body() {
     const Device::Current current(*device);
     if (!current) return;
+    // Unmapping does not wait, and a kernel that still reads the memory would then break the whole context.
+    if (address != 0) current.functions().cuCtxSynchronize();
     if (mapped) current.functions().cuMemUnmap(reserved, size);
     if (reserved != 0) current.functions().cuMemAddressFree(reserved, size);
     if (physical) current.functions().cuMemRelease(*physical);
@@ -48,7 +50,7 @@ struct DeviceBlock::Body {
   }
 
   std::string create_virtual() {
-    require(*device, shareable_attribute(), "shareable virtual memory");
+    require_shareable_memory(*device);
     CUmemAllocationProp properties{};
     properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location = location_of(*device);
@@ -75,7 +77,7 @@ struct DeviceBlock::Body {
   }
 
   std::string create_legacy() {
-    require(*device, CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED, "legacy IPC");
+    // The attribute that cuda.h suggests for this is unknown to drivers before CUDA 12, so the calls themselves decide.
     size = shm::round_up(size, legacy_step);
     address = memory.emplace(device, size).address();
     CUipcMemHandle handle{};
@@ -99,7 +101,8 @@ struct DeviceBlock::Body {
   std::string stage(shm::Segment mapping) {
     segment = std::make_shared<shm::Segment>(std::move(mapping));
     registration = Registration::of(device, segment);
-    address = reinterpret_cast<Address>(segment->bytes().data());
+    const std::byte* const start = segment->bytes().data();
+    address = registration ? registration->address_of(start) : reinterpret_cast<Address>(start);
     return segment->name();
   }
 

@@ -18,7 +18,8 @@ enum class Route : std::uint8_t {
 /// Memory that two processes copy to and from with Device::copy.
 ///
 /// It is exported while still empty, because Windows is reported to lose a block's contents at its first export. The
-/// block that was created must outlive those that were opened from it. Failures are Error or std::system_error.
+/// block that was created must outlive those that were opened from it. Its destructor waits for all work on the
+/// device. Failures are Error or std::system_error.
 class DeviceBlock {
  public:
   DeviceBlock(SharedDevice device, Route route, std::size_t size);

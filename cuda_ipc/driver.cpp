@@ -16,6 +16,7 @@ std::string explain(const Driver& functions, CUresult result, const char* attemp
   std::string text = std::string("CUDA: ") + attempt + " failed with " + (name != nullptr ? name : "an error") + " (" +
                      std::to_string(result) + ")";
   if (result == CUDA_ERROR_NO_DEVICE) text += ": there is no GPU, or CUDA_VISIBLE_DEVICES hides it";
+  if (result == CUDA_ERROR_NOT_SUPPORTED) text += ": this GPU or its driver does not support it";
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
     text += ": out of device memory. Lower batch_size, prefetch_factor or num_workers";
   return text;
@@ -45,6 +46,7 @@ const Driver& driver() {
 }
 
 void check(CUresult result, const char* attempt) {
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) throw OutOfMemory(explain(driver(), result, attempt));
   if (result != CUDA_SUCCESS) throw Error(explain(driver(), result, attempt));
 }
 

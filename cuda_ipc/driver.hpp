@@ -13,6 +13,7 @@
   EACH(cuInit) EACH(cuDriverGetVersion) EACH(cuGetErrorName)                                                     \
   EACH(cuDeviceGet) EACH(cuDeviceGetCount) EACH(cuDeviceGetAttribute)                                            \
   EACH(cuDevicePrimaryCtxRetain) EACH(cuDevicePrimaryCtxRelease) EACH(cuCtxPushCurrent) EACH(cuCtxPopCurrent)    \
+  EACH(cuCtxSynchronize)                                                                                         \
   EACH(cuStreamCreate) EACH(cuStreamDestroy) EACH(cuStreamSynchronize) EACH(cuStreamWaitEvent)                   \
   EACH(cuEventCreate) EACH(cuEventDestroy) EACH(cuEventRecord) EACH(cuEventQuery) EACH(cuEventSynchronize)       \
   EACH(cuMemAlloc) EACH(cuMemFree) EACH(cuMemcpyAsync) EACH(cuMemHostRegister) EACH(cuMemHostUnregister)         \

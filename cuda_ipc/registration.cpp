@@ -3,6 +3,7 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "cuda_ipc/driver.hpp"
 
@@ -33,12 +34,18 @@ std::shared_ptr<const Registration> Registration::of(const SharedDevice& device,
     return known->second.lock();
   }
   if (registry().bytes + segment->size() > max_registered_bytes) return nullptr;
-  const auto bytes = segment->bytes();
+  std::optional<shm::Segment> second;
+  try {
+    second = shm::Segment::open(segment->name(), segment->size());
+  } catch (const std::system_error&) {
+    return nullptr;
+  }
+  const auto bytes = second->bytes();
   if (Device::Current(*device)->cuMemHostRegister(bytes.data(), bytes.size(), CU_MEMHOSTREGISTER_PORTABLE) !=
       CUDA_SUCCESS) {
     return nullptr;
   }
-  auto registration = std::make_shared<const Registration>(device, segment);
+  auto registration = std::make_shared<const Registration>(device, segment, std::move(*second));
   registry().registrations.emplace(segment.get(), registration);
   registry().bytes += bytes.size();
   return registration;
@@ -47,7 +54,7 @@ std::shared_ptr<const Registration> Registration::of(const SharedDevice& device,
 Registration::~Registration() {
   const std::scoped_lock lock(registry().mutex);
   if (const Device::Current current(*device_); current)
-    current.functions().cuMemHostUnregister(segment_->bytes().data());
+    current.functions().cuMemHostUnregister(registered_.bytes().data());
   registry().registrations.erase(segment_.get());
   registry().bytes -= segment_->size();
 }

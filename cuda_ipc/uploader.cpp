@@ -20,7 +20,10 @@ void Uploader::copy(Address target, std::span<const std::byte> source,
   if (segment && !tried_.contains(segment.get())) {
     tried_.emplace(segment.get(), Tried{segment, Registration::of(device_, segment)});
   }
-  device_->copy(target, reinterpret_cast<Address>(source.data()), source.size(), stream_);
+  const Registration* const registration = segment ? tried_.at(segment.get()).registration.get() : nullptr;
+  const Address from =
+      registration != nullptr ? registration->address_of(source.data()) : reinterpret_cast<Address>(source.data());
+  device_->copy(target, from, source.size(), stream_);
 }
 
 }  // namespace spawnloader::cuda_ipc

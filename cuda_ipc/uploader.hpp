@@ -14,9 +14,6 @@ class Registration;
 
 /// Copies batches to a device on a side stream, and registers the segments that they lie in. Use it from one thread at
 /// a time.
-///
-/// torch mistakes registered memory for its own pinned memory, and would copy from it asynchronously without keeping it
-/// alive. So no block of such a segment may reach the user as a CPU tensor.
 class Uploader {
  public:
   Uploader(SharedDevice device, StreamHandle stream) noexcept : device_(std::move(device)), stream_(stream) {}

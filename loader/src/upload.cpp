@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "shm/pool.hpp"
 
@@ -13,6 +14,7 @@ namespace {
 constexpr std::size_t device_alignment = 256;
 // This many spare allocations cover the batches that are being uploaded and used. Any more are freed.
 constexpr std::size_t max_spares = 4;
+constexpr std::uintptr_t per_thread_stream = 2;  // CU_STREAM_PER_THREAD and cudaStreamPerThread
 
 }  // namespace
 
@@ -24,8 +26,9 @@ struct Upload::SparePool {
   };
 
   void take_back(std::unique_ptr<cuda_ipc::DeviceMemory> memory) noexcept try {
-    auto read = std::make_unique<cuda_ipc::Event>(device, reading_stream);
     const std::scoped_lock lock(mutex);
+    if (!reading_stream) return;
+    auto read = std::make_unique<cuda_ipc::Event>(device, *reading_stream);
     const std::size_t size = memory->size();
     spares.emplace(size, Spare{std::move(memory), std::move(read)});
     if (spares.size() > max_spares) spares.erase(spares.begin());
@@ -34,7 +37,8 @@ struct Upload::SparePool {
   }
 
   cuda_ipc::SharedDevice device;
-  cuda_ipc::StreamHandle reading_stream = nullptr;
+  /// It is empty once the loader has gone, because the program may then destroy the stream.
+  std::optional<cuda_ipc::StreamHandle> reading_stream;
   std::mutex mutex;
   std::multimap<std::size_t, Spare> spares;
 };
@@ -45,7 +49,15 @@ Upload::Upload(int device, void* reading_stream)
       spare_pool_(std::make_shared<SparePool>()),
       uploader_(device_, stream_.handle()) {
   spare_pool_->device = device_;
-  spare_pool_->reading_stream = static_cast<cuda_ipc::StreamHandle>(reading_stream);
+  // The per-thread stream would mean that of the thread that drops a batch. The default stream waits for them all.
+  const bool is_per_thread = std::bit_cast<std::uintptr_t>(reading_stream) == per_thread_stream;
+  spare_pool_->reading_stream = is_per_thread ? nullptr : static_cast<cuda_ipc::StreamHandle>(reading_stream);
+}
+
+Upload::~Upload() {
+  const std::scoped_lock lock(spare_pool_->mutex);
+  spare_pool_->reading_stream.reset();
+  spare_pool_->spares.clear();
 }
 
 std::shared_ptr<std::byte> Upload::allocate(std::size_t size) {

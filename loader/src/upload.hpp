@@ -30,6 +30,8 @@ class Upload {
   };
 
   Upload(int device, void* reading_stream);
+  Upload(Upload&&) = delete;
+  ~Upload();
 
   Transfer start(Batch batch, const workers::HostPool& pool);
 

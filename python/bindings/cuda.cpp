@@ -17,7 +17,8 @@ StreamHandle stream_at(std::uintptr_t address) { return std::bit_cast<StreamHand
 
 void bind_cuda(py::module_& module) {
   using Released = py::call_guard<WithoutGil>;
-  py::register_local_exception<Error>(module, "CudaError", PyExc_RuntimeError);
+  const auto& error = py::register_local_exception<Error>(module, "CudaError", PyExc_RuntimeError);
+  py::register_local_exception<OutOfMemory>(module, "CudaOutOfMemory", error);
   module.def("describe_driver", [] {
     const DriverInfo info = describe_driver();
     return py::make_tuple(info.version, info.devices);

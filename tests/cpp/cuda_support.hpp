@@ -24,14 +24,12 @@ int ask(const char* function, Arguments... arguments) {
 }
 
 class Cuda : public ::testing::Test {
-  void SetUp() override { violations_ = ask("double_violations"); }
+  void SetUp() override { ask("double_take_violations"); }
   void TearDown() override {
     ask("double_fail", "", -1);
     EXPECT_EQ(ask("double_live"), 0);
-    EXPECT_EQ(ask("double_violations"), violations_);
+    EXPECT_EQ(ask("double_take_violations"), 0);
   }
-
-  int violations_ = 0;
 };
 
 template <class T>

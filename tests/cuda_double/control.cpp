@@ -74,14 +74,41 @@ int double_calls(const char* name) {
   return count;
 }
 
-int double_violations() { return state().violations; }
-
-/// Returns how many objects have been created and not freed.
-int double_live() {
+/// Returns how many rules have been broken since the last call.
+int double_take_violations() {
   const std::scoped_lock lock(state().mutex);
-  const State& all = state();
-  return static_cast<int>(all.streams.size() + all.ranges.size() + all.handles.size() + all.registered.size()) +
-         all.events;
+  return std::exchange(state().violations, 0);
+}
+
+/// Sets how much device memory is free from now on. A negative number means no limit.
+int double_limit_memory(std::int64_t bytes) {
+  const std::scoped_lock lock(state().mutex);
+  state().free_bytes = bytes;
+  return 0;
+}
+
+int double_play_process(int number) {
+  const std::scoped_lock lock(state().mutex);
+  state().process = static_cast<std::uint32_t>(number);
+  return 0;
+}
+
+int double_is_registered(CUdeviceptr address) {
+  const std::scoped_lock lock(state().mutex);
+  return address < first_address && resolve(address, 1, 0) != nullptr ? 1 : 0;
+}
+
+/// Returns how many allocations, mappings and registrations have been made and not freed.
+int double_live_memory() {
+  const std::scoped_lock lock(state().mutex);
+  return static_cast<int>(state().ranges.size() + state().handles.size() + state().registered.size());
+}
+
+/// Returns how many objects of any kind have been created and not freed.
+int double_live() {
+  const int memory = double_live_memory();
+  const std::scoped_lock lock(state().mutex);
+  return memory + static_cast<int>(state().streams.size()) + state().events;
 }
 
 CUresult CUDAAPI cuInit(unsigned int /*flags*/) {
@@ -92,7 +119,7 @@ CUresult CUDAAPI cuInit(unsigned int /*flags*/) {
 }
 
 CUresult CUDAAPI cuDriverGetVersion(int* version) {
-  *version = has_flag("old") ? 10020 : 12040;
+  *version = has_flag("old") ? 10020 : (has_flag("cuda-11") ? 11020 : 12040);
   return CUDA_SUCCESS;
 }
 
@@ -118,6 +145,9 @@ CUresult CUDAAPI cuDeviceGet(CUdevice* device, int ordinal) {
 CUresult CUDAAPI cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   return call(__func__, [&] {
     require_device(device);
+    if (has_flag("cuda-11") && attribute >= CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED) {
+      throw Failure{CUDA_ERROR_INVALID_VALUE};
+    }
     const auto shareable = own_handle_type == CU_MEM_HANDLE_TYPE_WIN32
                                ? CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_WIN32_HANDLE_SUPPORTED
                                : CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED;
@@ -140,7 +170,13 @@ CUresult CUDAAPI cuDevicePrimaryCtxRelease(CUdevice device) {
 }
 
 CUresult CUDAAPI cuCtxPushCurrent(CUcontext context) {
-  return call(__func__, [&] { stack.at(depth++) = context; }, true);
+  return call(
+      __func__,
+      [&] {
+        rule(context != nullptr && context->references > 0, "the context is retained", CUDA_ERROR_INVALID_CONTEXT);
+        stack.at(depth++) = context;
+      },
+      true);
 }
 
 CUresult CUDAAPI cuCtxPopCurrent(CUcontext* context) {

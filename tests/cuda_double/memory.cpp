@@ -13,6 +13,8 @@ namespace {
 using spawnloader::shm::Segment;
 constexpr std::size_t granularity = std::size_t{2} << 20;
 
+std::uint32_t this_process() { return static_cast<std::uint32_t>(process_id()) + state().process; }
+
 CUdeviceptr add_range(Range range) {
   static CUdeviceptr next = first_address;
   const CUdeviceptr address = next;
@@ -29,6 +31,10 @@ Range& range_at(CUdeviceptr base, Range::Kind kind) {
 }
 
 std::shared_ptr<Physical> create(std::size_t size, bool shareable) {
+  if (std::int64_t& left = state().free_bytes; left >= 0) {
+    if (std::cmp_greater(size, left)) throw Failure{CUDA_ERROR_OUT_OF_MEMORY};
+    left -= static_cast<std::int64_t>(size);
+  }
   auto memory = std::make_shared<Physical>(Physical{Segment::create(size), current_device(), shareable});
   std::ranges::fill(memory->segment.bytes(), std::byte{0xCD});
   return memory;
@@ -47,6 +53,7 @@ std::shared_ptr<Physical> open(const std::string& text, const char* blind) {
   int ordinal = 0;
   std::size_t size = 0;
   std::string name;
+  if (has_flag("no-room-to-open")) throw Failure{CUDA_ERROR_OUT_OF_MEMORY};
   std::getline(words >> std::hex >> ordinal >> size >> std::ws, name);
   rule(ordinal == current_device(), "memory is opened on its own device");
   return has_flag(blind) ? create(size, false)
@@ -98,8 +105,10 @@ CUresult CUDAAPI cuMemFree(CUdeviceptr address) {
   return call(
       __func__,
       [&] {
-        range_at(address, Range::Kind::allocated);
-        run_all_streams();
+        // cuda.h says only that this call "may" wait for the device.
+        const std::size_t size = range_at(address, Range::Kind::allocated).size;
+        require_unused(address, size);
+        if (state().free_bytes >= 0) state().free_bytes += static_cast<std::int64_t>(size);
         state().ranges.erase(address);
       },
       true);
@@ -117,21 +126,41 @@ CUresult CUDAAPI cuMemHostRegister(void* memory, size_t size, unsigned int /*fla
 CUresult CUDAAPI cuMemHostUnregister(void* memory) {
   return call(
       __func__,
-      [&] { rule(state().registered.erase(std::bit_cast<CUdeviceptr>(memory)) == 1, "the base was registered"); },
+      [&] {
+        current_device();
+        const auto address = std::bit_cast<CUdeviceptr>(memory);
+        rule(state().registered.contains(address), "the base was registered", CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+        require_unused(address, state().registered.at(address));
+        state().registered.erase(address);
+      },
       true);
 }
 
 CUresult CUDAAPI cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
   return call(__func__, [&] {
+    if (has_flag("no-legacy")) throw Failure{CUDA_ERROR_NOT_SUPPORTED};
     *handle = {};
-    describe(*range_at(address, Range::Kind::allocated).memory).copy(handle->reserved, sizeof handle->reserved - 1);
+    const std::uint32_t exporter = this_process();
+    std::memcpy(handle->reserved, &exporter, sizeof exporter);
+    const std::string text = describe(*range_at(address, Range::Kind::allocated).memory);
+    rule(sizeof exporter + text.size() < sizeof handle->reserved, "the double's own handle fits");
+    text.copy(handle->reserved + sizeof exporter, text.size());
   });
 }
 
 CUresult CUDAAPI cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigned int flags) {
   return call(__func__, [&] {
     rule(flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, "the flag is the only one allowed");
-    const auto memory = open(handle.reserved, "blind-legacy");
+    std::uint32_t exporter = 0;
+    std::memcpy(&exporter, handle.reserved, sizeof exporter);
+    rule(exporter != this_process(), "a legacy handle is opened in another process", CUDA_ERROR_INVALID_CONTEXT);
+    const auto memory = open(handle.reserved + sizeof exporter, "blind-legacy");
+    for (auto& [base, range] : state().ranges) {
+      if (range.kind != Range::Kind::opened || range.memory->segment.name() != memory->segment.name()) continue;
+      ++range.opens;
+      *address = base;
+      return;
+    }
     *address = add_range({Range::Kind::opened, memory->segment.size(), memory, true});
   });
 }
@@ -140,7 +169,9 @@ CUresult CUDAAPI cuIpcCloseMemHandle(CUdeviceptr address) {
   return call(
       __func__,
       [&] {
-        range_at(address, Range::Kind::opened);
+        Range& range = range_at(address, Range::Kind::opened);
+        if (--range.opens > 0) return;
+        require_unused(address, range.size);
         state().ranges.erase(address);
       },
       true);
@@ -168,9 +199,13 @@ CUresult CUDAAPI cuMemRelease(CUmemGenericAllocationHandle handle) {
   return call(__func__, [&] { rule(state().handles.erase(handle) == 1, "a handle is released once"); }, true);
 }
 
-CUresult CUDAAPI cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t /*alignment*/, CUdeviceptr /*wish*/,
-                                     unsigned long long /*flags*/) {
-  return call(__func__, [&] { *address = add_range({Range::Kind::reserved, size, nullptr}); });
+CUresult CUDAAPI cuMemAddressReserve(CUdeviceptr* address, size_t size, size_t alignment, CUdeviceptr /*wish*/,
+                                     unsigned long long flags) {
+  return call(__func__, [&] {
+    rule(size != 0 && size % granularity == 0 && flags == 0, "a reservation is a multiple of the granularity");
+    rule(alignment == 0 || std::has_single_bit(alignment), "the alignment is a power of two");
+    *address = add_range({Range::Kind::reserved, size, nullptr});
+  });
 }
 
 CUresult CUDAAPI cuMemAddressFree(CUdeviceptr address, size_t size) {
@@ -199,6 +234,7 @@ CUresult CUDAAPI cuMemUnmap(CUdeviceptr address, size_t size) {
       [&] {
         Range& range = range_at(address, Range::Kind::reserved);
         rule(range.size == size && range.memory, "a whole mapping is unmapped");
+        require_unused(address, size);
         range = {range.kind, size, nullptr};
       },
       true);

@@ -16,6 +16,8 @@ std::string flags() {
   return text != nullptr ? text : "";
 }
 
+std::int64_t process_id() { return ::getpid(); }
+
 bool is_right_metadata(const void* metadata) { return metadata == nullptr; }
 
 void export_text(const std::string& text, void* handle) {

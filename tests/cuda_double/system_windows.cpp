@@ -17,6 +17,8 @@ std::string flags() {
   return text.data();
 }
 
+std::int64_t process_id() { return ::GetCurrentProcessId(); }
+
 bool is_right_metadata(const void* metadata) {
   const auto* attributes = static_cast<const OBJECT_ATTRIBUTES*>(metadata);
   return attributes != nullptr && attributes->Length == sizeof *attributes &&

@@ -1,5 +1,7 @@
 """The CUDA checks on a real GPU. Without one they fail."""
 
+import contextlib
+
 import pytest
 import torch
 
@@ -18,14 +20,17 @@ class Machine:
         with torch.cuda.device(self.ordinal):
             torch.cuda._sleep(20_000_000)
 
-    def copy(self, tensor):
-        return tensor.clone()
-
-    def side_stream(self):
-        return torch.cuda.stream(torch.cuda.Stream(self.ordinal))
-
-    def has_context(self):
-        return torch.cuda.is_initialized()
+    @contextlib.contextmanager
+    def memory_taken_by_torch(self):
+        """Leaves all but a little of the free device memory in torch's cache."""
+        held, size = [], 1 << 30
+        for _ in range(10):  # Windows lets allocations spill into system memory, so stop at what is free.
+            while torch.cuda.mem_get_info(self.ordinal)[0] > size + (2 << 20):
+                held.append(torch.empty(size, dtype=torch.uint8, device=self.ordinal))
+            size //= 2
+        del held
+        yield
+        torch.cuda.empty_cache()
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ PRESET = "linux" if not WINDOWS else "mingw" if "WINEPREFIX" in os.environ else 
 FASHION_MNIST = Path(ROOT.anchor, "usr/share/datasets/fashion-mnist")
 EXAMPLES = ROOT / ".dev/build" / f"examples-{PRESET}"
 BUILT = ROOT / ".dev/build" / PRESET / "bin"
+CUDA_DOUBLE = str(BUILT / "double" / ("nvcuda.dll" if WINDOWS else "libcuda.so.1"))
 
 
 def eventually(condition, seconds=60):

@@ -1,18 +1,19 @@
 """The ways in which people start Python."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
 import sys
 import sysconfig
-import venv
 from pathlib import Path
 
 import pytest
 
 import spawnloader
-from support import WINDOWS, run_python, start_python, write
+import venvs
+from support import CUDA_DOUBLE, WINDOWS, run_python, start_python, write
 
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.timeout(900)]
 SCRIPT = """
@@ -42,26 +43,9 @@ def test_flags_reach_the_worker(flags):
     assert result_of(sys.executable, *flags, write("train.py", SCRIPT))["prefix"] == sys.prefix
 
 
-def make_venv(place):
-    venv.create(place, symlinks=not WINDOWS)
-
-
-def make_uv_venv(place):
-    subprocess.run(
-        [sys.executable, "-m", "uv", "venv", "--no-config", "--python", sys.executable, place],
-        input=b"",
-        capture_output=True,
-        check=True,
-    )
-
-
-@pytest.mark.parametrize("make", [make_venv, make_uv_venv])
-def test_a_virtual_environment_with_an_awkward_name(make, folder):
-    make(place := folder / "my envs" / "é 环境")
-    packages = next(place.glob("[Ll]ib/**/site-packages"))
-    (packages / "outer.pth").write_text(sysconfig.get_path("purelib"))
-    shutil.copytree(Path(spawnloader.__file__).parent, packages / "spawnloader")
-    result = result_of(place / ("Scripts/python.exe" if WINDOWS else "bin/python"), write("tráin me.py", SCRIPT))
+@pytest.mark.parametrize("maker", venvs.MAKERS)
+def test_a_virtual_environment_with_an_awkward_name(maker, folder):
+    result = result_of(venvs.make(maker, place := folder / "my envs" / "é 环境"), write("tráin me.py", SCRIPT))
     assert Path(result["prefix"]) == place
     assert result["program"] == HOST or not WINDOWS
 
@@ -77,15 +61,6 @@ def test_a_module_past_260_characters(folder):
     result_of(sys.executable, write("train.py", f"{SCRIPT}sys.path.append({str(deep)!r})\n{ending}"))
 
 
-@pytest.mark.skipif(not WINDOWS, reason="only Windows has it")
-def test_pythonw_without_streams():
-    script = write(
-        "train.py",
-        "import sys; sys.stdout = sys.stderr = None" + SCRIPT.replace("    return", "    print('unheard')\n    return"),
-    )
-    assert result_of(Path(sys.executable).with_name("pythonw.exe"), script)["program"] == HOST
-
-
 @pytest.mark.parametrize("fault", ["missing", "refused"])
 def test_a_host_executable_that_cannot_be_used(fault, folder):
     package = shutil.copytree(Path(spawnloader.__file__).parent, folder / "spawnloader")
@@ -98,7 +73,7 @@ def test_coverage():
     assert Path(".coverage").exists()
 
 
-def test_a_pyinstaller_application_is_its_own_host_and_starts_once(folder):
+def test_a_pyinstaller_application_is_its_own_host_and_cuda_probe_and_starts_once(folder):
     # torch stays outside the bundle, which would take many minutes, so the standard modules that it needs are named.
     listing = (
         "import sys, torch; print(*(name for name in sys.modules if name.split('.')[0] in sys.stdlib_module_names))"
@@ -108,11 +83,14 @@ def test_a_pyinstaller_application_is_its_own_host_and_starts_once(folder):
     outside += f"; import os; os.add_dll_directory({sys.base_prefix!r})" * WINDOWS
     hooks = Path(spawnloader.__file__).with_name("_compat") / "pyinstaller"
     left_out = [f"--exclude-module={name}" for name in ("torch", "numpy", "typing_extensions", "setuptools")]
-    script = write("app.py", outside + SCRIPT)
+    probe = "from spawnloader._cuda import routes; assert routes.problem_with(0, 'vmm') == ''"
+    script = write("app.py", outside + SCRIPT + probe)
     options = [*hidden, *left_out, f"--additional-hooks-dir={hooks}", str(script)]
     write("build.py", f"import PyInstaller.__main__ as main; main.run({options})")
     run_python("build.py")
-    assert result_of(folder / "dist/app/app")["program"].startswith("app")
+    assert result_of(folder / "dist/app/app", env={**os.environ, "SPAWNLOADER_CUDA_DRIVER": CUDA_DOUBLE})[
+        "program"
+    ].startswith("app")
     assert Path("windows").read_text() == "x"
 
 

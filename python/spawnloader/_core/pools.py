@@ -21,10 +21,7 @@ _kept: dict[_native.WorkerGroup, object] = {}
 
 
 def pool(uploads: bool = False) -> _native.HostPool:
-    """Loaders that upload have a pool of their own, because they register its memory with CUDA.
-
-    torch would take another loader's batch in such memory for pinned, and not keep it alive under a copy.
-    """
+    """Loaders that upload have a pool of their own, so that only their memory is page-locked for CUDA."""
     with _lock:
         if uploads not in _pools:
             _pools[uploads] = _native.HostPool()

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from spawnloader import _native
-from spawnloader._cuda import gpu, routes
+from spawnloader._cuda import arrivals, gpu, routes
 
 NOTE = b"C"  # This starts the note in which a worker asks for larger device blocks.
 _by_ipc_name: "weakref.WeakValueDictionary[str, _native.DeviceBlock]" = weakref.WeakValueDictionary()
@@ -38,12 +38,10 @@ class Sender:
             self._blocks[ipc_name] = _native.DeviceBlock.open(routes.device(ordinal), ipc_name)
         if ipc_name is None or self._used[ordinal] > self._blocks[ipc_name].size:
             self._short = True
-            return through_host(tensor, ordinal)
+            return _from_host, (tensor.cpu().detach(), ordinal)
         stream = gpu.current_stream(ordinal)
         self._copying.setdefault((ordinal, stream), []).append(tensor)
-        routes.device(ordinal).copy(
-            self._blocks[ipc_name].address + offset, gpu.address_of(tensor), tensor.nbytes, stream
-        )
+        routes.device(ordinal).copy(self._blocks[ipc_name].address + offset, tensor.data_ptr(), tensor.nbytes, stream)
         return _from_block, (ipc_name, offset, tuple(gpu.Form.of(tensor)), ordinal)
 
     def finish(self) -> None:
@@ -55,23 +53,16 @@ class Sender:
             self._session.note(NOTE + pickle.dumps(used))
 
 
-def through_host(tensor: torch.Tensor, ordinal: int) -> tuple[Any, ...]:
-    """The reduction of a tensor that has no block."""
-    return _from_host, (gpu.to_host(tensor).detach(), ordinal)
-
-
 def _from_host(data: torch.Tensor, ordinal: int) -> torch.Tensor:
-    return gpu.to_device(data, ordinal)
+    return arrivals.note(data.to(torch.device("cuda", ordinal)))
 
 
 def _from_block(ipc_name: str, offset: int, form: tuple[Any, ...], ordinal: int) -> torch.Tensor:
     block, tensor = _by_ipc_name[ipc_name], gpu.empty(gpu.Form(*form), ordinal)
     if not 0 <= offset <= block.size - tensor.nbytes:
         raise RuntimeError("a worker sent a CUDA tensor that lies outside its block")
-    routes.device(ordinal).copy(
-        gpu.address_of(tensor), block.address + offset, tensor.nbytes, gpu.current_stream(ordinal)
-    )
-    return tensor
+    routes.device(ordinal).copy(tensor.data_ptr(), block.address + offset, tensor.nbytes, gpu.current_stream(ordinal))
+    return arrivals.note(tensor)
 
 
 class _Pool:

@@ -1,6 +1,6 @@
-"""Everything that is asked of torch about CUDA. Tests without a GPU replace these functions."""
+"""Everything that is asked of torch about CUDA."""
 
-import contextlib
+import functools
 from typing import Any, NamedTuple
 
 import torch
@@ -9,7 +9,7 @@ from spawnloader import _native
 
 
 class Form(NamedTuple):
-    """The layout of a tensor whose items fill its memory without gaps, in any order of dimensions."""
+    """The layout of a tensor."""
 
     dtype: torch.dtype
     shape: tuple[int, ...]
@@ -21,7 +21,7 @@ class Form(NamedTuple):
 
 
 def dense(tensor: torch.Tensor) -> torch.Tensor:
-    """The same values, in a tensor that has a Form."""
+    """The same values, in a tensor whose items fill its memory without gaps, in any order of dimensions."""
     tensor = tensor.resolve_conj().resolve_neg()
     order = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
     return tensor if tensor.permute(order).is_contiguous() else tensor.contiguous()
@@ -56,36 +56,35 @@ def ordinal_of(tensor: torch.Tensor) -> int | None:
     return tensor.device.index if plain and torch.version.cuda is not None else None
 
 
-def address_of(tensor: torch.Tensor) -> int:
-    return tensor.data_ptr()
-
-
 def current_stream(ordinal: int) -> int:
     return int(torch.cuda.current_stream(ordinal).cuda_stream)
 
 
-def new_stream(ordinal: int) -> Any:
-    """Returns a torch stream, whose driver handle is its attribute `cuda_stream`."""
+@functools.cache
+def side_stream(ordinal: int) -> Any:
+    """The torch stream for uploads, whose driver handle is its attribute `cuda_stream`.
+
+    There is one for all iterators, because torch reuses freed memory only on the stream that allocated it.
+    """
     return torch.cuda.Stream(ordinal)
 
 
 def empty(form: Form, ordinal: int, stream: Any = None) -> torch.Tensor:
     """Allocates a tensor that is safe to write on the given stream, or on the current one."""
-    with contextlib.nullcontext() if stream is None else torch.cuda.stream(stream):
+    # The device is entered first. Leaving a stream of another device sets the previous one, which creates a context there.
+    with torch.cuda.device(ordinal), torch.cuda.stream(stream):
         return torch.empty_strided(form.shape, form.strides, dtype=form.dtype, device=torch.device("cuda", ordinal))
+
+
+def release_cache(ordinal: int) -> None:
+    """Gives the driver the memory that torch holds and does not use."""
+    with torch.cuda.device(ordinal):
+        torch.cuda.empty_cache()
 
 
 def adopt(tensor: torch.Tensor) -> None:
     """Keeps torch from reusing the memory of a tensor from another stream while the current one may read it."""
     tensor.record_stream(torch.cuda.current_stream(tensor.device))
-
-
-def to_host(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.cpu()
-
-
-def to_device(tensor: torch.Tensor, ordinal: int) -> torch.Tensor:
-    return tensor.to(torch.device("cuda", ordinal))
 
 
 class _Memory:
@@ -94,8 +93,13 @@ class _Memory:
         self.__cuda_array_interface__ = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
 
 
-def over(owner: object, address: int, size: int, form: Form, ordinal: int) -> torch.Tensor:
-    """A tensor in memory that the owner keeps alive."""
-    device = torch.device("cuda", ordinal)
-    storage = torch.as_tensor(_Memory(owner, address, size), device=device).untyped_storage()
-    return torch.empty(0, dtype=form.dtype, device=device).set_(storage, 0, form.shape, form.strides)
+def bytes_at(owner: object, address: int, size: int, ordinal: int) -> torch.Tensor:
+    """A tensor of bytes in memory that the owner keeps alive."""
+    return torch.as_tensor(_Memory(owner, address, size), device=torch.device("cuda", ordinal))
+
+
+def view(of: torch.Tensor, offset: int, form: Form) -> torch.Tensor:
+    """Another tensor in the same storage, which starts this many items into it."""
+    return torch.empty(0, dtype=form.dtype, device=of.device).set_(
+        of.untyped_storage(), offset, form.shape, form.strides
+    )

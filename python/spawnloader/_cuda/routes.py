@@ -1,6 +1,5 @@
-"""Chooses how device memory crosses processes, by sending bytes to another process and back. It imports no torch."""
+"""Chooses how device memory crosses processes, by sending bytes to another process and back."""
 
-import ctypes
 import functools
 import os
 import random
@@ -8,14 +7,21 @@ import subprocess
 import sys
 
 from spawnloader import _native
+from spawnloader._compat import pyinstaller
 from spawnloader._core.extension import PACKAGE
+from spawnloader._cuda import gpu, probe
 
 # Best first, in the order of cuda_ipc::Route.
 ROUTES = ("vmm", "legacy", "staging")
 VARIABLE = "SPAWNLOADER_CUDA_ROUTE"
-_ALIGNMENT = 256
-_PROBE_BYTES = 1 << 16
+ALIGNMENT = 256
 _PROBE_SECONDS = 60
+# The working directory is taken off the path, because a file there may have the name of a standard module.
+_PROBE_CODE = (
+    "import sys; sys.path[:] = [*filter(None, sys.path), sys.argv[1]]; "
+    "from spawnloader._cuda import probe; probe.answer(*sys.argv[2:])"
+)
+_problems: dict[tuple[int, str], str] = {}
 
 
 @functools.cache
@@ -37,45 +43,48 @@ def choose(ordinal: int) -> str:
 
 def room_for(size: int) -> int:
     """What a tensor takes up in a block."""
-    return size + -size % _ALIGNMENT
+    return size + -size % ALIGNMENT
 
 
 def new_block(ordinal: int, route: str, size: int) -> _native.DeviceBlock:
     return _native.DeviceBlock(device(ordinal), ROUTES.index(route), size)
 
 
-@functools.cache
+def new_block_from_cache(ordinal: int, route: str, size: int) -> _native.DeviceBlock:
+    """Like `new_block`, but if memory is short it takes what torch has only cached, which waits for the device."""
+    try:
+        return new_block(ordinal, route, size)
+    except _native.CudaOutOfMemory:
+        gpu.release_cache(ordinal)
+        return new_block(ordinal, route, size)
+
+
 def problem_with(ordinal: int, route: str) -> str:
     """Why the route fails, or "" if it works. It asks a new process, so that no host gets a CUDA context."""
     device(ordinal)  # With no driver or device no route works, and the error should say that.
-    there = random.Random(ordinal).randbytes(_PROBE_BYTES)
-    try:
-        block = new_block(ordinal, route, _PROBE_BYTES)
-        _write(ordinal, block, there)
-        code = "import sys; sys.path.append(sys.argv[1]); from spawnloader._cuda import routes; routes.answer_probe()"
-        command = [sys.executable, "-c", code, str(PACKAGE.parent), str(ordinal), block.ipc_name]
-        flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
-        done = subprocess.run(command, input=b"", capture_output=True, timeout=_PROBE_SECONDS, creationflags=flags)
-        if done.returncode:
-            return done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit code {done.returncode}"
-        return "" if _read(ordinal, block) == there[::-1] else "the bytes that came back were not those that were sent"
-    except (_native.CudaError, OSError, subprocess.TimeoutExpired) as error:
-        return str(error)
+    if (ordinal, route) not in _problems:
+        try:
+            _problems[ordinal, route] = _round_trip(ordinal, route)
+        except (_native.CudaOutOfMemory, MemoryError) as error:
+            return str(error)  # This is not kept, because there may be memory the next time.
+        except (_native.CudaError, OSError, subprocess.TimeoutExpired) as error:
+            _problems[ordinal, route] = str(error)
+    return _problems[ordinal, route]
 
 
-def answer_probe() -> None:
-    ordinal = int(sys.argv[2])
-    block = _native.DeviceBlock.open(device(ordinal), sys.argv[3])
-    _write(ordinal, block, _read(ordinal, block)[::-1])
-
-
-def _write(ordinal: int, block: _native.DeviceBlock, data: bytes) -> None:
-    device(ordinal).copy(block.address, _native.address_of(data), len(data), 0)
-    device(ordinal).synchronize(0)
-
-
-def _read(ordinal: int, block: _native.DeviceBlock) -> bytes:
-    data = ctypes.create_string_buffer(_PROBE_BYTES)
-    device(ordinal).copy(ctypes.addressof(data), block.address, _PROBE_BYTES, 0)
-    device(ordinal).synchronize(0)
-    return data.raw
+def _round_trip(ordinal: int, route: str) -> str:
+    there = random.Random(ordinal).randbytes(probe.SIZE)
+    block = new_block_from_cache(ordinal, route, probe.SIZE)
+    probe.write(device(ordinal), block, there)
+    # A frozen program has no interpreter but itself, and would take -c as an argument for its script.
+    start = [pyinstaller.PROBE_FLAG] if pyinstaller.can_host else ["-c", _PROBE_CODE, str(PACKAGE.parent)]
+    command = [sys.executable, *start, str(ordinal), block.ipc_name]
+    flags = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+    done = subprocess.run(command, input=b"", capture_output=True, timeout=_PROBE_SECONDS, creationflags=flags)
+    if done.returncode:
+        problem = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit code {done.returncode}"
+        if done.returncode == probe.EXIT_OUT_OF_MEMORY:
+            raise _native.CudaOutOfMemory(problem)
+        return problem
+    is_right = probe.read(device(ordinal), block) == there[::-1]
+    return "" if is_right else "the bytes that came back were not those that were sent"

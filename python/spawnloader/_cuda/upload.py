@@ -20,7 +20,7 @@ class Upload:
         self._ordinal = gpu.current_ordinal() if device.index is None else device.index
         self._device = routes.device(self._ordinal)
         self._pool = pool
-        self._stream = gpu.new_stream(self._ordinal)
+        self._stream = gpu.side_stream(self._ordinal)
         self._uploader = _native.Uploader(self._device, self._stream.cuda_stream)
         # A block goes back to the pool only when its copy's event has passed.
         self._in_progress: collections.deque[tuple[_native.Event, list[torch.Tensor]]] = collections.deque()
@@ -46,6 +46,7 @@ class Upload:
         try:
             nested.replace(batch, begin)
             arrived = _native.Event(self._device, self._stream.cuda_stream)
+            arrived.has_passed()  # The Windows driver holds commands back until something asks about them.
         except BaseException:
             self._device.synchronize(self._stream.cuda_stream)
             raise
@@ -55,8 +56,7 @@ class Upload:
             if id(leaf) in uploaded:
                 gpu.adopt(uploaded[id(leaf)][1])
                 return uploaded[id(leaf)][1]
-            # torch would take a registered block for pinned memory, so none may reach the user.
-            return leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf.to(torch.device("cuda", self._ordinal))
+            return leaf if isinstance(leaf, np.ndarray) else leaf.to(torch.device("cuda", self._ordinal))
 
         def finish() -> Any:
             arrived.precede(gpu.current_stream(self._ordinal))
@@ -68,7 +68,7 @@ class Upload:
         target = gpu.empty(gpu.Form.of(source), self._ordinal, self._stream)
         large = source.nbytes > _native.LARGEST_INLINE_LEAF
         segment = self._pool.segment_at(source.data_ptr() if large else 0)
-        self._uploader.copy(gpu.address_of(target), source.data_ptr(), source.nbytes, segment)
+        self._uploader.copy(target.data_ptr(), source.data_ptr(), source.nbytes, segment)
         return target
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import torch
 
 from spawnloader._compat import torch_internals
+from spawnloader._cuda.arrivals import Arrivals
 from spawnloader._native import BATCH, ERROR, FINISHED
 from spawnloader._trainer.worker_group import TaskResult
 
@@ -55,12 +56,13 @@ class Lookahead:
 
     def next(self, take: Callable[[bool], TaskResult | None]) -> TaskResult | None:
         while len(self._queue) < self._stage.depth:
-            result = take(not self._queue)
+            with Arrivals() as arrivals:
+                result = take(not self._queue)
             if result is None or (self._queue and result.kind == FINISHED):
                 break
             if result.kind == BATCH:
                 try:
-                    result = result._replace(value=self._stage.start(result.value))
+                    result = result._replace(value=arrivals.ready_before(self._stage.start(result.value)))
                 except Exception as error:
                     result = result._replace(kind=ERROR, value=error)
             self._queue.append(result)

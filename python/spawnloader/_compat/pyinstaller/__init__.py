@@ -3,6 +3,7 @@
 from pathlib import Path
 
 FLAG = "--spawnloader-host"
+PROBE_FLAG = "--spawnloader-cuda-probe"
 can_host = False
 
 

@@ -10,3 +10,8 @@ if sys.argv[1:2] == [pyinstaller.FLAG]:
 
     del sys.argv[1]
     main()
+elif sys.argv[1:2] == [pyinstaller.PROBE_FLAG]:
+    from spawnloader._cuda import probe
+
+    probe.answer(*sys.argv[2:])
+    sys.exit(0)
