@@ -33,9 +33,13 @@ Doorbell Doorbell::open(const std::string& name) {
 void Doorbell::ring() const noexcept { ::SetEvent(object_->event.get()); }
 
 bool Doorbell::wait(Clock::time_point deadline) const {
-  const DWORD outcome = ::WaitForSingleObject(object_->event.get(), static_cast<DWORD>(milliseconds_until(deadline)));
-  if (outcome == WAIT_FAILED) throw_last_error("WaitForSingleObject on a doorbell");
-  return outcome == WAIT_OBJECT_0;
+  // Windows counts a timeout in clock ticks, so it may end up to 15.6 ms early.
+  do {
+    const DWORD outcome = ::WaitForSingleObject(object_->event.get(), static_cast<DWORD>(milliseconds_until(deadline)));
+    if (outcome == WAIT_FAILED) throw_last_error("WaitForSingleObject on a doorbell");
+    if (outcome == WAIT_OBJECT_0) return true;
+  } while (Clock::now() < deadline);
+  return false;
 }
 
 }  // namespace spawnloader::shm

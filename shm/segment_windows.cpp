@@ -29,8 +29,9 @@ std::error_code out_of_memory() noexcept { return {ERROR_COMMITMENT_LIMIT, std::
 
 bool is_exhaustion(const std::system_error& error) noexcept {
   const int code = error.code().value();
+  // The last two are what a quota on the process or the user gives.
   return code == ERROR_COMMITMENT_LIMIT || code == ERROR_NOT_ENOUGH_MEMORY || code == ERROR_OUTOFMEMORY ||
-         code == ERROR_NO_SYSTEM_RESOURCES;
+         code == ERROR_NO_SYSTEM_RESOURCES || code == ERROR_PAGEFILE_QUOTA || code == ERROR_NOT_ENOUGH_QUOTA;
 }
 
 }  // namespace spawnloader::shm

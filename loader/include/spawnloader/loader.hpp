@@ -2,10 +2,10 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <iterator>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -39,10 +39,11 @@ struct Options {
   std::size_t prefetch = 2;  ///< The number of batches in flight for each worker.
   /// It applies to each batch and to opening the dataset. Zero means no timeout.
   std::chrono::milliseconds timeout{0};
-  std::size_t max_shared_bytes = std::numeric_limits<std::size_t>::max();
+  std::size_t max_shared_bytes = SIZE_MAX;
   /// If set, batches arrive on this device, ready for any stream.
   std::optional<int> cuda_device;
   /// The cudaStream_t that reads the batches. A dropped batch is overwritten only after the work that was queued on it.
+  /// It must exist for as long as the loader does.
   void* cuda_stream = nullptr;
   /// The path of spawnloader-host. If it is empty, the loader tries the variable SPAWNLOADER_HOST, this program's
   /// folder, ../bin, and the place where CMake found it.
@@ -58,7 +59,8 @@ class Loader {
 
   /// Starts the workers, and waits until one has opened the dataset. A name without an extension gets the system's.
   explicit Loader(const std::filesystem::path& library, Options options = {})
-      : Loader(library, std::move(options), SPAWNLOADER_HOST_PROGRAM) {}
+      // A plain literal would be in the ANSI code page of the program that includes this.
+      : Loader(library, std::move(options), reinterpret_cast<const char*>(u8"" SPAWNLOADER_HOST_PROGRAM)) {}
   Loader(Loader&&) noexcept;
   Loader& operator=(Loader&&) noexcept;
   ~Loader();

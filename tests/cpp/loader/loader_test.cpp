@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "support.hpp"
+#include "workers/os/library.hpp"
 #include "workers/os/system.hpp"
 
 namespace spawnloader {
@@ -175,6 +176,12 @@ TEST(Loader, SaysWhyALibraryDoesNotLoad) {
   }
   EXPECT_MENTIONS(error_text<WorkerDied>([] { order_of({.argument = "die 1"}); }), "loading the dataset");
   EXPECT_MENTIONS(error_text<LoadError>([] { order_of({.host = "nowhere"}); }), "spawnloader-host is missing");
+}
+
+TEST(Loader, ServesAProgramThatIncludesWindowsHAndHasALegacyCodePage) {
+  const auto tests = workers::own_program();
+  const auto program = (tests.parent_path() / "consumer/spawnloader_consumer").replace_extension(tests.extension());
+  EXPECT_EQ(workers::Process({.program = workers::to_utf8(program)}).wait().code, 0);
 }
 
 TEST(Loader, MisuseIsRefusedByName) {
