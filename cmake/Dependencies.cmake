@@ -32,6 +32,8 @@ require_headers(CudaDriver nvidia/cuda_runtime/include
   URL https://files.pythonhosted.org/packages/ea/27/1795d86fe88ef397885f2e580ac37628ed058a92ed2c39dc8eac3adf0619/nvidia_cuda_runtime_cu12-12.4.127-py3-none-manylinux2014_x86_64.whl
   URL_HASH SHA256=64403288fa2136ee8e467cdc9c9427e0434110899d07c779f25b5c068934faa5
   DOWNLOAD_NAME cuda_runtime.zip)
+require_headers(Highway . GIT_REPOSITORY https://github.com/google/highway GIT_TAG 1.0.3)
+include(JpegTurbo)
 
 if(SPAWNLOADER_PYTHON)
   if(SPAWNLOADER_OTHER_PYTHON)

@@ -1,29 +1,39 @@
+function(add_extension name)
+  if(SPAWNLOADER_OTHER_PYTHON)
+    add_library(${name} MODULE ${ARGN})
+    file(GLOB headers "${SPAWNLOADER_OTHER_PYTHON}/include/python3.*")
+    target_include_directories(${name} SYSTEM PRIVATE "${SPAWNLOADER_OTHER_PYTHON}/include" ${headers})
+    target_link_libraries(${name} PRIVATE pybind11::headers)
+    set_target_properties(${name} PROPERTIES PREFIX "")
+  else()
+    pybind11_add_module(${name} NO_EXTRAS ${ARGN})
+  endif()
+  if(SPAWNLOADER_OTHER_PYTHON AND WIN32)
+    # MinGW links straight against the DLL. Its headers assume MSVC unless they are told that this is 64-bit Windows.
+    file(GLOB python_dll "${SPAWNLOADER_OTHER_PYTHON}/python3?*.dll")
+    target_compile_definitions(${name} PRIVATE MS_WIN64)
+    target_link_libraries(${name} PRIVATE "${python_dll}")
+    set_target_properties(${name} PROPERTIES SUFFIX ".pyd")
+  elseif(NOT WIN32)
+    # So that it works beside whichever libstdc++ torch or conda has loaded.
+    target_link_options(${name} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
+  endif()
+  spawnloader_settings(${name})
+endfunction()
+
 set(sources collate.cpp column.cpp cuda.cpp indices.cpp memory.cpp module.cpp native.cpp tensors.cpp trainer.cpp worker.cpp)
 list(TRANSFORM sources PREPEND bindings/)
-if(SPAWNLOADER_OTHER_PYTHON)
-  add_library(_native MODULE ${sources})
-  file(GLOB headers "${SPAWNLOADER_OTHER_PYTHON}/include/python3.*")
-  target_include_directories(_native SYSTEM PRIVATE "${SPAWNLOADER_OTHER_PYTHON}/include" ${headers})
-  target_link_libraries(_native PRIVATE pybind11::headers)
-  set_target_properties(_native PROPERTIES PREFIX "")
-else()
-  pybind11_add_module(_native NO_EXTRAS ${sources})
-endif()
-if(SPAWNLOADER_OTHER_PYTHON AND WIN32)
-  # MinGW links straight against the DLL. Its headers assume MSVC unless they are told that this is 64-bit Windows.
-  file(GLOB python_dll "${SPAWNLOADER_OTHER_PYTHON}/python3?*.dll")
-  target_compile_definitions(_native PRIVATE MS_WIN64)
-  target_link_libraries(_native PRIVATE "${python_dll}")
-  set_target_properties(_native PROPERTIES SUFFIX ".pyd")
-elseif(NOT WIN32)
-  # So that it works beside whichever libstdc++ torch or conda has loaded.
-  target_link_options(_native PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
-endif()
+add_extension(_native ${sources})
 target_link_libraries(_native PRIVATE spawnloader_workers spawnloader_cuda_ipc DLPack::headers)
-spawnloader_settings(_native)
 
-add_custom_target(spawnloader_package DEPENDS _native spawnloader-host)
-install(TARGETS _native spawnloader-host
+add_extension(_vision vision_bindings/module.cpp vision_bindings/program.cpp vision_bindings/steps.cpp)
+target_link_libraries(_vision PRIVATE spawnloader_vision)
+if(NOT MSVC)
+  target_compile_options(_vision PRIVATE -O1) # The work is in the library, and this halves the time to compile.
+endif()
+
+add_custom_target(spawnloader_package DEPENDS _native _vision spawnloader-host)
+install(TARGETS _native _vision spawnloader-host
   LIBRARY DESTINATION spawnloader COMPONENT python EXCLUDE_FROM_ALL
   RUNTIME DESTINATION spawnloader COMPONENT python EXCLUDE_FROM_ALL)
 install(FILES ${SPAWNLOADER_DATASET_HEADERS} DESTINATION spawnloader/include/spawnloader COMPONENT python EXCLUDE_FROM_ALL)

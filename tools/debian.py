@@ -14,6 +14,9 @@ BUILD = {
     "libboost-dev": "/usr/include/boost/interprocess",
     "libconcurrentqueue-dev": "/usr/include/concurrentqueue",
     "libdlpack-dev": "/usr/include/dlpack",
+    "libhwy-dev": "/usr/include/hwy",
+    "libjpeg-dev": "/usr/include/jpeglib.h",
+    "nasm": "/usr/bin/nasm",
     "libgtest-dev": "/usr/include/gtest",
     "libgmock-dev": "/usr/include/gmock",
     "libbenchmark-dev": "/usr/include/benchmark",
@@ -24,7 +27,7 @@ CROSS = {
     "wine": "/usr/bin/wineboot",
     "wine64": "/usr/lib/wine/wineserver64",
 }
-EXAMPLES = {"libjpeg-dev": "/usr/include/jpeglib.h", "zlib1g-dev": "/usr/include/zlib.h"}
+EXAMPLES = {"zlib1g-dev": "/usr/include/zlib.h"}
 FUZZER = {"clang-14": "/usr/bin/clang++-14", "libclang-rt-14-dev": "/usr/share/doc/libclang-rt-14-dev"}
 DATA = {"dataset-fashion-mnist": "/usr/share/datasets/fashion-mnist"}
 

@@ -12,7 +12,7 @@ from tools import debian, examples, toolbox
 from tools.shell import DEV, ROOT, WINDOWS, Command, files
 from tools.targets import Native, Wine, build_folder
 
-_CPP_FOLDERS = ("shm", "workers", "cuda_ipc", "loader", "python/bindings", "tests", "bench", "examples", "tools")
+_CPP_FOLDERS = ("shm", "workers", "cuda_ipc", "vision", "loader", "python", "tests", "bench", "examples", "tools")
 _MINGW = Path("/usr/lib/gcc/x86_64-w64-mingw32")
 
 

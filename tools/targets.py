@@ -12,7 +12,7 @@ from tools.shell import DEV, ROOT, WINDOWS, Command, files, fingerprint, locked,
 
 _REQUIREMENTS = ROOT / "tools" / "requirements.txt"
 _FRAMEWORKS = ROOT / "tools" / "framework-requirements.txt"
-NATIVE_SOURCES = ("CMakeLists.txt", "CMakePresets.json", "cmake", "shm", "workers", "cuda_ipc", "python/CMakeLists.txt")
+NATIVE_SOURCES = ("CMakeLists.txt", "CMakePresets.json", "cmake", "shm", "workers", "cuda_ipc", "vision", "python/CMakeLists.txt")
 
 
 def build_folder(preset: str) -> Path:
@@ -23,7 +23,7 @@ def header_libraries() -> Path:
     """For another compiler, in a folder of their own: /usr/include would bring glibc along."""
     folder = DEV / "cross-include"
     folder.mkdir(exist_ok=True)
-    for name in ("boost", "concurrentqueue", "dlpack"):
+    for name in ("boost", "concurrentqueue", "dlpack", "hwy"):
         if not (folder / name).is_symlink():
             (folder / name).symlink_to(f"/usr/include/{name}")
     return folder
@@ -68,7 +68,7 @@ class Target(ABC):
         debian.install(debian.BUILD, required=False)
         toolbox.prepare()
         self._prepare_environment()
-        native = fingerprint(files(*NATIVE_SOURCES, "python/bindings"))
+        native = fingerprint(files(*NATIVE_SOURCES, "python/bindings", "python/vision_bindings"))
         once(f"the {self.name} build", native, lambda: self.build("spawnloader_package"))
         once(f"the {self.name} package", native + fingerprint(files("python/spawnloader")), self._install)
 
@@ -155,6 +155,7 @@ class Wine(Target):
         return {
             "SPAWNLOADER_OTHER_PYTHON": wine.PYTHON,
             "CMAKE_INCLUDE_PATH": header_libraries(),
+            "SPAWNLOADER_JPEG_SOURCE": debian.source("libjpeg-turbo"),
             "FETCHCONTENT_SOURCE_DIR_GOOGLETEST": "/usr/src/googletest",
         }
 

@@ -47,10 +47,12 @@ def _build_on_linux(version: str, windows: bool) -> None:
     else:  # For an old glibc, which the system's compiler cannot target.
         compiler = toolbox.conda("manylinux", False, "gxx_impl_linux-64=12", "sysroot_linux-64=2.28")
         definitions["CMAKE_CXX_COMPILER"] = compiler / "bin/x86_64-conda-linux-gnu-g++"
+        definitions["CMAKE_C_COMPILER"] = compiler / "bin/x86_64-conda-linux-gnu-gcc"
         definitions |= {
             "CMAKE_INCLUDE_PATH": header_libraries(),
             "CMAKE_IGNORE_PREFIX_PATH": "/;/usr",
             "CMAKE_SKIP_RPATH": "ON",
+            "SPAWNLOADER_JPEG_SOURCE": debian.source("libjpeg-turbo"),
         }
     definitions["SPAWNLOADER_OTHER_PYTHON"] = python_folder(version, windows)
     settings = [f"-Ccmake.define.{key}={value}" for key, value in definitions.items()]

@@ -1,0 +1,69 @@
+# Defines JpegTurbo::jpeg: the system's libjpeg-turbo, or else a static one that is built here.
+set(SPAWNLOADER_JPEG_SOURCE "" CACHE PATH "The source of libjpeg-turbo, to link statically instead of the system's")
+
+add_library(JpegTurbo::jpeg INTERFACE IMPORTED)
+if(NOT SPAWNLOADER_JPEG_SOURCE)
+  find_package(JPEG QUIET)
+  if(JPEG_FOUND)
+    include(CheckCXXSymbolExists)
+    set(CMAKE_REQUIRED_INCLUDES ${JPEG_INCLUDE_DIRS})
+    check_cxx_symbol_exists(LIBJPEG_TURBO_VERSION_NUMBER "stdio.h;jpeglib.h" SPAWNLOADER_JPEG_IS_TURBO)
+    unset(CMAKE_REQUIRED_INCLUDES)
+  endif()
+  # A wheel for Windows could not find a DLL of another package at run time.
+  if(SPAWNLOADER_JPEG_IS_TURBO AND NOT (SKBUILD AND WIN32))
+    target_link_libraries(JpegTurbo::jpeg INTERFACE JPEG::JPEG)
+    return()
+  endif()
+endif()
+
+# libjpeg-turbo refuses to be a subdirectory of another project.
+include(ExternalProject)
+if(SPAWNLOADER_JPEG_SOURCE)
+  set(jpeg_origin SOURCE_DIR "${SPAWNLOADER_JPEG_SOURCE}")
+else()
+  set(jpeg_origin GIT_REPOSITORY https://github.com/libjpeg-turbo/libjpeg-turbo GIT_TAG 2.1.5 GIT_SHALLOW ON UPDATE_COMMAND "")
+endif()
+set(jpeg_prefix "${PROJECT_BINARY_DIR}/jpeg-turbo")
+set(jpeg_options
+  -DCMAKE_BUILD_TYPE=Release
+  -DCMAKE_POLICY_VERSION_MINIMUM=3.5
+  -DCMAKE_POSITION_INDEPENDENT_CODE=ON
+  "-DCMAKE_ARCHIVE_OUTPUT_DIRECTORY=${jpeg_prefix}/lib"
+  "-DCMAKE_ARCHIVE_OUTPUT_DIRECTORY_RELEASE=${jpeg_prefix}/lib"
+  -DENABLE_SHARED=OFF
+  -DWITH_TURBOJPEG=OFF)
+foreach(setting CMAKE_TOOLCHAIN_FILE CMAKE_C_COMPILER CMAKE_MAKE_PROGRAM)
+  if(${setting})
+    list(APPEND jpeg_options "-D${setting}=${${setting}}")
+  endif()
+endforeach()
+if(MSVC)
+  set(jpeg_library "${jpeg_prefix}/lib/jpeg-static.lib")
+  if(NOT CMAKE_MSVC_RUNTIME_LIBRARY STREQUAL "MultiThreaded")
+    list(APPEND jpeg_options -DWITH_CRT_DLL=ON)
+  endif()
+else()
+  set(jpeg_library "${jpeg_prefix}/lib/libjpeg.a")
+endif()
+find_program(SPAWNLOADER_NASM nasm PATHS /usr/bin "$ENV{ProgramFiles}/NASM")
+if(SPAWNLOADER_NASM)
+  list(APPEND jpeg_options "-DCMAKE_ASM_NASM_COMPILER=${SPAWNLOADER_NASM}" -DREQUIRE_SIMD=ON)
+else()
+  message(WARNING "NASM was not found, so libjpeg-turbo gets no SIMD code and Pillow will decode all files")
+  list(APPEND jpeg_options -DWITH_SIMD=OFF)
+endif()
+
+ExternalProject_Add(jpeg_turbo ${jpeg_origin}
+  PREFIX "${jpeg_prefix}"
+  BINARY_DIR "${jpeg_prefix}/build"
+  CMAKE_ARGS ${jpeg_options}
+  BUILD_COMMAND "${CMAKE_COMMAND}" --build . --config Release --target jpeg-static
+  INSTALL_COMMAND ""
+  BUILD_BYPRODUCTS "${jpeg_library}"
+  EXCLUDE_FROM_ALL ON)
+ExternalProject_Get_Property(jpeg_turbo SOURCE_DIR)
+file(MAKE_DIRECTORY "${SOURCE_DIR}" "${jpeg_prefix}/build")
+target_include_directories(JpegTurbo::jpeg INTERFACE "${SOURCE_DIR}" "${jpeg_prefix}/build")
+target_link_libraries(JpegTurbo::jpeg INTERFACE "${jpeg_library}")
+add_dependencies(JpegTurbo::jpeg jpeg_turbo)

@@ -1,0 +1,13 @@
+// Defines the extension `spawnloader._vision`. It is apart from `_native` so that only workers with images load it.
+#include <pybind11/stl.h>
+
+#include "bindings.hpp"
+#include "vision/cpu.hpp"
+#include "vision/jpeg.hpp"
+
+PYBIND11_MODULE(_vision, module) {
+  module.def("vector_paths", spawnloader::vision::vector_paths);
+  module.def("use_vector_path", spawnloader::vision::use_vector_path);
+  module.def("jpeg_has_simd", spawnloader::vision::jpeg_has_simd);
+  spawnloader::python::bind_program(module);
+}

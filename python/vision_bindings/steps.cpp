@@ -1,0 +1,141 @@
+// Reads steps from Python's records.
+#include <algorithm>
+#include <string_view>
+
+#include "bindings.hpp"
+
+namespace spawnloader::python {
+namespace {
+
+using namespace vision;
+
+/// A Python value, read by field name or by position.
+class Record {
+ public:
+  explicit Record(py::handle value) : value_(py::reinterpret_borrow<py::object>(value)) {}
+
+  Record operator[](const char* field) const { return Record(value_.attr(field)); }
+  Record at(std::size_t position) const { return Record(py::tuple(value_)[position]); }
+  std::size_t length() const { return py::len(value_); }
+  bool is_none() const { return value_.is_none(); }
+  std::string kind() const { return py::type::of(value_).attr("__name__").cast<std::string>(); }
+
+  int integer() const { return value_.cast<int>(); }
+  double real() const { return value_.cast<double>(); }
+  bool flag() const { return value_.cast<bool>(); }
+  std::string text() const { return value_.cast<std::string>(); }
+  Size size() const { return {at(0).integer(), at(1).integer()}; }
+  Range range() const { return {at(0).real(), at(1).real()}; }
+
+  /// The names are in the order of the enumeration.
+  template <class Enum>
+  Enum choice(std::initializer_list<std::string_view> names) const {
+    const auto* const found = std::ranges::find(names, text());
+    if (found == names.end()) throw py::value_error("a step has the unknown setting " + text());
+    return static_cast<Enum>(found - names.begin());
+  }
+
+ private:
+  py::object value_;
+};
+
+Filter read_filter(const Record& step) { return step["filter"].choice<Filter>({"nearest", "bilinear", "bicubic"}); }
+
+Resizer read_resizer(const Record& step) {
+  return step["resizer"].choice<Resizer>({"pillow_rows_first", "pillow_cheaper_first", "torch"});
+}
+
+Colour read_fill(const Record& step) {
+  Colour fill{};
+  for (std::size_t i = 0; i < fill.size(); ++i) fill[i] = static_cast<std::uint8_t>(step["fill"].at(i).integer());
+  return fill;
+}
+
+Pad read_pad(const Record& step) {
+  return {step["left"].integer(),
+          step["top"].integer(),
+          step["right"].integer(),
+          step["bottom"].integer(),
+          step["mode"].choice<PadMode>({"constant", "edge", "reflect", "symmetric"}),
+          read_fill(step)};
+}
+
+Scale read_scale(const Record& step) { return {step["size"].size(), read_filter(step), read_resizer(step)}; }
+
+BoxDistribution read_boxes(const Record& step) { return {step["area"].range(), step["log_ratio"].range()}; }
+
+Affine read_affine(const Record& step) {
+  Affine affine{{}, read_filter(step), read_fill(step)};
+  for (std::size_t i = 0; i < affine.matrix.size(); ++i) affine.matrix[i] = step["matrix"].at(i).real();
+  return affine;
+}
+
+Augment::Variant read_variant(const Record& step) {
+  if (step.is_none()) return {};
+  const std::string kind = step.kind();
+  if (kind == "Enhance") {
+    return Enhance{step["kind"].choice<Enhance::Kind>({"brightness", "contrast", "saturation", "sharpness"}),
+                   static_cast<float>(step["factor"].real())};
+  }
+  if (kind == "Tone") {
+    return Tone{step["kind"].choice<Tone::Kind>({"posterize", "solarize", "autocontrast", "equalize"}),
+                step["amount"].real()};
+  }
+  if (kind == "Rotate") return Rotate{read_affine(step["affine"])};
+  if (kind == "Translate") return Translate{step["share"].real(), step["horizontal"].flag(), read_affine(step["affine"])};
+  return read_affine(step);
+}
+
+template <class Read>
+auto read_each(const Record& records, Read read) {
+  std::vector<decltype(read(records))> all;
+  all.reserve(records.length());
+  for (std::size_t i = 0; i < records.length(); ++i) all.push_back(read(records.at(i)));
+  return all;
+}
+
+Augment::Effect read_effect(const Record& effect) {
+  return {read_each(effect["positive"], read_variant), read_each(effect["negative"], read_variant),
+          effect["draws_strength"].flag()};
+}
+
+ColorJitter read_jitter(const Record& ranges) {
+  ColorJitter jitter;
+  for (std::size_t i = 0; i < jitter.ranges.size(); ++i) {
+    if (!ranges.at(i).is_none()) jitter.ranges[i] = ranges.at(i).range();
+  }
+  return jitter;
+}
+
+Step read_step(const Record& step) {
+  const std::string kind = step.kind();
+  if (kind == "Maybe") {
+    return Maybe{static_cast<float>(step["probability"].real()), static_cast<std::size_t>(step["count"].integer()),
+                 step["inclusive"].flag()};
+  }
+  if (kind == "Pad") return read_pad(step);
+  if (kind == "Scale") return read_scale(step);
+  if (kind == "ScaleShortSide") {
+    return ScaleShortSide{step["length"].integer(), step["longest"].integer(), read_filter(step), read_resizer(step)};
+  }
+  if (kind == "CenterCrop") return CenterCrop{step["size"].size(), step["may_pad"].flag()};
+  if (kind == "RandomCrop") {
+    return RandomCrop{step["size"].size(), read_pad(step["pad"]), step["pad_if_needed"].flag(), step["v2"].flag()};
+  }
+  if (kind == "RandomResizedCrop") {
+    return RandomResizedCrop{read_boxes(step), step["ratio"].range(), read_scale(step["scale"])};
+  }
+  if (kind == "Flip") return Flip{step["horizontal"].flag()};
+  if (kind == "Grayscale") return Grayscale{step["channels"].integer()};
+  if (kind == "ColorJitter") return read_jitter(step["ranges"]);
+  if (kind == "Augment") return Augment{read_each(step["effects"], read_effect), step["v2"].flag()};
+  if (kind == "BecomeTensor") return BecomeTensor{};
+  if (kind == "Erase") return Erase{read_boxes(step), step["value"].text()};
+  throw py::value_error("no step is called " + kind);
+}
+
+}  // namespace
+
+std::vector<Step> read_steps(py::handle records) { return read_each(Record(records), read_step); }
+
+}  // namespace spawnloader::python
