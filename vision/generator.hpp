@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 
 namespace spawnloader::vision {
 
@@ -16,11 +17,16 @@ class Generator {
   /// From the bytes of `torch.Generator.get_state()`. Throws `std::invalid_argument` if they have another layout.
   explicit Generator(std::span<const std::byte> state);
 
-  /// Updates the bytes that it was made from.
-  void save(std::span<std::byte> state) const;
+  /// The bytes for `torch.Generator.set_state()`.
+  std::string state() const;
+  /// How many words have been used since it was made.
+  std::uint64_t drawn() const noexcept { return drawn_; }
+
+  /// The number of values that `unit` can give.
+  static constexpr std::uint32_t unit_count = 1U << 24U;
 
   /// `torch.rand(1)`
-  float unit() noexcept { return static_cast<float>(next() & 0xFFFFFFU) * 0x1p-24F; }
+  float unit() noexcept { return static_cast<float>(next() % unit_count) / unit_count; }
   /// `torch.randint(count)`, for a count below 2^28. Larger ones take two words.
   int below(int count) noexcept { return static_cast<int>(next() % static_cast<std::uint32_t>(count)); }
 
@@ -33,6 +39,8 @@ class Generator {
   std::array<std::uint32_t, word_count> words_{};
   std::int32_t left_ = 1;  // One more than the number of unused words.
   std::uint64_t position_ = 0;
+  std::uint64_t seed_ = 0;
+  std::uint64_t drawn_ = 0;
 };
 
 }  // namespace spawnloader::vision

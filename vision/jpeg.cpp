@@ -93,7 +93,7 @@ Jpeg::Jpeg(std::span<const std::uint8_t> file, std::int64_t most_pixels, Accept 
     : decoder_(std::make_unique<Decoder>(accept)) {
   if (file.size() > 0x7FFFFFFF) throw Declined("the file is too large");
   try {
-    check_markers(file, accept != Accept::bare);
+    has_metadata_ = check_markers(file);
   } catch (const Declined&) {
     if (accept != Accept::any) throw;
     decoder_->reads_to_end = true;

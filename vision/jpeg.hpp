@@ -15,7 +15,6 @@ bool jpeg_has_simd() noexcept;
 class Jpeg {
  public:
   enum class Accept {
-    bare,   ///< Only plain files without EXIF or other segments that Pillow parses, and may reject or warn of.
     plain,  ///< Only whole, undamaged files of the common kinds. Pillow reads those without an error.
     any,    ///< Also CMYK, any subsampling, and damage that libjpeg can read past, other than truncation.
   };
@@ -27,6 +26,8 @@ class Jpeg {
   ~Jpeg();
 
   Shape shape() const noexcept { return shape_; }
+  /// Whether it has EXIF or other segments that Pillow parses, and may reject or warn of.
+  bool has_metadata() const noexcept { return has_metadata_; }
 
   /// Writes the box to `out`, which has its size and this file's channels. It works once. Throws `Declined`.
   void decode(Box box, const Planes& out);
@@ -35,6 +36,7 @@ class Jpeg {
   struct Decoder;
   std::unique_ptr<Decoder> decoder_;
   Shape shape_;
+  bool has_metadata_ = false;
 };
 
 }  // namespace spawnloader::vision

@@ -43,15 +43,16 @@ bool is_plain_jfif(std::uint8_t marker, Bytes body) {
 
 }  // namespace
 
-void check_markers(Bytes file, bool allows_metadata) {
+bool check_markers(Bytes file) {
   if (file.size() < 2 || file[0] != 0xFF || file[1] != start_of_image) throw Declined("it is not a JPEG file");
   int scans = 0;
   bool progressive = false;
   bool has_restarts = false;
+  bool has_metadata = false;
   for (Bytes rest = file.subspan(2);;) {
     if (rest.size() < 2 || rest[0] != 0xFF) throw Declined("the JPEG file is truncated, or has stray bytes");
     const std::uint8_t marker = rest[1];
-    if (marker == end_of_image) return;
+    if (marker == end_of_image) return has_metadata;
     if (scans != 0 && !progressive) throw Declined("the JPEG file goes on after its scan");
     const std::size_t length = rest.size() < 4 ? 0 : std::size_t{rest[2]} * 256 + rest[3];
     if (length < 2 || length + 2 > rest.size()) throw Declined("a segment of the JPEG file is cut short");
@@ -65,7 +66,7 @@ void check_markers(Bytes file, bool allows_metadata) {
     } else if (marker == restart_interval) {
       has_restarts = body.size() == 2 && (body[0] != 0 || body[1] != 0);
     } else if (marker >= first_application && marker <= last_application) {
-      if (!allows_metadata && !is_plain_jfif(marker, body)) throw Declined("the JPEG file has metadata");
+      has_metadata = has_metadata || !is_plain_jfif(marker, body);
     } else if (marker != huffman_tables && marker != quantization_tables && marker != comment) {
       throw Declined("the JPEG file has an unusual segment");
     }

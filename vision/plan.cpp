@@ -2,7 +2,9 @@
 #include "vision/plan.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 namespace spawnloader::vision {
@@ -19,6 +21,19 @@ int to_length(double value) {
 
 // Python's round(), which takes a half to the even neighbour.
 int round_length(double value) { return to_length(std::nearbyint(value)); }
+
+// Rounds once, like std::fma, without relying on the C library's software version. The product is exact as a double. An inexact sum is
+// moved to the odd neighbour, so that rounding it again cannot meet a tie.
+float multiply_add(float left, float right, float offset) noexcept {
+  const double product = static_cast<double>(left) * right;
+  double sum = product + offset;
+  const double part = sum - product;
+  const double lost = (product - (sum - part)) + (offset - part);
+  if (lost != 0 && (std::bit_cast<std::uint64_t>(sum) & 1U) == 0) {
+    sum = std::nextafter(sum, std::copysign(std::numeric_limits<double>::max(), lost));
+  }
+  return static_cast<float>(sum);
+}
 
 class Planner {
  public:
@@ -188,27 +203,23 @@ class Planner {
     pad_by(0, down, 0, down);
   }
 
-  // torch.empty(1).uniform_(low, high)
-  float uniform(Range range) {
-    const auto low = static_cast<float>(range.low);
-    const auto high = static_cast<float>(range.high);
-    const float unit = generator_->unit();
-    const float value = math_->fuses ? std::fma(unit, high - low, low) : unit * (high - low) + low;
-    if (value >= high && low != high) throw Declined("a draw was rounded to its upper bound, which torch may replace");
-    return value;
-  }
+  float uniform(Range range) { return math_->uniform(range, generator_->unit()); }
 
   // The side that grows with the ratio, then the other.
   std::pair<int, int> draw_sides(const BoxDistribution& boxes) {
     const double area = static_cast<double>(size().area()) * uniform(boxes.scale);
-    const float log_ratio = uniform(boxes.log_ratio);
     const auto sides = [&](double ratio) {
       return std::pair(round_length(std::sqrt(area * ratio)), round_length(std::sqrt(area / ratio)));
     };
-    const double ratio = std::exp(static_cast<double>(log_ratio));
-    constexpr double error = 0x1p-21;  // At least four units in the last place. torch's exp is within one.
-    if (const auto found = sides(ratio * (1 - error)); found == sides(ratio * (1 + error))) return found;
-    return sides(math_->exp ? math_->exp(log_ratio) : static_cast<float>(ratio));
+    const float unit = generator_->unit();
+    // torch's exp is within one unit in the last place, so it is one of the two floats around the true value.
+    const double exact = std::exp(static_cast<double>(math_->uniform(boxes.log_ratio, unit)));
+    const auto nearest = static_cast<float>(exact);
+    const float other = std::nextafter(nearest, exact < nearest ? 0.0F : std::numeric_limits<float>::max());
+    const auto found = sides(nearest);
+    if (found == sides(other) || !math_->exp_is_odd) return found;
+    const bool is_odd = (std::bit_cast<std::uint32_t>(nearest) & 1U) != 0;
+    return math_->exp_is_odd(boxes.log_ratio, unit) == is_odd ? found : sides(other);
   }
 
   Box place(Size inner) {
@@ -262,6 +273,17 @@ class Planner {
 };
 
 }  // namespace
+
+float TorchMath::uniform(Range range, float unit) const noexcept {
+  const auto low = static_cast<float>(range.low);
+  const auto high = static_cast<float>(range.high);
+  const float value = fuses ? multiply_add(unit, high - low, low) : unit * (high - low) + low;
+  return wraps && value == high ? low : value;
+}
+
+void TorchMath::uniforms(Range range, std::uint32_t first, std::span<float> out) const noexcept {
+  for (float& value : out) value = uniform(range, static_cast<float>(first++) / Generator::unit_count);
+}
 
 void draw_plan(std::span<const Step> steps, Shape input, std::int64_t most_pixels, const TorchMath& math,
                Generator& generator, Plan& plan) {

@@ -14,8 +14,15 @@ namespace spawnloader::vision {
 /// The last bits of torch's arithmetic, which depend on how it was built.
 struct TorchMath {
   bool fuses = true;  ///< Whether `uniform_` multiplies and adds with one rounding.
-  /// torch's float32 `exp`. It is called only when its last bits would move a box. Empty for the correctly rounded one.
-  std::function<float(float)> exp;
+  bool wraps = true;  ///< Whether `uniform_` gives its lower bound for a draw that was rounded to the upper.
+  /// The last bit of torch's float32 `exp` of `uniform(range, unit)`, which tells whether it was rounded up or down.
+  /// It is called only when that would move a box. If it is empty, the result is rounded to the nearest.
+  std::function<bool(Range range, float unit)> exp_is_odd;
+
+  /// What `torch.empty(1).uniform_(low, high)` makes of the number that `torch.rand(1)` would have given.
+  float uniform(Range range, float unit) const noexcept;
+  /// The same for consecutive units, from `first / Generator::unit_count` on.
+  void uniforms(Range range, std::uint32_t first, std::span<float> out) const noexcept;
 };
 
 struct Plan {

@@ -9,5 +9,6 @@ PYBIND11_MODULE(_vision, module) {
   module.def("vector_paths", spawnloader::vision::vector_paths);
   module.def("use_vector_path", spawnloader::vision::use_vector_path);
   module.def("jpeg_has_simd", spawnloader::vision::jpeg_has_simd);
+  spawnloader::python::bind_gather(module);
   spawnloader::python::bind_program(module);
 }

@@ -1,10 +1,14 @@
-// Runs steps on Python's buffers and JPEG files. Where the library declines, the result is None.
+// Runs steps on Python's buffers and JPEG files. Where the library declines, the result is None or False.
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <memory>
-#include <optional>
+#include <string>
+#include <string_view>
 #include <tuple>
+#include <utility>
 
 #include "bindings.hpp"
 #include "vision/renderer.hpp"
@@ -15,25 +19,17 @@ namespace {
 using namespace vision;
 
 using ShapeTuple = std::tuple<int, int, int>;
-/// The address and the size of a tensor's memory. Tensors have no buffer protocol, and NumPy lacks some dtypes.
-using Memory = std::pair<std::uintptr_t, std::size_t>;
-/// The memory of torch's generator state. Steps that draw nothing need none.
-using State = std::optional<Memory>;
 
 Shape to_shape(const ShapeTuple& shape) { return {std::get<0>(shape), {std::get<1>(shape), std::get<2>(shape)}}; }
 ShapeTuple to_tuple(Shape shape) { return {shape.channels, shape.size.height, shape.size.width}; }
 
-std::span<std::byte> to_span(const Memory& memory) {
-  return {reinterpret_cast<std::byte*>(memory.first), memory.second};  // NOLINT(performance-no-int-to-ptr)
-}
-
 // The last three dimensions are channel, row and column.
-Pixels to_pixels(const py::buffer_info& buffer, py::ssize_t dimensions) {
-  if (buffer.ndim != dimensions || buffer.format != "B") throw py::value_error("these are not 8-bit images");
-  const auto sizes = std::span(buffer.shape).last(3);
-  const auto strides = std::span(buffer.strides).last(3);
-  const auto length = [](py::ssize_t size) { return static_cast<int>(std::min<py::ssize_t>(size, 1 << 30)); };
-  return {static_cast<const std::uint8_t*>(buffer.ptr),
+Pixels to_pixels(const Buffer& buffer, int dimensions) {
+  if (buffer->ndim != dimensions || buffer->itemsize != 1) throw py::value_error("these are not 8-bit images");
+  const Py_ssize_t* const sizes = buffer->shape + dimensions - 3;
+  const Py_ssize_t* const strides = buffer->strides + dimensions - 3;
+  const auto length = [](Py_ssize_t size) { return static_cast<int>(std::min<Py_ssize_t>(size, 1 << 30)); };
+  return {static_cast<const std::uint8_t*>(buffer->buf),
           {length(sizes[0]), {length(sizes[1]), length(sizes[2])}},
           strides[0],
           strides[1],
@@ -43,8 +39,7 @@ Pixels to_pixels(const py::buffer_info& buffer, py::ssize_t dimensions) {
 /// Keeps the bytes alive that the decoder reads.
 class JpegFile {
  public:
-  JpegFile(py::bytes data, std::int64_t most_pixels, Jpeg::Accept accept)
-      : data_(std::move(data)), jpeg_(view(data_), most_pixels, accept) {}
+  JpegFile(py::bytes data, std::int64_t most_pixels) : data_(std::move(data)), jpeg_(view(data_), most_pixels) {}
 
   Jpeg& jpeg() noexcept { return jpeg_; }
 
@@ -57,12 +52,19 @@ class JpegFile {
   Jpeg jpeg_;
 };
 
-std::unique_ptr<JpegFile> open_jpeg(const py::bytes& data, std::int64_t most_pixels, bool allows_metadata) {
+std::unique_ptr<JpegFile> open_jpeg(const py::bytes& data, std::int64_t most_pixels) {
   try {
-    return std::make_unique<JpegFile>(data, most_pixels, allows_metadata ? Jpeg::Accept::plain : Jpeg::Accept::bare);
+    return std::make_unique<JpegFile>(data, most_pixels);
   } catch (const Declined&) {
     return nullptr;
   }
+}
+
+/// Writes, as float32, what `uniform_` makes of each unit from the one with the number `first` on.
+void write_uniforms(const TorchMath& math, std::pair<double, double> range, std::uint32_t first, py::handle out) {
+  const Buffer buffer(out, PyBUF_WRITABLE);
+  const std::span values(static_cast<float*>(buffer->buf), buffer.bytes().size() / sizeof(float));
+  math.uniforms({range.first, range.second}, first, values);
 }
 
 std::string name_of(const Operation& operation) {
@@ -80,13 +82,16 @@ std::string name_of(const Operation& operation) {
 /// Steps and their table. It holds the latest plan, so only one thread may use it.
 class Program {
  public:
-  Program(py::handle steps, const py::bytes& table, bool fuses, const py::function& exp)
-      : steps_(read_steps(steps)), table_(table), math_{fuses, [exp](float x) { return exp(x).cast<float>(); }} {}
+  Program(py::handle steps, const py::bytes& table, TorchMath math, const py::function& exp_is_odd)
+      : steps_(read_steps(steps)), table_(table), math_(std::move(math)) {
+    math_.exp_is_odd = [exp_is_odd](Range range, float unit) {
+      const auto number = static_cast<std::uint32_t>(unit * Generator::unit_count);
+      return exp_is_odd(py::make_tuple(range.low, range.high), number).cast<bool>();
+    };
+  }
 
-  /// Makes the plan for one image, advances the state, and returns the result's shape.
-  std::optional<ShapeTuple> draw(const ShapeTuple& input, std::int64_t most_pixels, const State& state) {
-    if (state) before_ = Generator(to_span(*state));
-    Generator generator = before_;
+  /// Makes the plan for one image, and returns the result's shape.
+  std::optional<ShapeTuple> draw(const ShapeTuple& input, std::int64_t most_pixels, Generator& generator) {
     has_plan_ = false;
     try {
       draw_plan(steps_, to_shape(input), most_pixels, math_, generator, plan_);
@@ -94,65 +99,56 @@ class Program {
     } catch (const Declined&) {
       return std::nullopt;
     }
-    if (state) generator.save(to_span(*state));
     has_plan_ = true;
     return to_tuple(plan_.output);
   }
 
-  /// Puts the state back as it was before the latest `draw`.
-  void rewind(const Memory& state) const { before_.save(to_span(state)); }
-
   /// Carries out the latest plan, and returns the seconds that it spent decoding.
-  std::optional<double> render(const py::object& source, const Memory& out, bool interleaved) {
-    if (!std::exchange(has_plan_, false)) throw py::value_error("nothing has been drawn");
-    const Output output{to_span(out), std::as_bytes(std::span(table_)), interleaved};
+  std::optional<double> render(const py::object& source, py::handle out, bool interleaved) {
+    if (!has_plan_) throw py::value_error("nothing has been drawn");
+    const Buffer target(out, PyBUF_WRITABLE);
+    const Output output{target.bytes(), table(), interleaved};
     try {
       if (py::isinstance<JpegFile>(source)) {
-        Jpeg& jpeg = source.cast<JpegFile&>().jpeg();
-        const py::gil_scoped_release released;
-        renderer_.render(plan_, jpeg, output);
+        renderer_.render(plan_, source.cast<JpegFile&>().jpeg(), output);
         return renderer_.decode_seconds();
       }
-      const py::buffer_info buffer = py::buffer(source).request();
-      const Pixels pixels = to_pixels(buffer, 3);
-      const py::gil_scoped_release released;
-      renderer_.render(plan_, pixels, output);
+      renderer_.render(plan_, to_pixels(Buffer(source, PyBUF_STRIDES), 3), output);
       return 0;
     } catch (const Declined&) {
       return std::nullopt;
     }
   }
 
-  /// Draws and renders the indexed images into the rows of `out`. Returns false, and leaves the state as it was, unless
-  /// it can do all of them and each has the given shape.
-  bool fill(const py::buffer& images, const py::buffer& indices, std::int64_t most_pixels, const State& state, const ShapeTuple& shape,
-            const Memory& out) {
-    const py::buffer_info buffer = images.request();
-    const py::buffer_info numbers = indices.request();
-    if (numbers.ndim != 1 || numbers.itemsize != 8 || numbers.strides[0] != 8) throw py::value_error("bad indices");
+  /// Draws and renders the indexed images into the rows of `out`. Returns false unless each result has this shape.
+  bool fill(py::handle images, const py::list& indices, std::int64_t most_pixels, Generator& generator,
+            const ShapeTuple& shape, py::handle out) {
+    const Buffer buffer(images, PyBUF_STRIDES);
+    const Buffer target(out, PyBUF_WRITABLE);
     Pixels pixels = to_pixels(buffer, 4);
+    const auto places = read_indices(indices, buffer->shape[0]);
+    if (!places || places->empty()) return false;
     const std::uint8_t* const first = pixels.data;
-    std::span<std::byte> rest = to_span(out);
-    const std::size_t row_size = rest.size() / std::max<std::size_t>(static_cast<std::size_t>(numbers.size), 1);
-    Generator generator = state ? Generator(to_span(*state)) : before_;
+    std::span<std::byte> rest = target.bytes();
+    const std::size_t row_size = rest.size() / places->size();
     has_plan_ = false;
     bool needs_plan = true;
     try {
-      for (const std::int64_t index : std::span(static_cast<const std::int64_t*>(numbers.ptr), static_cast<std::size_t>(numbers.size))) {
-        if (index < 0 || index >= buffer.shape[0]) return false;
-        if (std::exchange(needs_plan, state.has_value())) {
+      for (const Py_ssize_t place : *places) {
+        if (needs_plan) {
+          const std::uint64_t before = generator.drawn();
           draw_plan(steps_, pixels.shape, most_pixels, math_, generator, plan_);
           if (plan_.output != to_shape(shape)) return false;
           renderer_.prepare(plan_);
+          needs_plan = generator.drawn() != before;
         }
-        pixels.data = first + index * buffer.strides[0];
-        renderer_.render(plan_, pixels, {rest.first(row_size), std::as_bytes(std::span(table_))});
+        pixels.data = first + place * buffer->strides[0];
+        renderer_.render(plan_, pixels, {rest.first(row_size), table()});
         rest = rest.subspan(row_size);
       }
     } catch (const Declined&) {
       return false;
     }
-    if (state) generator.save(to_span(*state));
     return true;
   }
 
@@ -170,10 +166,11 @@ class Program {
   }
 
  private:
+  std::span<const std::byte> table() const { return std::as_bytes(std::span(table_)); }
+
   std::vector<Step> steps_;
   std::string table_;
   TorchMath math_;
-  Generator before_{0};
   Plan plan_;
   Box box_;
   bool has_plan_ = false;
@@ -183,14 +180,22 @@ class Program {
 }  // namespace
 
 void bind_program(py::module_& module) {
-  py::class_<JpegFile>(module, "Jpeg").def_property_readonly("shape", [](JpegFile& self) {
-    return to_tuple(self.jpeg().shape());
-  });
+  py::class_<Generator>(module, "Generator")
+      .def(py::init<std::uint64_t>())
+      .def_static("from_state", [](py::handle state) { return Generator(Buffer(state, PyBUF_SIMPLE).bytes()); })
+      .def("copy", [](const Generator& self) { return self; })
+      .def("state", [](const Generator& self) { return py::bytes(self.state()); })
+      .def("drawn", &Generator::drawn);
+  py::class_<TorchMath>(module, "TorchMath")
+      .def(py::init([](bool fuses, bool wraps) { return TorchMath{fuses, wraps, {}}; }))
+      .def("write_uniforms", write_uniforms);
+  py::class_<JpegFile>(module, "Jpeg")
+      .def_property_readonly("shape", [](JpegFile& self) { return to_tuple(self.jpeg().shape()); })
+      .def_property_readonly("has_metadata", [](JpegFile& self) { return self.jpeg().has_metadata(); });
   module.def("open_jpeg", open_jpeg);
   py::class_<Program>(module, "Program")
-      .def(py::init<py::handle, py::bytes, bool, py::function>())
+      .def(py::init<py::handle, py::bytes, TorchMath, py::function>())
       .def("draw", &Program::draw)
-      .def("rewind", &Program::rewind)
       .def("render", &Program::render)
       .def("fill", &Program::fill)
       .def("source_box", &Program::source_box)
