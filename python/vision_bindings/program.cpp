@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "bindings.hpp"
+#include "python/bindings/bindings.hpp"
 #include "vision/renderer.hpp"
 
 namespace spawnloader::python {
@@ -110,10 +111,15 @@ class Program {
     const Output output{target.bytes(), table(), interleaved};
     try {
       if (py::isinstance<JpegFile>(source)) {
-        renderer_.render(plan_, source.cast<JpegFile&>().jpeg(), output);
+        Jpeg& jpeg = source.cast<JpegFile&>().jpeg();
+        const WithoutGil released;
+        renderer_.render(plan_, jpeg, output);
         return renderer_.decode_seconds();
       }
-      renderer_.render(plan_, to_pixels(Buffer(source, PyBUF_STRIDES), 3), output);
+      const Buffer buffer(source, PyBUF_STRIDES);
+      const Pixels pixels = to_pixels(buffer, 3);
+      const WithoutGil released;
+      renderer_.render(plan_, pixels, output);
       return 0;
     } catch (const Declined&) {
       return std::nullopt;
