@@ -82,6 +82,14 @@ class Session final : public Handler {
     static_cast<void>(leaf.format.span());  // This throws for an invalid format while Python can still report it.
     leaves_.push_back(std::move(leaf));
   }
+  /// Adds a contiguous tensor leaf, and returns a memoryview to fill it through. `kind` is a type code of DLPack.
+  py::object new_leaf(std::uint8_t kind, std::size_t item_size, const py::tuple& lengths) {
+    std::vector<std::int64_t> shape;
+    shape.reserve(lengths.size());
+    for (const py::handle length : lengths) shape.push_back(length.cast<std::int64_t>());
+    leaves_.push_back(allocate(Format::contiguous(static_cast<Kind>(kind), item_size, std::move(shape))));
+    return to_buffer(leaves_.back());
+  }
   void discard_leaves() { leaves_.clear(); }
   /// Makes the task's answer from the leaves added so far.
   void answer(int outcome, std::string_view structure) {
@@ -168,6 +176,7 @@ void bind_worker(py::module_& module) {
       .def("collate", &Session::collate)
       .def("add_tensor", [](Session& self, py::handle tensor) { self.add(from_tensor(tensor)); })
       .def("add_buffer", [](Session& self, py::handle buffer) { self.add(from_buffer(buffer)); })
+      .def("new_leaf", &Session::new_leaf)
       .def("discard_leaves", &Session::discard_leaves)
       .def("answer", &Session::answer);
 }
