@@ -110,7 +110,7 @@ ColorJitter read_jitter(const Record& ranges) {
 Step read_step(const Record& step) {
   const std::string kind = step.kind();
   if (kind == "Maybe") {
-    return Maybe{static_cast<float>(step["probability"].real()), static_cast<std::size_t>(step["count"].integer()),
+    return Maybe{static_cast<float>(step["probability"].real()), static_cast<std::size_t>(step["steps"].integer()),
                  step["inclusive"].flag()};
   }
   if (kind == "Pad") return read_pad(step);

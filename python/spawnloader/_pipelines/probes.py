@@ -1,0 +1,82 @@
+"""Checks a segment against the user's own transforms on built-in images, and puts the generator back afterwards."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from spawnloader import _native, _vision
+from spawnloader._pipelines import files, kinds, library_probes
+from spawnloader._pipelines.recipe import Unsupported
+from spawnloader._pipelines.segment import Segment, run_stock
+
+# A larger size is used only if a crop does not fit in the one before.
+_SIZES = ((61, 47), (131, 150), (350, 333), (620, 651), (1130, 1100), (2200, 2150))
+_SEEDS = range(48)
+_MOST_RUNS = 10
+_MOST_VERDICTS = 256
+
+_verdicts: dict[Any, bool] = {}
+
+
+def agrees(segment: Segment, transforms: Sequence[Any], code: Any) -> bool:
+    """`code` must change whenever the transforms' code does. Raises `Unsupported` if there is no way to tell."""
+    # The text tells apart records that are equal as tuples.
+    key = (repr(segment.recipe.steps), segment.recipe.table, segment.kind, segment.form, code)
+    if key not in _verdicts:
+        if len(_verdicts) == _MOST_VERDICTS:
+            _verdicts.clear()
+        size, seeds = _choose_cases(segment)
+        state = torch.default_generator.get_state()
+        try:
+            _verdicts[key] = all(_agrees_on(segment, transforms, size, seed) for seed in seeds)
+        except Exception as error:
+            raise Unsupported(f"it raises {type(error).__name__} for a probe") from None
+        finally:
+            torch.default_generator.set_state(state)
+    return _verdicts[key]
+
+
+def _choose_cases(segment: Segment) -> tuple[tuple[int, int], list[int]]:
+    """Picks few seeds that between them reach every operation."""
+    for size in _SIZES:
+        reached = {}
+        for seed in _SEEDS if segment.recipe.is_random else _SEEDS[:1]:
+            if segment.program.draw((segment.kind.channels, *size), files.most_pixels(), _vision.Generator(seed)):
+                counts = collections.Counter(segment.program.operations())
+                reached[seed] = {(name, each) for name, count in counts.items() for each in range(count)}
+        if not reached:
+            continue
+        seeds: list[int] = []
+        missing = set().union(*reached.values())
+        while not seeds or (missing and len(seeds) < _MOST_RUNS):
+            seeds.append(max(reached, key=lambda seed: len(reached[seed] & missing)))
+            missing -= reached[seeds[-1]]
+        return size, seeds
+    raise Unsupported("it takes none of the probes")
+
+
+def _agrees_on(segment: Segment, transforms: Sequence[Any], size: tuple[int, int], seed: int) -> bool:
+    value = kinds.make(segment.kind, library_probes.noise(*size, segment.kind.channels))
+    if segment.kind.form == kinds.PILLOW:
+        value.info["probe"] = True
+    start = torch.default_generator.manual_seed(seed).get_state()
+    generator = _vision.Generator.from_state(_native.bytes_of(start))
+    shape = segment.program.draw(segment.shape_of(value), files.most_pixels(), generator)
+    assert shape
+    is_image = segment.form == kinds.PILLOW
+    ours = segment.to_image(value, shape) if is_image else segment.to_tensor(value, shape, False)
+    stock = run_stock(transforms, value)
+    end = bytes(_native.bytes_of(torch.default_generator.get_state()))
+    # Skipping as many numbers as were drawn is how a segment moves torch's generator on.
+    skipper = torch.Generator().manual_seed(seed)
+    torch.rand(generator.drawn(), generator=skipper)
+    if not end == generator.state() == bytes(_native.bytes_of(skipper.get_state())):
+        return False
+    if ours is None:  # The transforms themselves run in such a case.
+        return True
+    if is_image:
+        return bool(ours == stock)
+    same_form = (type(ours), ours.dtype, ours.shape) == (type(stock), stock.dtype, stock.shape)
+    return same_form and bytes(_native.bytes_of(ours)) == bytes(_native.bytes_of(stock.contiguous()))

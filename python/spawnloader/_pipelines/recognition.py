@@ -1,0 +1,101 @@
+"""Finds how many transforms from the start of a list can run as one native segment."""
+
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import torch
+
+from spawnloader._compat import vision_internals
+from spawnloader._pipelines import library_probes, probes, steps, translation, unchanged
+from spawnloader._pipelines.kinds import ARRAY, PILLOW, Kind
+from spawnloader._pipelines.recipe import Unsupported
+from spawnloader._pipelines.segment import Segment
+from spawnloader._pipelines.settings import Settings
+from spawnloader._pipelines.translation import Draft
+
+# Without one of these, copying pixels out of Pillow and back would cost more than the native steps save.
+_COSTLY = (steps.Scale, steps.ScaleShortSide, steps.RandomResizedCrop, steps.ColorJitter, steps.Augment)
+# A dataset that gives each sample other arguments would otherwise pay for probes every time.
+_MOST_VARIANTS = 12
+_MOST_LISTS = 256
+_ANY_TENSOR = (torch.empty(0, device="cpu"),)
+
+
+class Match(NamedTuple):
+    segment: Segment | None
+    length: int  # The number of transforms that the segment stands for.
+    reason: str  # Why it does not take the next one too.
+    settings: tuple[Settings, ...] = ()
+
+
+NO_FORM = Match(None, 0, "it has no native form")
+NO_KIND = Match(None, 0, "its input is not a grey or RGB image of 8 bits")
+
+
+def display_name(transform: Any) -> str:
+    return transform.__name__ if isinstance(transform, FunctionType) else type(transform).__name__
+
+
+def unusual_mode() -> str:
+    """Names a mode of this thread under which transforms may give other results, if there is one."""
+    if torch.get_default_dtype() is not torch.float32:
+        return "the default dtype is not float32"
+    if torch.overrides.has_torch_function(_ANY_TENSOR):
+        return "a default device or another torch function mode is set"
+    if vision_internals.has_global_hooks():
+        return "a hook is set for all modules"
+    return "tv_tensors.set_return_type() has been used" if vision_internals.keeps_tensor_subclass() else ""
+
+
+class Recogniser:
+    """Keeps its matches for as long as the transforms' attributes stay the same. It serves one iterator."""
+
+    def __init__(self) -> None:
+        self._matches: dict[Any, list[Match]] = {}
+
+    def match(self, transforms: Sequence[Any], kind: Kind) -> Match:
+        if reason := unusual_mode():
+            return Match(None, 0, reason)
+        key = (kind, *map(type, transforms))
+        if (variants := self._matches.get(key)) is None:
+            if len(self._matches) == _MOST_LISTS:
+                return Match(None, 0, "the list of transforms keeps changing")
+            variants = self._matches[key] = []
+        for variant in variants:
+            if all(map(Settings.hold_for, variant.settings, transforms)):
+                return variant
+        if len(variants) == _MOST_VARIANTS:
+            return Match(None, 0, "its arguments keep changing")
+        found = _find(transforms, kind)
+        variants.append(found._replace(settings=tuple(map(Settings, transforms[: found.length + 1]))))
+        return variants[-1]
+
+
+def _find(transforms: Sequence[Any], kind: Kind) -> Match:
+    drafts, reason = [Draft.of(kind)], ""
+    try:
+        code = unchanged.check_transform_code()
+        for transform in transforms:
+            drafts.append(translation.extend(drafts[-1], transform))
+    except Unsupported as error:
+        reason = str(error)
+    culprit = None
+    for length in range(len(drafts) - 1, 0, -1):
+        draft = drafts[length]
+        if draft.form == ARRAY:
+            break
+        try:
+            segment = Segment(draft.recipe(), kind, draft.form)
+            if probes.agrees(segment, transforms[:length], (code, draft.code)):
+                break
+            culprit = transforms[length - 1]
+        except Unsupported as error:
+            culprit, reason = None, str(error)
+    else:
+        length = 0
+    if culprit is not None:
+        reason = str(library_probes.differs(type(culprit).__name__))
+    if length and (draft.form == ARRAY or (draft.form == PILLOW and not any(isinstance(each, _COSTLY) for each in draft.steps))):
+        return Match(None, 0, "it is no quicker natively, since the steps around it run in Python")
+    return Match(segment if length else None, length, reason)

@@ -1,0 +1,106 @@
+"""Runs consecutive transforms natively on one sample, and gives the object that torchvision would."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from spawnloader import _native, _vision
+from spawnloader._pipelines import deferred, files, kinds
+from spawnloader._pipelines.generators import TorchGenerator
+from spawnloader._pipelines.kinds import ARRAY, PILLOW, TV_IMAGE, Kind
+from spawnloader._pipelines.recipe import Recipe
+
+# torchvision does these by way of a new image, which has an empty `info`.
+_DROP_INFO = frozenset(["pad", "gray as RGB", "brightness", "contrast", "hue"])
+
+
+def run_stock(transforms: Sequence[Any], value: Any) -> Any:
+    for transform in transforms:
+        value = transform(value)
+    return value
+
+
+class Segment:
+    def __init__(self, recipe: Recipe, kind: Kind, form: str) -> None:
+        """It takes a value of this kind, and gives one of this form."""
+        self.recipe, self.kind, self.form = recipe, kind, form
+        self.program = recipe.program()
+        self.decode_seconds = 0.0  # Of the latest `run`.
+        self._dtype = getattr(torch, recipe.item.name)
+        self._random = TorchGenerator() if recipe.is_random else None
+        self._unused_generator = _vision.Generator(0)
+        self._layouts: dict[bytes, bool | None] = {}
+
+    def run(self, transforms: Sequence[Any], value: Any) -> Any:
+        """`transforms` are those that it stands for. They run instead whenever the result might differ."""
+        self.decode_seconds = 0
+        generator = self._random.begin() if self._random else self._unused_generator
+        shape = self.program.draw(self.shape_of(value), files.most_pixels(), generator)
+        if shape is None:
+            return run_stock(transforms, value)
+        if self.form == PILLOW:
+            result = self.to_image(value, shape)
+        elif (trace := self.program.tensor_trace()) not in self._layouts:
+            # Strides follow from torch's choices in each kernel, so they are learned from torchvision's own result.
+            result = run_stock(transforms, value)
+            self._layouts[trace] = None if _shares_memory(result, value) else kinds.layout_of(result)
+            return result
+        else:
+            layout = self._layouts[trace]
+            result = None if layout is None else self.to_tensor(value, shape, layout)
+        if result is None:
+            return run_stock(transforms, value)
+        if self._random:
+            self._random.commit(generator)
+        return result
+
+    def shape_of(self, value: Any) -> tuple[int, int, int]:
+        if self.kind.form == PILLOW:
+            return self.kind.channels, value.height, value.width
+        height, width = value.shape[:2] if self.kind.form == ARRAY else value.shape[1:]
+        return self.kind.channels, height, width
+
+    def to_tensor(self, value: Any, shape: tuple[int, int, int], interleaved: bool) -> Any:
+        """Carries out the program's latest plan. Returns None if the extension declines."""
+        out = torch.empty_strided(shape, kinds.strides_of(shape, interleaved), dtype=self._dtype)
+        if not self._render(value, _native.bytes_of(out), interleaved):
+            return None
+        return out.as_subclass(kinds.tv_image_type()) if self.form == TV_IMAGE else out
+
+    def to_image(self, value: Any, shape: tuple[int, int, int]) -> Any:
+        """Like `to_tensor`. It also returns None for a plan that does nothing, where the input itself may be due."""
+        operations = self.program.operations()
+        out = np.empty(shape[0] * shape[1] * shape[2], np.uint8)
+        if not operations or not self._render(value, out, True):
+            return None
+        image = Image.frombytes(kinds.MODES[shape[0]], (shape[2], shape[1]), out)
+        if self.kind.form == PILLOW and _DROP_INFO.isdisjoint(operations):
+            image.info = value.info.copy()
+        return image
+
+    def _render(self, value: Any, out: Any, interleaved: bool) -> bool:
+        program = self.program
+        if self.kind.form == ARRAY:
+            pixels = np.atleast_3d(value).transpose(2, 0, 1)
+        elif self.kind.form != PILLOW:
+            shape = self.shape_of(value)
+            pixels = np.ndarray(shape, np.uint8, _native.bytes_of(value), 0, kinds.strides_of(shape, self.kind.interleaved))
+        elif (jpeg := deferred.take_jpeg(value)) and (seconds := program.render(jpeg, out, interleaved)) is not None:
+            self.decode_seconds = seconds
+            return True
+        else:
+            size = value.size
+            value.load()  # A file's errors are raised here, as they would be in the first transform.
+            if value.size != size or kinds.kind_of(value) != self.kind:  # Loading a TIFF file may rotate it.
+                return False
+            pixels = files.pixels_of(value, program.source_box())
+        return program.render(pixels, out, interleaved) is not None
+
+
+def _shares_memory(result: Any, value: Any) -> bool:
+    if isinstance(value, Image.Image):
+        return False
+    return bool(np.may_share_memory(_native.bytes_of(result), value if type(value) is np.ndarray else _native.bytes_of(value)))

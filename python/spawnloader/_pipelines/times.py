@@ -1,0 +1,49 @@
+"""Where a pipeline's time goes, for `stats()`."""
+
+import marshal
+from collections.abc import Callable
+
+# A worker's note that starts with this holds its times since the last one.
+NOTE = b"times:"
+# A note costs as much as a small batch, so after the first one times are held back until they add up to this.
+_LEAST_SECONDS = 0.005
+
+
+class Times:
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.read = self.decode = self.transform = 0.0
+        self.python_steps: dict[tuple[str, str], float] = {}  # By name and reason. They are part of `transform`.
+
+    def add_python_step(self, step: tuple[str, str], seconds: float) -> None:
+        self.python_steps[step] = self.python_steps.get(step, 0) + seconds
+
+    def take_note(self) -> bytes:
+        note = NOTE + marshal.dumps((self.read, self.decode, self.transform, self.python_steps))
+        self.clear()
+        return note
+
+    def add_note(self, note: bytes) -> None:
+        read, decode, transform, python_steps = marshal.loads(note[len(NOTE) :])
+        self.read += read
+        self.decode += decode
+        self.transform += transform
+        for step, seconds in python_steps.items():
+            self.add_python_step(step, seconds)
+
+
+class Reporter:
+    """Sends a worker's times to the trainer."""
+
+    def __init__(self, times: Times, send: Callable[[bytes], None]) -> None:
+        self._times, self._send = times, send
+        self._least = 0.0
+
+    def report(self) -> None:
+        """Call after each batch."""
+        times = self._times
+        if times.read + times.decode + times.transform > self._least:
+            self._send(times.take_note())
+            self._least = _LEAST_SECONDS
