@@ -31,6 +31,7 @@ set(jpeg_options
   -DCMAKE_POSITION_INDEPENDENT_CODE=ON
   "-DCMAKE_ARCHIVE_OUTPUT_DIRECTORY=${jpeg_prefix}/lib"
   "-DCMAKE_ARCHIVE_OUTPUT_DIRECTORY_RELEASE=${jpeg_prefix}/lib"
+  "-DCMAKE_INSTALL_PREFIX=${jpeg_prefix}" # Nothing is installed, but its default is no valid path in a cross build.
   -DENABLE_SHARED=OFF
   -DWITH_TURBOJPEG=OFF)
 foreach(setting CMAKE_TOOLCHAIN_FILE CMAKE_C_COMPILER CMAKE_MAKE_PROGRAM)

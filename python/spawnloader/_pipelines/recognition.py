@@ -12,6 +12,7 @@ from spawnloader._pipelines.kinds import ARRAY, PILLOW, Kind
 from spawnloader._pipelines.recipe import Unsupported
 from spawnloader._pipelines.segment import Segment
 from spawnloader._pipelines.settings import Settings
+from spawnloader._pipelines.times import UNUSUAL_INPUT
 from spawnloader._pipelines.translation import Draft
 
 # Without one of these, copying pixels out of Pillow and back would cost more than the native steps save.
@@ -30,7 +31,7 @@ class Match(NamedTuple):
 
 
 NO_FORM = Match(None, 0, "it has no native form")
-NO_KIND = Match(None, 0, "its input is not a grey or RGB image of 8 bits")
+NO_KIND = Match(None, 0, UNUSUAL_INPUT)
 
 
 def display_name(transform: Any) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 NOTE = b"times:"
 # A note costs as much as a small batch, so after the first one times are held back until they add up to this.
 _LEAST_SECONDS = 0.005
+# Why a recognised transform runs in Python if it gets floats, for example.
+UNUSUAL_INPUT = "its input is not a grey or RGB image of 8 bits"
 
 
 class Times:

@@ -6,8 +6,13 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from spawnloader._pipelines.times import UNUSUAL_INPUT, Times
+
 # Below this share of the time spent waiting, a faster loader would make little difference.
 _NEGLIGIBLE = 0.1
+# A part of the samples' time that is above this share is named in the advice.
+_LARGE = 0.3
+_BOTTLENECK = "The loader is the bottleneck"
 
 
 class Stats(dict[str, Any]):
@@ -27,6 +32,11 @@ class Stats(dict[str, Any]):
         for number, each in enumerate(self["workers"]):
             times = f"{each['sample_seconds']:8.3f} s{each['collation_seconds']:9.3f} s{each['idle_seconds']:8.3f} s"
             lines.append(f"{number:6}{each['batches']:9}{times}")
+        if parts := self.get("pipeline"):
+            times = (f"{part} {parts[f'{part}_seconds']:.3f} s" for part in ("read", "decode", "transform"))
+            lines.append(f"pipeline: {', '.join(times)}")
+            for each in parts["python_steps"]:
+                lines.append(f"  in Python: {each['step']} {each['seconds']:.3f} s, because {each['reason']}")
         if self["slowest"]:
             samples = (f"{reprlib.repr(each['indices'])} {each['seconds'] * 1000:.1f} ms" for each in self["slowest"])
             lines.append(f"slowest indices: {', '.join(samples)}")
@@ -53,12 +63,47 @@ class EpochStats:
 
 def make_stats(batches: int = 0, first: float = 0, seconds: float = 0, waited: float = 0, **rest: Any) -> Stats:
     seeds_batches = rest.pop("seeds_batches", False)
+    rest["pipeline"] = _pipeline(rest.pop("times", Times()))
     stats = Stats(batches=batches, first_batch_seconds=first, seconds=seconds, waited_seconds=waited)
     stats.update(
         {"workers": [], "slowest": [], "shared_bytes": 0, "pool_bytes": 0, "restarts": 0, "cuda_route": None} | rest
     )
     stats["advice"] = _advice(stats, seeds_batches)
+    if stats["advice"].startswith(_BOTTLENECK) and (more := _pipeline_advice(stats)):
+        stats["advice"] += f" {more}"
     return stats
+
+
+def _pipeline(times: Times) -> dict[str, Any] | None:
+    if not (times.read or times.decode or times.transform):
+        return None
+    slowest_first = sorted(times.python_steps.items(), key=lambda item: -item[1])
+    return {
+        "read_seconds": times.read,
+        "decode_seconds": times.decode,
+        "transform_seconds": times.transform,
+        "python_steps": [{"step": step, "reason": reason, "seconds": each} for (step, reason), each in slowest_first],
+    }
+
+
+def _pipeline_advice(stats: Stats) -> str:
+    if not (parts := stats["pipeline"]):
+        return ""
+    in_samples = sum(each["sample_seconds"] for each in stats["workers"]) or stats["waited_seconds"]
+    total = max(in_samples, parts["read_seconds"] + parts["decode_seconds"] + parts["transform_seconds"])
+    if steps := parts["python_steps"]:
+        # Steps that are in Python only for the input that an earlier one gave them are not the cause.
+        cause = next((each for each in steps if each["reason"] != UNUSUAL_INPUT), steps[0])
+        share = sum(each["seconds"] for each in steps) / total
+        return (
+            f"{cause['step']} keeps the pipeline in Python, because {cause['reason']}. Steps in Python take "
+            f"{share:.0%} of the samples' time."
+        )
+    if parts["read_seconds"] > _LARGE * total:
+        return "Much of the time goes to reading files: use a faster disk, or exempt the folder from virus scans."
+    if parts["decode_seconds"] > 2 * _LARGE * total:
+        return "Most of the time goes to decoding: store the images at the size that training needs, as JPEG."
+    return ""
 
 
 def _advice(stats: Stats, seeds_batches: bool) -> str:
@@ -67,7 +112,7 @@ def _advice(stats: Stats, seeds_batches: bool) -> str:
         return "There is too little to judge by: iterate the loader first."
     if stats["waited_seconds"] < _NEGLIGIBLE * stats["seconds"]:
         return "The loader is not the bottleneck: the trainer seldom waits for it."
-    start = "The loader is the bottleneck"
+    start = _BOTTLENECK
     if not workers:
         return f"{start}: set num_workers, so that batches are made while the trainer works."
     samples, collation, idle = (
