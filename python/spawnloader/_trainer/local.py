@@ -9,11 +9,13 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
+from spawnloader import _pipelines
 from spawnloader._batch import fetchers
 from spawnloader._compat import torch_internals
 from spawnloader._core import nested, random_state
 from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.options import Options, saves_state
+from spawnloader._pipelines.times import Times
 from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.stats import Stats, make_stats
 
@@ -35,6 +37,7 @@ class _Clock:
     def __init__(self) -> None:
         self.began = self.first = self.last = time.perf_counter()
         self.batches, self.waited = 0, 0.0
+        self.times = Times()
 
     def add(self, since: float) -> None:
         self.last = time.perf_counter()
@@ -45,7 +48,7 @@ class _Clock:
             self.waited += self.last - since
 
     def stats(self) -> Stats:
-        return make_stats(self.batches, self.first - self.began, self.last - self.first, self.waited)
+        return make_stats(self.batches, self.first - self.began, self.last - self.first, self.waited, times=self.times)
 
 
 class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator):  # type: ignore[misc]
@@ -57,6 +60,7 @@ class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator)
         history.stats = self.clock.stats
         if not saves and options.seeding == "worker":
             _construct_stock(self, loader)
+            self._dataset_fetcher: Any = self.accelerated(self._dataset_fetcher)
             return
         if loader.timeout != 0:
             raise AssertionError("_SingleProcessDataLoaderIter requires timeout == 0")
@@ -75,8 +79,15 @@ class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator)
                 UserObjects(self._dataset, self._collate_fn, None),
                 self.epoch.positions[0] if is_new_here else {},
             )
-            self.fetcher = fetchers.start(_LocalReader(), objects, self.settings, 0, copy.deepcopy(position))
+            fetcher = fetchers.start(_LocalReader(), objects, self.settings, 0, copy.deepcopy(position))
+        self.fetcher = self.accelerated(fetcher)
         history.finish_epoch = self.fetcher.finish if is_new_here else None
+
+    def accelerated(self, fetcher: Any) -> Any:
+        if not self.options.native:
+            return fetcher
+        collate_fn = self._collate_fn if self._auto_collation else None
+        return _pipelines.accelerate(fetcher, self._dataset, collate_fn, None, self.clock.times)
 
     def own_randomness(self) -> contextlib.AbstractContextManager[None]:
         """Keeps the samples' draws from the trainer, which then draws the same numbers as it would with workers."""

@@ -15,6 +15,7 @@ from spawnloader._core.pools import SLICE_SECONDS
 from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._cuda import batches
 from spawnloader._native import BATCH, DEATH, ERROR, FINISHED, NEEDS_TASK, NOTE, NOTHING, Activity
+from spawnloader._pipelines import times
 from spawnloader._trainer import diagnosis, worker_output
 from spawnloader._trainer.python_protocol import WorkerProtocol
 from spawnloader._trainer.stats import EpochStats, Stats, make_stats
@@ -67,6 +68,7 @@ class WorkerGroup:
         )
         self._receiver: batches.Receiver | None = None
         self._deaths: list[tuple[bytes | None, int]] = []
+        self._times = times.Times()
         self.epoch_stats = EpochStats(self._measure)
         self._closed = False
         self._reported_stall = False
@@ -92,6 +94,7 @@ class WorkerGroup:
         self._settings = settings
         self._positions = [worker_positions.for_next_epoch(position) for position in self._positions]
         self._deaths.clear()
+        self._times.clear()
         self.handle.begin_epoch(pickle.dumps(settings))
         if self._receiver is not None:
             self._receiver.begin_epoch()
@@ -143,7 +146,9 @@ class WorkerGroup:
         return TaskResult(kind, count, worker, task, value, changes)
 
     def _handle_note(self, note: bytes) -> None:
-        if not note.startswith(batches.NOTE):
+        if note.startswith(times.NOTE):
+            self._times.add_note(note)
+        elif not note.startswith(batches.NOTE):
             worker_output.deliver(note)
         elif not self._closed:
             self._receiver = self._receiver or batches.Receiver(self.handle, self._window)
@@ -211,6 +216,7 @@ class WorkerGroup:
             restarts=len(self._deaths),
             cuda_route=self._receiver.route if self._receiver else None,
             seeds_batches=self._settings.seeds_batches,
+            times=self._times,
         )
 
     def activity(self, worker: int, seconds: float = 0) -> Activity:

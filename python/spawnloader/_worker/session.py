@@ -10,7 +10,7 @@ import sys
 import traceback
 from typing import Any
 
-from spawnloader import _native
+from spawnloader import _native, _pipelines
 from spawnloader._batch import exceptions, fetchers
 from spawnloader._batch.encoder import ResultPickler
 from spawnloader._compat import mp_internals
@@ -50,6 +50,7 @@ class WorkerSession:
         self._settings: EpochSettings
         self._objects: UserObjects | None = None
         self._fetcher: fetchers.Fetcher | None = None
+        self._users_collate: Any = None
         self._failure: BaseException | None = None
         self._read_only = False
         sys.meta_path.insert(0, _Progress(connection))
@@ -87,6 +88,7 @@ class WorkerSession:
                 error, "A worker failed to load the dataset.", *self._modules.skipped_statements()
             )
             return
+        self._users_collate = self._objects.collate_fn if self._settings.batched else None
         self._read_only = label.manifest.read_only
         self._reuse_policy.note_threads()
         self._connection.enter(_native.INITIALISING)
@@ -140,6 +142,10 @@ class WorkerSession:
                 self._set_worker_info()
             position = pickle.loads(pickled_position) if pickled_position else {}
             self._fetcher = fetchers.start(self._connection, self._objects, self._settings, worker_id, position)
+            if self._settings.native:
+                self._fetcher = _pipelines.accelerate(
+                    self._fetcher, self._objects.dataset, self._users_collate, self._connection
+                )
         except _native.IteratorClosed:
             self._failure = RuntimeError("the iterator has been closed")
         except Exception as error:
@@ -205,7 +211,7 @@ class WorkerSession:
             self._answer(ERROR, exceptions.pack(plain, worker_id, self._pickler.dumps))
 
     def drop(self) -> None:
-        self._objects = self._fetcher = self._failure = None
+        self._objects = self._fetcher = self._failure = self._users_collate = None
         self._connection.discard_leaves()
         self._pickler = ResultPickler(self._connection)
         mp_internals.run_exit_steps()
