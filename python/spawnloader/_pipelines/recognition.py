@@ -74,29 +74,29 @@ class Recogniser:
 
 
 def _find(transforms: Sequence[Any], kind: Kind) -> Match:
-    drafts, reason = [Draft.of(kind)], ""
+    drafts, reason = [], ""
     try:
-        code = unchanged.check_transform_code()
+        drafts.append(Draft.of(kind, unchanged.check_transform_code()))
         for transform in transforms:
             drafts.append(translation.extend(drafts[-1], transform))
     except Unsupported as error:
         reason = str(error)
-    culprit = None
+    # The longest segment that passes the probes is used. The transform after it is the one that fails them.
+    match, failed, was_refused = Match(None, 0, ""), None, False
     for length in range(len(drafts) - 1, 0, -1):
         draft = drafts[length]
-        if draft.form == ARRAY:
-            break
+        if draft.form == ARRAY or (draft.form == PILLOW and not any(isinstance(each, _COSTLY) for each in draft.steps)):
+            continue
         try:
             segment = Segment(draft.recipe(), kind, draft.form)
-            if probes.agrees(segment, transforms[:length], (code, draft.code)):
+            if probes.agrees(segment, transforms[:length], draft.code):
+                match = Match(segment, length, "")
                 break
-            culprit = transforms[length - 1]
+            failed = transforms[length - 1]
         except Unsupported as error:
-            culprit, reason = None, str(error)
-    else:
-        length = 0
-    if culprit is not None:
-        reason = str(library_probes.differs(type(culprit).__name__))
-    if length and (draft.form == ARRAY or (draft.form == PILLOW and not any(isinstance(each, _COSTLY) for each in draft.steps))):
-        return Match(None, 0, "it is no quicker natively, since the steps around it run in Python")
-    return Match(segment if length else None, length, reason)
+            reason, was_refused = str(error), True
+    if failed is not None:
+        reason = str(library_probes.differs(display_name(failed)))
+    elif len(drafts) > match.length + 1 and not was_refused:
+        reason = "it is no quicker natively, since no costly step beside it is native"
+    return match._replace(reason=reason)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from spawnloader import _native
 from spawnloader._compat import vision_internals
 from spawnloader._pipelines import arguments, augment, kinds, library_probes, rounding, steps, unchanged
 from spawnloader._pipelines.kinds import ARRAY, PILLOW, TENSOR, TV_IMAGE, Kind
@@ -36,10 +37,10 @@ class Draft(NamedTuple):
     code: tuple[int, ...] = ()  # It tells the classes' code from other code, for remembering probes.
 
     @classmethod
-    def of(cls, kind: Kind) -> "Draft":
+    def of(cls, kind: Kind, code: int) -> "Draft":
         if kind.form in (PILLOW, ARRAY):
-            return cls(kind.form, kind.channels)
-        return cls(kind.form, kind.channels, (steps.BecomeTensor(),), _ramp(kind))
+            return cls(kind.form, kind.channels, code=(code,))
+        return cls(kind.form, kind.channels, (steps.BecomeTensor(),), _ramp(kind), (code,))
 
     def with_steps(self, *more: Any) -> "Draft":
         return self._replace(steps=self.steps + more)
@@ -114,7 +115,7 @@ def _ramp(kind: Kind) -> Any:
 
 
 def _bytes(tensor: Any) -> bytes:
-    return bytes(tensor.as_subclass(torch.Tensor).flatten().clone().view(torch.uint8).numpy())
+    return bytes(_native.bytes_of(tensor.as_subclass(torch.Tensor).contiguous()))
 
 
 def _with_values(draft: Draft, values: Any) -> Draft:
