@@ -62,7 +62,8 @@ class DatasetReader:
             raise Unsupported(f"the {name} has been changed")
         try:
             if name == "Subset":
-                return sources.Selection(self.read(dataset.dataset, depth + 1), self._integers(dataset.indices, "indices"))
+                inner, indices = self.read(dataset.dataset, depth + 1), self._integers(dataset.indices, "indices")
+                return sources.Selection(inner, indices, isinstance(dataset.indices, torch.Tensor))
             if name == "ConcatDataset":
                 parts = tuple(self.read(each, depth + 1) for each in dataset.datasets)
                 return sources.Concatenation(parts, list(dataset.cumulative_sizes))

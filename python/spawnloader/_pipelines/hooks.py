@@ -73,7 +73,7 @@ class Hooks:
     def _convert_hook(self, jpeg: Any) -> Any:
         def convert(image: Any, *arguments: Any, **keywords: Any) -> Any:
             is_usual = (arguments, keywords) in ((("RGB",), {}), ((), {"mode": "RGB"}))
-            if is_usual and self._thread == threading.get_ident() and self._may_defer(image):
+            if is_usual and self._thread == threading.get_ident() and deferred.is_unread_jpeg(image) and self._may_defer():
                 converted = self._defer(image, "RGB")
                 if converted is not None:
                     return converted
@@ -81,14 +81,14 @@ class Hooks:
 
         return convert
 
-    def _may_defer(self, image: Any) -> bool:
+    def _may_defer(self) -> bool:
         if not self._credit:
             self._refusals += 1
             if self._refusals % _RETRY_EVERY:
                 return False
         if self._decodes is None:
             self._decodes = self._without_hooks(_can_decode)
-        return self._decodes and deferred.is_unread_jpeg(image)
+        return bool(self._decodes)
 
     def _defer(self, image: Any, mode: str | None) -> Any:
         self._credit = max(self._credit - 1, 0)
@@ -111,6 +111,8 @@ class Hooks:
         while position < len(transforms):
             transform, match = transforms[position], NO_FORM
             if name := translation.name_of(transform):
+                if deferred.is_unread_jpeg(value) and self._may_defer():
+                    self._defer(value, None)
                 kind = kinds.kind_of(value)
                 match = self._without_hooks(self._recogniser.match, transforms[position:], kind) if kind else NO_KIND
             if (segment := match.segment) is None:
@@ -123,11 +125,8 @@ class Hooks:
                     times.add_python_step((display_name(transform), match.reason), seconds)
                 position += 1
                 continue
-            if segment.kind.form == kinds.PILLOW:
-                if getattr(value, "tile", None) and self._may_defer(value):
-                    self._defer(value, None)
-                if deferred.has_jpeg(value):
-                    self._credit = min(self._credit + 2, _MOST_CREDIT)
+            if segment.kind.form == kinds.PILLOW and deferred.has_jpeg(value):
+                self._credit = min(self._credit + 2, _MOST_CREDIT)
             began = perf_counter()
             value = self._without_hooks(segment.run, transforms[position : position + match.length], value)
             times.decode += segment.decode_seconds

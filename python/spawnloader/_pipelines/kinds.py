@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from PIL import Image, ImageFile
 
-from spawnloader._compat import torch_internals
+from spawnloader._compat import torch_internals, vision_internals
 
 PILLOW, TENSOR, TV_IMAGE, ARRAY = "a Pillow image", "a tensor", "a tv_tensors.Image", "an array"
 MODES = {1: "L", 3: "RGB"}
+_CORE = vision_internals.core_attribute()
 _CHANNELS = {"L": 1, "RGB": 3}
 
 
@@ -40,6 +41,8 @@ def kind_of(value: Any) -> Kind | None:
     if cls is Image.Image or (isinstance(value, ImageFile.ImageFile) and cls.__module__.startswith("PIL.")):
         # Pillow converts the transparent colour along with the pixels.
         is_plain = value.mode in _CHANNELS and "transparency" not in value.info
+        # Loading a file may raise, and only the original transform knows which numbers are drawn before that.
+        is_plain = is_plain and (cls is Image.Image or not (value.tile or vars(value).get(_CORE, 0) is None))
         return Kind(PILLOW, _CHANNELS[value.mode]) if is_plain else None
     if cls is np.ndarray:
         is_plain = value.dtype == np.uint8 and value.flags.c_contiguous and value.flags.writeable

@@ -39,7 +39,7 @@ def _without_torch(source: sources.Source, tables: dict[steps.Range, Any]) -> so
                 indices = sources.as_indices(indices)
             except sources.Declined:
                 raise Unsupported("its indices are not integers") from None
-        return sources.Selection(_without_torch(source.source, tables), indices)
+        return source._replace(source=_without_torch(source.source, tables), indices=indices)
     if isinstance(source, sources.Files):
         openers = sys.modules["PIL.Image"].OPEN.values()
         if any(unchanged.is_foreign(factory) for factory, _ in openers):
@@ -63,7 +63,7 @@ def _tensor(array: Any, dtype_name: str) -> Any:
 
 def rebuild(source: sources.Source) -> Any:
     if isinstance(source, sources.Selection):
-        return data.Subset(rebuild(source.source), source.indices)
+        return data.Subset(rebuild(source.source), _tensor(source.indices, "") if source.was_tensor else source.indices)
     if isinstance(source, sources.Concatenation):
         parts = [rebuild(each) for each in source.sources]
         return _bare(data.ConcatDataset, datasets=parts, cumulative_sizes=source.ends)

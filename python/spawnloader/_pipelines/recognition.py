@@ -85,12 +85,13 @@ def _find(transforms: Sequence[Any], kind: Kind) -> Match:
     match, failed, was_refused = Match(None, 0, ""), None, False
     for length in range(len(drafts) - 1, 0, -1):
         draft = drafts[length]
-        if draft.form == ARRAY or (draft.form == PILLOW and not any(isinstance(each, _COSTLY) for each in draft.steps)):
+        pays = draft.form != PILLOW or any(isinstance(step, _COSTLY) for step in draft.steps)
+        if draft.form == ARRAY or (failed is None and not pays):
             continue
         try:
             segment = Segment(draft.recipe(), kind, draft.form)
             if probes.agrees(segment, transforms[:length], draft.code):
-                match = Match(segment, length, "")
+                match = Match(segment, length, "") if pays else match
                 break
             failed = transforms[length - 1]
         except Unsupported as error:

@@ -92,10 +92,6 @@ class Segment:
             self.decode_seconds = seconds
             return True
         else:
-            size = value.size
-            value.load()  # A file's errors are raised here, as they would be in the first transform.
-            if value.size != size or kinds.kind_of(value) != self.kind:  # Loading a TIFF file may rotate it.
-                return False
             pixels = files.pixels_of(value, program.source_box())
         return program.render(pixels, out, interleaved) is not None
 

@@ -40,6 +40,7 @@ class Selection(NamedTuple):
 
     source: Any
     indices: Any
+    was_tensor: bool  # Whether the indices are a view of a tensor.
 
 
 class Concatenation(NamedTuple):
