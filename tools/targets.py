@@ -12,7 +12,16 @@ from tools.shell import DEV, ROOT, WINDOWS, Command, files, fingerprint, locked,
 
 _REQUIREMENTS = ROOT / "tools" / "requirements.txt"
 _FRAMEWORKS = ROOT / "tools" / "framework-requirements.txt"
-NATIVE_SOURCES = ("CMakeLists.txt", "CMakePresets.json", "cmake", "shm", "workers", "cuda_ipc", "vision", "python/CMakeLists.txt")
+NATIVE_SOURCES = (
+    "CMakeLists.txt",
+    "CMakePresets.json",
+    "cmake",
+    "shm",
+    "workers",
+    "cuda_ipc",
+    "vision",
+    "python/CMakeLists.txt",
+)
 
 
 def build_folder(preset: str) -> Path:

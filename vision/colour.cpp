@@ -90,7 +90,8 @@ ToneTable tone_table(const Tone& tone, const Planes& in, int channel) {
     const int dropped = 8 - std::clamp(static_cast<int>(tone.amount), 0, 8);
     return tabulate([&](int value) { return value >> dropped << dropped; });
   }
-  if (tone.kind == Tone::Kind::solarize) return tabulate([&](int value) { return value < tone.amount ? value : 255 - value; });
+  if (tone.kind == Tone::Kind::solarize)
+    return tabulate([&](int value) { return value < tone.amount ? value : 255 - value; });
   const Histogram counts = histogram(in, channel);
   std::size_t lowest = 0;
   std::size_t highest = 255;

@@ -19,7 +19,8 @@ int fold(int place, int length, PadMode mode) {
 Planes filled(Shape shape, Colour colour, Canvases& canvases) {
   const Planes out = canvases.next(shape);
   for (int channel = 0; channel < shape.channels; ++channel) {
-    std::memset(out.row(channel, 0), colour[static_cast<std::size_t>(channel)], static_cast<std::size_t>(out.channel_stride));
+    std::memset(out.row(channel, 0), colour[static_cast<std::size_t>(channel)],
+                static_cast<std::size_t>(out.channel_stride));
   }
   return out;
 }
@@ -46,7 +47,9 @@ void sample_nearest(const std::array<double, 6>& matrix, const Planes in, const 
   }
 }
 
-double interpolate(const std::array<double, 2>& values, double share) { return values[0] + (values[1] - values[0]) * share; }
+double interpolate(const std::array<double, 2>& values, double share) {
+  return values[0] + (values[1] - values[0]) * share;
+}
 
 double interpolate(const std::array<double, 4>& values, double share) {
   const auto [before, left, right, after] = values;
@@ -80,7 +83,8 @@ void sample_smoothly(const std::array<double, 6>& matrix, const Planes in, const
           for (std::size_t j = 0; j < Side; ++j) across[j] = in.row(channel, rows[i])[columns[j]];
           down[i] = interpolate(across, from_x - left);
         }
-        out.row(channel, y)[x] = static_cast<std::uint8_t>(std::clamp(static_cast<int>(interpolate(down, from_y - top)), 0, 255));
+        out.row(channel, y)[x] =
+            static_cast<std::uint8_t>(std::clamp(static_cast<int>(interpolate(down, from_y - top)), 0, 255));
       }
     }
   }
@@ -107,9 +111,11 @@ Planes apply(const Pad& pad, Size input, Box wanted, const Planes& in, Canvases&
     for (int y = 0; y < wanted.height; ++y) {
       const int row = wanted.top + y - pad.top;
       if (is_constant && (row < 0 || row >= input.height)) continue;
-      const std::uint8_t* const from = in.row(channel, is_constant ? row - held.top : fold(row, input.height, pad.mode));
+      const std::uint8_t* const from =
+          in.row(channel, is_constant ? row - held.top : fold(row, input.height, pad.mode));
       std::uint8_t* const to = out.row(channel, y);
-      if (start < end) std::memcpy(to + start, from + (start + shift - held.left), static_cast<std::size_t>(end - start));
+      if (start < end)
+        std::memcpy(to + start, from + (start + shift - held.left), static_cast<std::size_t>(end - start));
       if (is_constant) continue;
       for (int x = 0; x < start; ++x) to[x] = from[fold(x + shift, input.width, pad.mode)];
       for (int x = end; x < wanted.width; ++x) to[x] = from[fold(x + shift, input.width, pad.mode)];

@@ -101,7 +101,8 @@ Jpeg::Jpeg(std::span<const std::uint8_t> file, std::int64_t most_pixels, Accept 
   jpeg_decompress_struct& info = decoder_->info;
   jpeg_mem_src(&info, file.data(), static_cast<unsigned long>(file.size()));
   jpeg_read_header(&info, TRUE);
-  shape_ = {info.num_components == 1 ? 1 : 3, {static_cast<int>(info.image_height), static_cast<int>(info.image_width)}};
+  shape_ = {info.num_components == 1 ? 1 : 3,
+            {static_cast<int>(info.image_height), static_cast<int>(info.image_width)}};
   if (shape_.size.area() > most_pixels) throw Declined("the image has too many pixels");
   if (info.num_components == 2 || info.num_components > 4) throw Declined("the JPEG file has unknown channels");
   const bool is_common = has_common_sampling(info);

@@ -7,7 +7,7 @@
 
 #define HWY_BASELINE_TARGETS HWY_SCALAR
 #define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_SSE4 | HWY_SCALAR))
-#define HWY_BROKEN_EMU128 1  // So that the plain path is HWY_SCALAR.
+#define HWY_BROKEN_EMU128 1   // So that the plain path is HWY_SCALAR.
 #define HWY_IS_DEBUG_BUILD 0  // Its assertions would need Highway's library.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "vision/kernels.cpp"

@@ -68,7 +68,8 @@ HWY_INLINE DoubleVector widen(FloatVector values) { return hn::PromoteTo(Doubles
 HWY_INLINE FloatVector narrow(DoubleVector values) { return hn::DemoteTo(Floats(), values); }
 HWY_INLINE FloatVector to_byte_scale(FloatVector share) { return narrow(hn::Floor(hn::Mul(widen(share), wide(255)))); }
 
-HWY_INLINE FloatVector hue_of(FloatVector red, FloatVector green, FloatVector blue, FloatVector most, FloatVector spread) {
+HWY_INLINE FloatVector hue_of(FloatVector red, FloatVector green, FloatVector blue, FloatVector most,
+                              FloatVector spread) {
   const auto is_red = hn::Eq(red, most);
   const auto is_green = hn::Eq(green, most);
   const auto start = hn::IfThenZeroElse(is_red, hn::IfThenElse(is_green, single(2), single(4)));
@@ -91,7 +92,8 @@ HWY_INLINE void store_channel(FloatVector sector, float first_bright, FloatVecto
   auto place = hn::Sub(sector, single(first_bright));
   place = hn::IfThenElse(hn::Lt(place, single(0)), hn::Add(place, single(6)), place);
   const auto late = hn::IfThenElse(hn::Lt(place, single(5)), least, rising);
-  const auto value = hn::IfThenElse(hn::Lt(place, single(2)), most, hn::IfThenElse(hn::Eq(place, single(2)), falling, late));
+  const auto value =
+      hn::IfThenElse(hn::Lt(place, single(2)), most, hn::IfThenElse(hn::Eq(place, single(2)), falling, late));
   store_bytes(hn::ConvertTo(Ints(), value), Ints(), to);
 }
 

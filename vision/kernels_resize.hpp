@@ -83,7 +83,8 @@ void resize_height_by(const Planes in, const Planes out, const Taps taps) {
         for (int pair = 0; pair < pairs; ++pair) {
           const std::uint8_t* const row = from + 2 * pair * in.row_stride + x;
           const auto upper = hn::PromoteTo(Shorts(), hn::LoadU(bytes, row));
-          const auto lower = hn::PromoteTo(Shorts(), hn::LoadU(bytes, row + (pair + 1 < pairs ? in.row_stride : last_step)));
+          const auto lower =
+              hn::PromoteTo(Shorts(), hn::LoadU(bytes, row + (pair + 1 < pairs ? in.row_stride : last_step)));
           const auto left = hn::InterleaveLower(Shorts(), upper, lower);
           const auto right = hn::InterleaveUpper(Shorts(), upper, lower);
           const auto high = repeat_pair(taps.high + y * taps.stride + 2 * pair);
@@ -121,7 +122,8 @@ void resize_width_singly(const Planes in, const Planes out, const Taps taps) {
           high = add_pairs(sums, high, values, hn::LoadU(shorts, taps.high + x * taps.stride + tap));
           low = add_pairs(sums, low, values, hn::LoadU(shorts, taps.low + x * taps.stride + tap));
         }
-        out.row(channel, y)[x] = to_byte(hn::GetLane(hn::SumOfLanes(sums, hn::Add(hn::ShiftLeft<low_bits>(high), low))));
+        out.row(channel, y)[x] =
+            to_byte(hn::GetLane(hn::SumOfLanes(sums, hn::Add(hn::ShiftLeft<low_bits>(high), low))));
       }
     }
   }
@@ -162,7 +164,8 @@ bool make_groups(const Taps& taps, std::vector<Group>& groups, std::vector<std::
 HWY_INLINE hn::Vec<Shorts> pick(const std::uint8_t* row, const Group& group) {
   const hn::Full128<std::uint8_t> window;
 #if HWY_TARGET == HWY_AVX2
-  const auto bytes = hn::Combine(Bytes(), hn::LoadU(window, row + group.windows[1]), hn::LoadU(window, row + group.windows[0]));
+  const auto bytes =
+      hn::Combine(Bytes(), hn::LoadU(window, row + group.windows[1]), hn::LoadU(window, row + group.windows[0]));
 #else
   const auto bytes = hn::LoadU(window, row + group.windows[0]);
 #endif
@@ -171,7 +174,8 @@ HWY_INLINE hn::Vec<Shorts> pick(const std::uint8_t* row, const Group& group) {
 
 /// Two rows at a time, which share the loads of the weights.
 template <int Pairs>
-void resize_width_by(const Planes in, const Planes out, int count, const std::vector<Group>& groups, const std::int16_t* all_weights) {
+void resize_width_by(const Planes in, const Planes out, int count, const std::vector<Group>& groups,
+                     const std::int16_t* all_weights) {
   const hn::Rebind<std::uint8_t, Sums> bytes;
   const int pairs = Pairs != 0 ? Pairs : (count + 1) / 2;
   const int height = out.shape.size.height;

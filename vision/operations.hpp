@@ -15,9 +15,9 @@ enum class Filter { nearest, bilinear, bicubic };
 
 /// Whose resizing to reproduce. They differ in the order of the two passes and in the precision of the weights.
 enum class Resizer {
-  pillow_rows_first,    ///< Pillow up to 12.
-  pillow_cheaper_first, ///< Pillow 13, which starts with the columns when the height shrinks much more than the width.
-  torch,                ///< `interpolate(antialias=True)` on uint8.
+  pillow_rows_first,     ///< Pillow up to 12.
+  pillow_cheaper_first,  ///< Pillow 13, which starts with the columns when the height shrinks much more than the width.
+  torch,                 ///< `interpolate(antialias=True)` on uint8.
 };
 
 enum class PadMode { constant, edge, reflect, symmetric };

@@ -14,7 +14,8 @@ void look_up(const std::uint8_t* from, std::size_t count, const std::byte* table
   for (; done + 8 <= count; done += 8) {
     std::uint64_t values = 0;
     std::memcpy(&values, from + done, 8);
-    for (int i = 0; i < 8; ++i, values >>= 8U, to += step) std::memcpy(to, table + (values & 255U) * ItemSize, ItemSize);
+    for (int i = 0; i < 8; ++i, values >>= 8U, to += step)
+      std::memcpy(to, table + (values & 255U) * ItemSize, ItemSize);
   }
   for (; done < count; ++done, to += step) std::memcpy(to, table + from[done] * ItemSize, ItemSize);
 }

@@ -22,8 +22,8 @@ int to_length(double value) {
 // Python's round(), which takes a half to the even neighbour.
 int round_length(double value) { return to_length(std::nearbyint(value)); }
 
-// Rounds once, like std::fma, without relying on the C library's software version. The product is exact as a double. An inexact sum is
-// moved to the odd neighbour, so that rounding it again cannot meet a tie.
+// Rounds once, like std::fma, without relying on the C library's software version. The product is exact as a double. An
+// inexact sum is moved to the odd neighbour, so that rounding it again cannot meet a tie.
 float multiply_add(float left, float right, float offset) noexcept {
   const double product = static_cast<double>(left) * right;
   double sum = product + offset;
@@ -183,19 +183,23 @@ class Planner {
   void trace(Size before) {
     const Size now = size();
     plan_->tensor_trace += static_cast<char>(position_);
-    plan_->tensor_trace += static_cast<char>((now.height == 1 ? 1 : 0) + (now.width == 1 ? 2 : 0) +
-                                             (now.height == before.height ? 4 : 0) + (now.width == before.width ? 8 : 0));
+    plan_->tensor_trace +=
+        static_cast<char>((now.height == 1 ? 1 : 0) + (now.width == 1 ? 2 : 0) + (now.height == before.height ? 4 : 0) +
+                          (now.width == before.width ? 8 : 0));
   }
 
   void crop(Box box) { add(Crop{box}, box.size()); }
 
   void pad_for(const RandomCrop& step) {
     Pad pad = step.pad;
-    const auto missing = [&](int wanted, int present) { return step.pad_if_needed ? std::max(wanted - present, 0) : 0; };
+    const auto missing = [&](int wanted, int present) {
+      return step.pad_if_needed ? std::max(wanted - present, 0) : 0;
+    };
     const int across = missing(step.size.width, size().width + pad.left + pad.right);
     const int down = missing(step.size.height, size().height + pad.top + pad.bottom);
     const auto pad_by = [&](int left, int top, int right, int bottom) {
-      if (left != 0 || top != 0 || right != 0 || bottom != 0) (*this)(Pad{left, top, right, bottom, pad.mode, pad.fill});
+      if (left != 0 || top != 0 || right != 0 || bottom != 0)
+        (*this)(Pad{left, top, right, bottom, pad.mode, pad.fill});
     };
     if (step.v2) return pad_by(pad.left + across, pad.top + down, pad.right + across, pad.bottom + down);
     pad_by(pad.left, pad.top, pad.right, pad.bottom);

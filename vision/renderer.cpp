@@ -78,7 +78,8 @@ class Renderer::Work {
   void run(const Plan& plan, Planes image, const Output& output) {
     for (std::size_t i = 0; i < plan.stages.size(); ++i) {
       const Plan::Stage& stage = plan.stages[i];
-      image = std::visit([&](const auto& operation) { return step(operation, i, stage.input.size, image); }, stage.operation);
+      image = std::visit([&](const auto& operation) { return step(operation, i, stage.input.size, image); },
+                         stage.operation);
       if (needs_whole_image(stage.operation)) image = part_of(image, wanted_[i]);
     }
     write_output(plan, {image.data, image.shape, image.channel_stride, image.row_stride, 1}, output);
@@ -89,7 +90,9 @@ class Renderer::Work {
  private:
   // The image is already only the part that the crop keeps.
   static Planes step(const Crop&, std::size_t, Size, const Planes& in) { return in; }
-  Planes step(const Pad& pad, std::size_t i, Size input, const Planes& in) { return apply(pad, input, wanted_[i], in, canvases); }
+  Planes step(const Pad& pad, std::size_t i, Size input, const Planes& in) {
+    return apply(pad, input, wanted_[i], in, canvases);
+  }
   Planes step(const Scale&, std::size_t i, Size, const Planes& in) { return resizings_[i].run(in, canvases); }
   Planes step(const auto& operation, std::size_t, Size, const Planes& in) { return apply(operation, in, canvases); }
 

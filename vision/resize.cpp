@@ -101,7 +101,8 @@ void Resizing::Axis::prepare_nearest(int input_length, int output_length, int st
 
 void Resizing::Axis::prepare_filter(const Scale& scale, int input_length, int output_length, int start) {
   const bool as_torch = scale.resizer == Resizer::torch;
-  const RealWeights real(scale.filter, input_length, output_length, as_torch ? 0 : start, as_torch ? output_length : outputs);
+  const RealWeights real(scale.filter, input_length, output_length, as_torch ? 0 : start,
+                         as_torch ? output_length : outputs);
   const std::size_t skipped = as_torch ? static_cast<std::size_t>(start) : 0;
   const int bits = as_torch ? torch_bits(real) : weight_bits;
   const std::span spans = std::span(real.spans).subspan(skipped, first.size());
@@ -116,7 +117,8 @@ void Resizing::Axis::prepare_filter(const Scale& scale, int input_length, int ou
     // Every output gets `count` taps. Near the end they start earlier, with zeros, to stay inside the input.
     const int start_here = spans[output].first - input_start;
     first[output] = std::min(start_here, inputs - count);
-    std::size_t place = output * static_cast<std::size_t>(stride) + static_cast<std::size_t>(start_here - first[output]);
+    std::size_t place =
+        output * static_cast<std::size_t>(stride) + static_cast<std::size_t>(start_here - first[output]);
     const double* const weights = &real.values[(skipped + output) * real.stride];
     for (int tap = 0; tap < spans[output].count; ++tap, ++place) {
       const double scaled = weights[tap] * one;

@@ -73,7 +73,8 @@ std::string name_of(const Operation& operation) {
   static constexpr std::array enhancements{"brightness", "contrast", "saturation", "sharpness"};
   static constexpr std::array tones{"posterize", "solarize", "autocontrast", "equalize"};
   static_assert(names.size() == std::variant_size_v<Operation>);
-  if (const auto* enhance = std::get_if<Enhance>(&operation)) return enhancements[static_cast<std::size_t>(enhance->kind)];
+  if (const auto* enhance = std::get_if<Enhance>(&operation))
+    return enhancements[static_cast<std::size_t>(enhance->kind)];
   if (const auto* tone = std::get_if<Tone>(&operation)) return tones[static_cast<std::size_t>(tone->kind)];
   if (const auto* gray = std::get_if<Grayscale>(&operation)) return gray->channels == 1 ? "gray" : "gray as RGB";
   if (const auto* flip = std::get_if<Flip>(&operation)) return flip->horizontal ? "mirror" : "flip";

@@ -82,7 +82,8 @@ Augment::Variant read_variant(const Record& step) {
                 step["amount"].real()};
   }
   if (kind == "Rotate") return Rotate{read_affine(step["affine"])};
-  if (kind == "Translate") return Translate{step["share"].real(), step["horizontal"].flag(), read_affine(step["affine"])};
+  if (kind == "Translate")
+    return Translate{step["share"].real(), step["horizontal"].flag(), read_affine(step["affine"])};
   return read_affine(step);
 }
 

@@ -100,7 +100,10 @@ def _geometry(chance, module, on_pillow):
     size = lambda: (chance.randint(1, 60), chance.randint(1, 60))
     resizing = {"interpolation": chance.choice(FILTERS if on_pillow else FILTERS[1:]), "antialias": True}
     padding = chance.choice([chance.randint(0, 6), *([chance.randint(0, 6) for _ in range(n)] for n in (1, 2, 4))])
-    fill = {"fill": chance.choice([0, 0, 77, (9, 99, 199) if on_pillow else 255]), "padding_mode": chance.choice(PAD_MODES)}
+    fill = {
+        "fill": chance.choice([0, 0, 77, (9, 99, 199) if on_pillow else 255]),
+        "padding_mode": chance.choice(PAD_MODES),
+    }
     ratio = chance.choice([(3 / 4, 4 / 3), (1.0, 1.0), (0.2, 3.0)])
     makers = [
         lambda: module.Resize(size(), **resizing),
@@ -151,7 +154,9 @@ def random_chain(chance, last_size=None):
         if chance.random() < 0.15:
             return module.Compose(chain)
         chain.append(convert)
-    erasing = lambda: module.RandomErasing(0.7, value=chance.choice([0, 0.25, -3, "random"]), inplace=chance.random() < 0.3)
+    erasing = lambda: module.RandomErasing(
+        0.7, value=chance.choice([0, 0.25, -3, "random"]), inplace=chance.random() < 0.3
+    )
     makers = [on_tensors, erasing, *[lambda: module.Normalize([chance.random()], [0.3], chance.random() < 0.3)] * 2]
     return module.Compose(chain + some(3, lambda: chance.choice(makers)()))
 

@@ -83,7 +83,7 @@ def keeps_tensor_subclass() -> bool:
 
 def children_of(container: Any) -> list[Any] | None:
     """The transforms of a `Compose` or `RandomApply`, or None if iterating them may run the user's code."""
-    children = getattr(container, "transforms", None)
+    children: Any = getattr(container, "transforms", None)
     return list(children) if type(children) in (list, tuple, sys.modules["torch.nn"].ModuleList) else None
 
 
@@ -99,7 +99,9 @@ def augmentation_space(transform: Any, v2: bool, side: int) -> dict[str, tuple[A
     """For each effect, its strengths for a square image (None if it has none), and whether it has a sign."""
     bins = transform.num_magnitude_bins
     if v2:
-        return {name: (make(bins, side, side), signed) for name, (make, signed) in transform._AUGMENTATION_SPACE.items()}
+        return {
+            name: (make(bins, side, side), signed) for name, (make, signed) in transform._AUGMENTATION_SPACE.items()
+        }
     size = [(side, side)] if hasattr(transform, "num_ops") else []
     space = transform._augmentation_space(bins, *size)
     return {name: (strengths if strengths.ndim else None, signed) for name, (strengths, signed) in space.items()}

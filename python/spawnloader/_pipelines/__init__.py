@@ -54,10 +54,10 @@ def standalone(dataset: Any, collate_fn: Any) -> "Standalone | None":
     """
     if not _may_be_native(dataset):
         return None
-    from spawnloader._pipelines import originals
+    from spawnloader._pipelines import detach
     from spawnloader._pipelines.recipe import Unsupported
 
     try:
-        return originals.make_standalone(dataset, collate_fn)
+        return detach.make_standalone(dataset, collate_fn)
     except Unsupported:
         return None

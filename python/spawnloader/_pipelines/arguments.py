@@ -10,10 +10,9 @@ from spawnloader._pipelines.recipe import Unsupported
 from spawnloader._pipelines.steps import Colour, Range, Size
 
 _LONGEST = 1 << 20
-_FILTERS = {
-    **{name: name for name in ("nearest", "bilinear", "bicubic")},
-    **{"nearest-exact": "nearest", 0: "nearest", 2: "bilinear", 3: "bicubic"},
-}
+# Pillow's numbers for the filters are accepted too.
+_FILTERS: dict[str | int, str] = {0: "nearest", 2: "bilinear", 3: "bicubic", "nearest-exact": "nearest"}
+_FILTERS |= {name: name for name in _FILTERS.values()}
 
 
 def unusual(name: str, value: Any) -> Unsupported:

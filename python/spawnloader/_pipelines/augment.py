@@ -29,7 +29,9 @@ def translate(transform: Any, v2: bool, channels: int) -> list[steps.Augment]:
             for sign, is_used in ((1, True), (-1, signed))
         )
         effects.append(steps.Effect(positive, negative, is_trivial and strengths is not None))
-    return [steps.Augment(tuple(effects), v2)] * (1 if is_trivial else arguments.length("num_ops", transform.num_ops, 0))
+    return [steps.Augment(tuple(effects), v2)] * (
+        1 if is_trivial else arguments.length("num_ops", transform.num_ops, 0)
+    )
 
 
 def _effect(name: str, strength: float, blank: steps.Affine, v2: bool, is_trivial: bool) -> Any:

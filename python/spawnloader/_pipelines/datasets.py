@@ -78,7 +78,13 @@ class DatasetReader:
     def _array(self, tensor: Any) -> tuple[Any, Item]:
         """A view of the tensor's memory. Unlike `numpy()`, this leaves the tensor resizable."""
         is_plain = type(tensor) is torch.Tensor and torch_internals.is_plain(tensor) and tensor.dtype in PORTABLE
-        if not is_plain or tensor.requires_grad or tensor.is_conj() or tensor.is_neg() or any(getattr(tensor, "names", ())):
+        if (
+            not is_plain
+            or tensor.requires_grad
+            or tensor.is_conj()
+            or tensor.is_neg()
+            or any(getattr(tensor, "names", ()))
+        ):
             raise Unsupported("it holds something other than a plain CPU tensor")
         if not (tensor.ndim and tensor.numel()):
             raise Unsupported("it holds an empty tensor, or one without rows")
@@ -101,7 +107,9 @@ class DatasetReader:
         if isinstance(values, torch.Tensor) and values.dtype is not torch.bfloat16:
             values = self._array(values)[0]
         if type(values) is np.ndarray:
-            has_type = values.dtype == np.int64 if exactly_int64 else values.dtype.kind in "iu" and values.dtype.isnative
+            has_type = (
+                values.dtype == np.int64 if exactly_int64 else values.dtype.kind in "iu" and values.dtype.isnative
+            )
             if has_type and values.ndim == 1:
                 return values
         elif _is_list(values) and (what == "indices" or not len(values) or type(values[0]) is int):
@@ -155,13 +163,17 @@ class DatasetReader:
         images = data.transpose(0, 3, 1, 2) if family == "CIFAR10" else data
         if family != "MNIST" and images.shape[1] != 3:
             raise Unsupported("its data are not RGB images")
-        return sources.Images(images, labels, self._recipe(dataset.transform, images.shape[1]), family, dataset.transform)
+        return sources.Images(
+            images, labels, self._recipe(dataset.transform, images.shape[1]), family, dataset.transform
+        )
 
 
 def _is_list(values: Any) -> bool:
     """Whether indexing it runs none of the user's code."""
     cls = type(values)
-    return cls in (list, tuple, range) or (cls.__module__.partition(".")[0] == "spawnloader" and hasattr(cls, "__len__"))
+    return cls in (list, tuple, range) or (
+        cls.__module__.partition(".")[0] == "spawnloader" and hasattr(cls, "__len__")
+    )
 
 
 def _is_labelled(sample: Any) -> bool:

@@ -73,11 +73,16 @@ class Hooks:
     def _convert_hook(self, jpeg: Any) -> Any:
         def convert(image: Any, *arguments: Any, **keywords: Any) -> Any:
             is_usual = (arguments, keywords) in ((("RGB",), {}), ((), {"mode": "RGB"}))
-            if is_usual and self._thread == threading.get_ident() and deferred.is_unread_jpeg(image) and self._may_defer():
+            if (
+                is_usual
+                and self._thread == threading.get_ident()
+                and deferred.is_unread_jpeg(image)
+                and self._may_defer()
+            ):
                 converted = self._defer(image, "RGB")
                 if converted is not None:
                     return converted
-            return super(jpeg, image).convert(*arguments, **keywords)
+            return jpeg.__base__.convert(image, *arguments, **keywords)
 
         return convert
 

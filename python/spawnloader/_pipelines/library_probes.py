@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 
 from spawnloader import _vision
@@ -56,7 +55,9 @@ def _find_pillow_resizer(name: str) -> str:
     def resize(size: steps.Size) -> bytes:
         return bytes(image.resize(size[::-1], getattr(Image.Resampling, name.upper())).tobytes())
 
-    return next((each for each in ("pillow_cheaper_first", "pillow_rows_first") if _resizes_like(resize, name, each)), "")
+    return next(
+        (each for each in ("pillow_cheaper_first", "pillow_rows_first") if _resizes_like(resize, name, each)), ""
+    )
 
 
 def pillow_resizer(name: str) -> str:

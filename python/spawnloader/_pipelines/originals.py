@@ -1,7 +1,6 @@
-"""Makes a `Standalone` from a dataset, and the dataset again from it for a batch that only the original can make."""
+"""Makes the original dataset again from a `Standalone`, for a batch that only the original can make."""
 
 import pickle
-import sys
 from typing import Any
 
 import numpy as np
@@ -10,47 +9,8 @@ from torch.utils import data
 
 from spawnloader import _native, _vision
 from spawnloader._compat import torch_internals
-from spawnloader._pipelines import datasets, files, rounding, sources, steps, unchanged
+from spawnloader._pipelines import sources
 from spawnloader._pipelines.generators import RandomSource, TorchGenerator
-from spawnloader._pipelines.light import Standalone
-from spawnloader._pipelines.recipe import Unsupported
-
-
-def make_standalone(dataset: Any, collate_fn: Any) -> Standalone:
-    """Raises `Unsupported`."""
-    datasets.check_collation(collate_fn)
-    reader = datasets.DatasetReader()
-    source = reader.read(dataset)
-    if reader.has_shared_tensors:
-        raise Unsupported("it holds a tensor in shared memory")
-    tables: dict[steps.Range, Any] = {}
-    return Standalone(_without_torch(source, tables), files.pillow_settings(), tables)
-
-
-def _without_torch(source: sources.Source, tables: dict[steps.Range, Any]) -> sources.Source:
-    if isinstance(source, sources.Rows):
-        return source
-    if isinstance(source, sources.Concatenation):
-        return source._replace(sources=tuple(_without_torch(each, tables) for each in source.sources))
-    if isinstance(source, sources.Selection):
-        indices = source.indices
-        if type(indices) is not np.ndarray and len(indices) and type(indices[0]) is not int:
-            try:
-                indices = sources.as_indices(indices)
-            except sources.Declined:
-                raise Unsupported("its indices are not integers") from None
-        return source._replace(source=_without_torch(source.source, tables), indices=indices)
-    if isinstance(source, sources.Files):
-        openers = sys.modules["PIL.Image"].OPEN.values()
-        if any(unchanged.is_foreign(factory) for factory, _ in openers):
-            raise Unsupported("a plugin has been added to Pillow")
-    for step in source.recipe.steps:
-        if isinstance(step, steps.RandomResizedCrop | steps.Erase):
-            tables[step.log_ratio] = rounding.exp_table(source.recipe.uniform, step.log_ratio)
-    try:
-        return source._replace(transform=pickle.dumps(source.transform))
-    except Exception:
-        raise Unsupported("its transform has an attribute that does not pickle") from None
 
 
 def _tensor(array: Any, dtype_name: str) -> Any:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from spawnloader import _vision
-from spawnloader._pipelines import rounding, steps
+from spawnloader._pipelines import rounding
+from spawnloader._pipelines.steps import RANDOM, Range
 
 Shape = tuple[int, ...]
 
@@ -40,9 +41,9 @@ class Recipe(NamedTuple):
 
     @property
     def is_random(self) -> bool:
-        return any(isinstance(step, steps.RANDOM) for step in self.steps)
+        return any(isinstance(step, RANDOM) for step in self.steps)
 
-    def program(self, exp_tables: Mapping[steps.Range, Any] | None = None) -> _vision.Program:
+    def program(self, exp_tables: Mapping[Range, Any] | None = None) -> _vision.Program:
         """Without a table for a range of ratios, the program asks torch in the rare case that it needs one."""
         math = _vision.TorchMath(*self.uniform)
         return _vision.Program(self.steps, self.table, math, rounding.exp_reader(math, exp_tables or {}))

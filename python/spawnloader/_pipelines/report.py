@@ -90,7 +90,10 @@ def _transforms(path: str, transform: Any, channels: int) -> Iterator[Step]:
             name = translation.name_of(transforms[position])
             why = reason or (match.reason if name or kind else "it has no native form")
             yield Step(paths[position], recognition.display_name(transforms[position]), False, why)
-            if any(base.__name__ in ("ToTensor", "ToDtype", "ConvertImageDtype") for base in type(transforms[position]).__mro__):
+            if any(
+                base.__name__ in ("ToTensor", "ToDtype", "ConvertImageDtype")
+                for base in type(transforms[position]).__mro__
+            ):
                 kind = None
             position, reason = position + 1, ""
             continue

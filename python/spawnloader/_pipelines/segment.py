@@ -87,7 +87,9 @@ class Segment:
             pixels = np.atleast_3d(value).transpose(2, 0, 1)
         elif self.kind.form != PILLOW:
             shape = self.shape_of(value)
-            pixels = np.ndarray(shape, np.uint8, _native.bytes_of(value), 0, kinds.strides_of(shape, self.kind.interleaved))
+            pixels = np.ndarray(
+                shape, np.uint8, _native.bytes_of(value), 0, kinds.strides_of(shape, self.kind.interleaved)
+            )
         elif (jpeg := deferred.take_jpeg(value)) and (seconds := program.render(jpeg, out, interleaved)) is not None:
             self.decode_seconds = seconds
             return True
@@ -99,4 +101,6 @@ class Segment:
 def _shares_memory(result: Any, value: Any) -> bool:
     if isinstance(value, Image.Image):
         return False
-    return bool(np.may_share_memory(_native.bytes_of(result), value if type(value) is np.ndarray else _native.bytes_of(value)))
+    return bool(
+        np.may_share_memory(_native.bytes_of(result), value if type(value) is np.ndarray else _native.bytes_of(value))
+    )

@@ -60,7 +60,7 @@ class Declined(Exception):  # noqa: N818
 
 def pick(sequence: Any, indices: list[Any]) -> list[Any]:
     """The indexed items. Those of an array come as Python's numbers."""
-    items = _vision.pick(memoryview(sequence) if type(sequence) is np.ndarray else sequence, indices)
+    items = _vision.pick(sequence.data if type(sequence) is np.ndarray else sequence, indices)
     if items is None:
         raise Declined
     return items

@@ -149,7 +149,9 @@ def _container(draft: Draft, transform: Any, name: str, v2: bool) -> Draft:
     if inner.values is not draft.values or (inner.form, inner.channels) != (draft.form, draft.channels):
         raise Unsupported("it changes the type, the channels or the values of only some images")
     added = inner.steps[len(draft.steps) :]
-    return inner._replace(steps=(*draft.steps, steps.Maybe(arguments.number("p", transform.p), len(added), not v2), *added))
+    return inner._replace(
+        steps=(*draft.steps, steps.Maybe(arguments.number("p", transform.p), len(added), not v2), *added)
+    )
 
 
 def _maybe(transform: Any) -> steps.Maybe:
@@ -248,7 +250,9 @@ def _colour(draft: Draft, transform: Any, name: str, v2: bool) -> Draft | None:
         case "ColorJitter":
             limits = {"brightness": (0, 1e3), "contrast": (0, 1e3), "saturation": (0, 1e3), "hue": (-0.5, 0.5)}
             given = {key: getattr(transform, key) for key in limits}
-            ranges = (None if value is None else arguments.bounds(key, value, *limits[key]) for key, value in given.items())
+            ranges = (
+                None if value is None else arguments.bounds(key, value, *limits[key]) for key, value in given.items()
+            )
             return draft.with_steps(steps.ColorJitter(tuple(ranges)))
         case "TrivialAugmentWide" | "RandAugment":
             return draft.with_steps(*augment.translate(transform, v2, draft.channels))

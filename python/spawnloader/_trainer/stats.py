@@ -33,8 +33,8 @@ class Stats(dict[str, Any]):
             times = f"{each['sample_seconds']:8.3f} s{each['collation_seconds']:9.3f} s{each['idle_seconds']:8.3f} s"
             lines.append(f"{number:6}{each['batches']:9}{times}")
         if parts := self.get("pipeline"):
-            times = (f"{part} {parts[f'{part}_seconds']:.3f} s" for part in ("read", "decode", "transform"))
-            lines.append(f"pipeline: {', '.join(times)}")
+            spent = (f"{part} {parts[f'{part}_seconds']:.3f} s" for part in ("read", "decode", "transform"))
+            lines.append(f"pipeline: {', '.join(spent)}")
             for each in parts["python_steps"]:
                 lines.append(f"  in Python: {each['step']} {each['seconds']:.3f} s, because {each['reason']}")
         if self["slowest"]:

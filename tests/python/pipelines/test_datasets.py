@@ -182,7 +182,9 @@ def test_standalone_raises_stocks_errors_and_goes_on(nested, photos):
     min(photos.glob("1/*")).write_bytes(b"broken")
     batches = [[0, 1], [14, 15, 16], [2, 25], [3, 4]]
     for dataset in (nested, table(), array_dataset("MNIST", augmenting())):
-        fetcher = pickle.loads(pickle.dumps(_pipelines.standalone(dataset, default_collate))).start(None, OwnGenerator(3))
+        fetcher = pickle.loads(pickle.dumps(_pipelines.standalone(dataset, default_collate))).start(
+            None, OwnGenerator(3)
+        )
         expected = pictures.outcome(dataset, False, 3, batch_sampler=batches, generator=torch.Generator())[0]
         for indices, stock in zip(batches, expected):
             if isinstance(stock, tuple):

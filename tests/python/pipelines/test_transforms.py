@@ -113,7 +113,12 @@ def invert(*arguments, **_):
         (lambda steps, _: setattr(steps[1], "forward", invert), "replaced"),
         (lambda steps, _: steps[1].register_forward_hook(lambda _, __, image: invert(image)), "hook"),
         (lambda _, patch: patch.setattr(v1.RandomHorizontalFlip, "forward", invert), "patched"),
-        (lambda _, patch: patch.setattr(v1.functional, "hflip", functools.wraps(v1.functional.hflip)(lambda i: invert(i))), "patched"),
+        (
+            lambda _, patch: patch.setattr(
+                v1.functional, "hflip", functools.wraps(v1.functional.hflip)(lambda i: invert(i))
+            ),
+            "patched",
+        ),
         (lambda _, patch: patch.setattr(Image.Image, "transpose", invert), "patched"),
         (lambda _, patch: patch.setattr(v1.Compose, "__call__", lambda _, image: v1.ToTensor()(image)), "patched"),
     ],
