@@ -33,6 +33,7 @@ _native.use_dlpack(torch.Tensor, _find("utils.dlpack", "to_dlpack"), _find("_C",
 BaseIterator: Any = _find("utils.data.dataloader", "_BaseDataLoaderIter")
 StockIterator: Any = _find("utils.data.dataloader", "_MultiProcessingDataLoaderIter")
 StockLocalIterator: Any = _find("utils.data.dataloader", "_SingleProcessDataLoaderIter")
+_ITERABLE = _find("utils.data.dataloader", "_DatasetKind.Iterable")
 _collate = _find("utils.data._utils.collate")
 _stock_collate = _find("utils.data._utils.collate", "collate")
 collators: dict[Any, Callable[..., Any]] = _find("utils.data._utils.collate", "default_collate_fn_map")
@@ -85,6 +86,10 @@ class _WithoutSampler:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
+
+
+def real_loader(loader: Any) -> Any:
+    return loader._loader if isinstance(loader, _WithoutSampler) else loader
 
 
 class Members:
@@ -148,6 +153,11 @@ def cpu_autocast() -> torch.dtype | None:
     if hasattr(torch, "get_autocast_dtype"):
         return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
     return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
+
+
+def is_iterable(loader_or_iterator: Any) -> bool:
+    """Whether the dataset is read as a stream. fastai's is, without being an IterableDataset."""
+    return bool(loader_or_iterator._dataset_kind == _ITERABLE)
 
 
 def index_sampler(loader: Any) -> Any:

@@ -26,8 +26,9 @@ def _is_native_dataset(dataset: Any) -> bool:
 
 
 def needs_no_python(loader: Any) -> bool:
-    plain = loader.collate_fn is (data.default_collate if loader.batch_sampler is not None else data.default_convert)
-    return plain and loader.worker_init_fn is None and _is_native_dataset(_unwrap(loader.dataset)[0])
+    if loader.worker_init_fn is not None or not _is_native_dataset(_unwrap(loader.dataset)[0]):
+        return False
+    return loader.collate_fn is (data.default_collate if loader.batch_sampler is not None else data.default_convert)
 
 
 class CppProtocol:

@@ -74,7 +74,7 @@ class EpochSampler:
         self.positions = positions
         self.finished = False  # Whether the iterator has raised StopIteration.
         self._saves = saves
-        self._iterable = isinstance(loader.dataset, data.IterableDataset)
+        self._iterable = torch_internals.is_iterable(loader)
         self._sampler = sampler_of(loader)
         self._is_stock = type(self._sampler) in _STOCK or self._iterable
         self._generators = generators_of(loader)

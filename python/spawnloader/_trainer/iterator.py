@@ -6,8 +6,6 @@ import threading
 import warnings
 from typing import Any
 
-from torch.utils.data import IterableDataset
-
 from spawnloader._compat import torch_internals
 from spawnloader._core import nested, pools, worker_positions
 from spawnloader._core.errors import WorkerDied
@@ -62,10 +60,8 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         )
         self.lookahead = self.make_lookahead()
         self.start_sampler(loader, first_iter=True)
-        positions = self.epoch.positions if self.epoch else [{} for _ in range(self._num_workers)]
-        schedule = Schedule(
-            self._prefetch_factor, bool(self._in_order), self.epoch.progress().next_worker if self.epoch else 0
-        )
+        positions, first_worker = self.starting_point()
+        schedule = Schedule(self._prefetch_factor, bool(self._in_order), first_worker)
         self.group = WorkerGroup(protocol, requirements, self.settings(), options, schedule, positions)
         self._shutdown = False
         self._workers = [WorkerProxy(self.group, worker) for worker in range(self._num_workers)]
@@ -77,13 +73,19 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
     def next_epoch(self, loader: Any) -> EpochSampler | None:
         return self.history.next_epoch(loader) if self.saves or self.options.seeding == "batch" else None
 
+    def starting_point(self) -> tuple[list[worker_positions.WorkerPosition], int]:
+        """Each worker's position, and the worker that makes the first batch."""
+        if self.epoch is None:
+            return [{} for _ in range(self._num_workers)], 0
+        return self.epoch.positions, self.epoch.progress().next_worker
+
     def make_lookahead(self) -> Lookahead | None:
         if self.options.uploads:
             return Lookahead(Upload(self.options.device, pools.pool(uploads=True)))
         return Lookahead(Pinning(self._pin_memory_device, self.window)) if self._pin_memory else None
 
     def settings(self) -> EpochSettings:
-        iterable, seeds_batches = isinstance(self._dataset, IterableDataset), self.options.seeding == "batch"
+        iterable, seeds_batches = torch_internals.is_iterable(self), self.options.seeding == "batch"
         restarts_need_state = self.options.max_restarts > 0 and worker_positions.is_stateful(self._dataset)
         return EpochSettings(
             *(self._num_workers, self._base_seed, iterable, self._auto_collation, self._drop_last, self._shared_seed),
@@ -175,7 +177,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             try:
                 number = self.numbers.pop(task, 0)
                 # While a slow sample held things up, more than a window of tasks may have gone out.
-                if len(self.numbers) < self.window or isinstance(self._dataset, IterableDataset):
+                if len(self.numbers) < self.window or torch_internals.is_iterable(self):
                     self._try_put_index()
                 if kind == ERROR:
                     raise value

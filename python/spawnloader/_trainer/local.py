@@ -7,8 +7,6 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from torch.utils.data import IterableDataset
-
 from spawnloader import _pipelines
 from spawnloader._batch import fetchers
 from spawnloader._compat import torch_internals
@@ -68,7 +66,7 @@ class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator)
         self.epoch = history.next_epoch(loader)
         self.set_up(loader, self.epoch.seed)
         self.shard_in_place()
-        iterable, seeds = isinstance(self._dataset, IterableDataset), options.seeding == "batch"
+        iterable, seeds = torch_internals.is_iterable(self), options.seeding == "batch"
         self.settings = EpochSettings(
             1, self.epoch.seed, iterable, self._auto_collation, self._drop_last, None, seeds, saves, False, False
         )
