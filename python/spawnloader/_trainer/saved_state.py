@@ -5,25 +5,26 @@ Every key here, and every key of a worker's position, is part of the stored form
 
 import copy
 import json
-import sys
-import traceback
 import warnings
+import weakref
 import zlib
 from collections.abc import Mapping, Sized
 from typing import Any
 
 from torch.utils import data
 
-from spawnloader._compat import torch_internals
+from spawnloader._compat import lightning_internals, torch_internals
 from spawnloader._core import random_state, worker_positions
 from spawnloader._trainer.epoch_sampler import EpochSampler, SamplerProgress, generators_of, sampler_of
 from spawnloader._trainer.history import LoaderHistory
 
 VERSION = 1
+# By id, the loaders whose loaded state was saved on an epoch's last batch, before the loop had ended.
+_on_last_batch: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def _describe(loader: Any) -> dict[str, Any]:
-    iterable = isinstance(loader.dataset, data.IterableDataset)
+    iterable = torch_internals.is_iterable(loader)
     sampler = torch_internals.index_sampler(loader)
     return {
         "kind of dataset": "iterable" if iterable else "map-style",
@@ -134,16 +135,8 @@ def _check(loader: Any, state: Any) -> None:
 
 
 def _depends_on_workers(state: Mapping[str, Any], loader: Any) -> bool:
-    iterable = isinstance(loader.dataset, data.IterableDataset)
+    iterable = torch_internals.is_iterable(loader)
     return iterable or loader.seeding != "batch" or any(state["workers"])
-
-
-def _caller_counts_batches() -> bool:
-    """Lightning ends an epoch at its last batch without asking for more, and would take an empty rest for the next."""
-    packages = (
-        str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in traceback.walk_stack(sys._getframe())
-    )
-    return not {"lightning", "pytorch_lightning"}.isdisjoint(packages)
 
 
 def load(loader: Any, given: Any) -> None:
@@ -153,27 +146,40 @@ def load(loader: Any, given: Any) -> None:
     loader.close()
     history = LoaderHistory.of(loader)
     history.epoch, history.resume, history.loaded, history.epochs = None, None, state, state["epoch"]
-    if (following := state["next_epoch"]) is None or not (state["finished"] or _caller_counts_batches()):
-        history.resume = lambda loader: _reopen(loader, state)
-        if any(
-            position.get("count") and not (position.get("ended") or worker_positions.has_state(position))
-            for position in state["workers"]
-        ):
-            warnings.warn(
-                "the iterable dataset has no state_dict(), so resuming reads it again up to the saved place",
-                stacklevel=3,
-            )
-        return
+    _on_last_batch.pop(id(loader), None)
+    if state["next_epoch"] is not None:
+        if state["finished"]:
+            _go_to_next_epoch(loader, state)
+            return
+        _on_last_batch[id(loader)] = loader
+        lightning_internals.before_each_epoch(_skip_empty_rests)
+    history.resume = lambda loader: _reopen(loader, state)
+    if any(
+        position.get("count") and not (position.get("ended") or worker_positions.has_state(position))
+        for position in state["workers"]
+    ):
+        warnings.warn(
+            "the iterable dataset has no state_dict(), so resuming reads it again up to the saved place", stacklevel=3
+        )
+
+
+def _skip_empty_rests() -> None:
+    """Lightning ends an epoch at its last batch without asking for more, and would take an empty rest for the next."""
+    while _on_last_batch:
+        _, loader = _on_last_batch.popitem()
+        if (state := LoaderHistory.of(loader).loaded) is not None:
+            _go_to_next_epoch(loader, state)
+
+
+def _go_to_next_epoch(loader: Any, state: Mapping[str, Any]) -> None:
     if state["sampler"]:  # A sampler with a state must pass the end of its epoch, as it did in the saved run.
         epoch = _reopen(loader, state)
         while epoch.next() is not None:
             pass
+    history, following = LoaderHistory.of(loader), state["next_epoch"]
     _set_generators(loader, following["generators"])
-    history.random_start, history.carried_positions, history.epochs = (
-        following["random"],
-        state["workers"],
-        state["epoch"] + 1,
-    )
+    history.random_start, history.carried_positions = following["random"], state["workers"]
+    history.resume, history.epochs = None, state["epoch"] + 1
 
 
 def _reopen(loader: Any, state: Mapping[str, Any]) -> EpochSampler:
