@@ -12,6 +12,8 @@ from tools.shell import DEV, ROOT, WINDOWS, Command, files, fingerprint, locked,
 
 _REQUIREMENTS = ROOT / "tools" / "requirements.txt"
 _FRAMEWORKS = ROOT / "tools" / "framework-requirements.txt"
+# fastai imports torch.jit.script, which the newest torch has dropped.
+_FASTAI_FIX = "\nimport torch.jit\n\nvars(torch.jit).setdefault('script', lambda function: function)\n"
 NATIVE_SOURCES = (
     "CMakeLists.txt",
     "CMakePresets.json",
@@ -85,6 +87,10 @@ class Target(ABC):
         """Call after prepare()."""
         text = _REQUIREMENTS.read_text() + _FRAMEWORKS.read_text()
         once(f"the frameworks for {self.name}", text, lambda: self.add(_REQUIREMENTS, _FRAMEWORKS))
+        start = self.site_packages / "fastai/__init__.py"
+        if _FASTAI_FIX not in (source := start.read_text()):
+            start.unlink()  # It may be a hard link into uv's cache.
+            start.write_text(source + _FASTAI_FIX)
 
     def build(self, *targets: str, **definitions: str | Path) -> None:
         cmake(self.preset, self.definitions() | definitions, *targets)

@@ -85,6 +85,27 @@ def test_a_lightning_checkpoint_resumes_at_the_next_batch(step):
     assert_same(fit(make, f"saved/step={step}.ckpt"), whole[step:])
 
 
+def test_a_loop_of_the_users_under_fabric_gets_the_empty_rest_of_its_epoch():
+    import lightning
+
+    first, second = (spawnloader.StatefulDataLoader(range(4), 2) for _ in range(2))
+    batches = iter(first)
+    next(batches), next(batches)
+    fabric = lightning.Fabric(accelerator="cpu")
+    fabric.save("fabric.ckpt", {"loader": first})
+    fabric.load("fabric.ckpt", {"loader": second})
+    assert [len(list(second)) for _ in range(2)] == [0, 2]
+
+
+def test_lightning_gets_a_whole_epoch_from_a_loader_that_was_resumed_before_fit():
+    first, second = (spawnloader.StatefulDataLoader(Rows(), 12, num_workers=2) for _ in range(2))
+    batches = iter(first)
+    next(batches), next(batches)
+    second.load_state_dict(first.state_dict())
+    first.close()
+    assert len(fit(lambda: second)) == 6
+
+
 def test_accelerate_rebuilds_the_loader():
     import accelerate
 
@@ -149,8 +170,7 @@ def test_timms_loader_that_never_ends():
     assert [int(batch["labels"][0]) for _ in range(2) for batch in loader] == [0, 8, 16] * 2
 
 
-def test_torchdatas_samplers_are_honoured_and_its_loader_is_left_alone():
-    from torchdata.stateful_dataloader import StatefulDataLoader
+def test_torchdatas_samplers_are_honoured():
     from torchdata.stateful_dataloader.sampler import RandomSampler, StatefulDistributedSampler
 
     for sampler in (lambda: RandomSampler(range(24)), lambda: StatefulDistributedSampler(range(24), 2, 1)):
@@ -158,7 +178,6 @@ def test_torchdatas_samplers_are_honoured_and_its_loader_is_left_alone():
         next(batches := iter(first))
         second.load_state_dict(first.state_dict())
         assert_same([*second, *second], [*batches, *first])
-    assert torch.cat(list(StatefulDataLoader(range(6), 2, num_workers=1))).tolist() == list(range(6))
 
 
 def test_hdf5_lmdb_and_a_data_frame_opened_in_the_trainer():

@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from spawnloader._compat import fastai_internals, torchdata_internals
+from spawnloader._core import errors, patching
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.options import Options
 from spawnloader._transfer import children
@@ -32,6 +34,8 @@ def install(**defaults: Any) -> None:
     children.set_child_setup(functools.partial(install, **defaults))
     if first:
         _undo.append(when_imported("torch", _patch))
+        _undo.append(when_imported(fastai_internals.MODULE, lambda: _undo.extend(fastai_internals.patch(_warm_up))))
+        _undo.append(when_imported(torchdata_internals.MODULE, _patch_torchdata))
 
 
 def uninstall() -> None:
@@ -47,22 +51,54 @@ install.__module__ = uninstall.__module__ = "spawnloader"
 
 
 def _replace(owner: type, name: str, value: Any) -> None:
-    original = vars(owner)[name]
-    setattr(owner, name, value)
+    _undo.append(patching.replace(owner, name, value))
 
-    def restore() -> None:
-        # If someone has wrapped ours since, ours stays under their wrapper and passes calls through.
-        if vars(owner)[name] is value:
-            setattr(owner, name, original)
 
-    _undo.append(restore)
+def _warm_up(loader: Any) -> None:
+    from spawnloader._trainer import acquire
+
+    if _defaults is not None:
+        acquire.warm_up(loader, _defaults)
+
+
+def _iterate_torchdata(loader: Any, saved: Any) -> Any:
+    from spawnloader._trainer import acquire
+    from spawnloader._trainer.torchdata_iterator import TorchdataIterator
+
+    if _defaults is None or not loader.num_workers or not acquire.can_serve(loader):
+        return None
+    loader.check_worker_number_rationality()
+    return TorchdataIterator(loader, _defaults, saved)
+
+
+def _patch_torchdata() -> None:
+    _undo.extend(torchdata_internals.patch(_warm_up, _iterate_torchdata))
+
+
+def _report_if_not_ours(iterator: Any, loader: Any) -> None:
+    from spawnloader._compat import torch_internals
+    from spawnloader._trainer import acquire
+    from spawnloader._trainer.history import LoaderHistory
+
+    if _defaults is None or isinstance(iterator, torch_internals.Members):
+        return
+    kind = type(iterator)
+    if not loader.num_workers:
+        if _defaults.device is not None or _defaults.seeding != "worker":
+            name = acquire.name_of(loader)
+            errors.warn_once(f"install()'s device and seeding do not apply to a {name}, which has its own iterator")
+        return
+    if kind is not torch_internals.StockIterator:
+        unknown = torchdata_internals.is_its_iterator(iterator) and torchdata_internals.why_unknown()
+        LoaderHistory.of(loader).own_iterator = unknown or f"it has an iterator of its own, {kind.__name__}"
+    acquire.report_left_to_stock(loader)
 
 
 def _patch() -> None:
     from torch.utils.data import DataLoader as StockLoader
 
     from spawnloader._api.loader import ANY_CONTEXT, DataLoader
-    from spawnloader._compat import torch_internals
+    from spawnloader._compat import torch_hooks, torch_internals
     from spawnloader._trainer import acquire, iterator, local
 
     construct = StockLoader.__init__
@@ -72,8 +108,8 @@ def _patch() -> None:
     @functools.wraps(construct)
     def construct_and_prestart(self: Any, *args: Any, **kwargs: Any) -> None:
         construct(self, *args, **kwargs)
-        if _defaults is not None and not isinstance(self, DataLoader):
-            acquire.warm_up(self, _defaults)
+        if not isinstance(self, DataLoader):
+            _warm_up(self)
 
     # The iterator's constructor is replaced, because fastai constructs the iterator itself.
     @functools.wraps(start)
@@ -97,3 +133,4 @@ def _patch() -> None:
     _replace(StockLoader, "__init__", construct_and_prestart)
     _replace(StockLoader, "multiprocessing_context", ANY_CONTEXT)
     _replace(torch_internals.StockIterator, "__init__", start_ours)
+    _undo.append(torch_hooks.on_new_iterator(_report_if_not_ours))

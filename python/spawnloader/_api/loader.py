@@ -111,6 +111,7 @@ class DataLoader(data.DataLoader[_T_co]):
             return LocalIterator(self, options)
         if not acquire.can_serve(self):
             acquire.check(self, options)
+            acquire.report_left_to_stock(self)
             return super()._get_iterator()
         self.check_worker_number_rationality()
         return Iterator(self, options)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 from spawnloader import _native
+from spawnloader._batch.snapshot_fetcher import SnapshotFetcher
 from spawnloader._core import random_state
 from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.worker_positions import WorkerPosition, has_state, is_stateful
@@ -78,9 +79,9 @@ class IterableFetcher:
             IterableFetcher(reader, objects, settings, worker_id, position["before"]).finish()
         self._reader, self._settings, self._worker_id, self._start = reader, settings, worker_id, position
         self._dataset, self._collate = objects.dataset, objects.collate_fn
-        self._ended = bool(position.get("ended"))
+        self.ended = bool(position.get("ended"))
         self._is_unread = has_state(position)
-        self._count = position.get("count", 0) if has_state(position) or self._ended else 0
+        self._count = position.get("count", 0) if has_state(position) or self.ended else 0
         self._skipping = position.get("count", 0) - self._count
         if "dataset" in position:
             objects.dataset.load_state_dict(position["dataset"])
@@ -88,9 +89,9 @@ class IterableFetcher:
         is_new = settings.tracks_positions and is_stateful(objects.dataset) and not has_state(position)
         self._first_state = {"dataset": copy.deepcopy(objects.dataset.state_dict())} if is_new else {}
         self._seed(-1)
-        self._samples = iter(objects.dataset)
+        self.samples = iter(objects.dataset)
         if "iterator" in position:
-            self._samples.load_state_dict(position["iterator"])
+            self.samples.load_state_dict(position["iterator"])
 
     def _seed(self, count: int) -> None:
         if self._settings.seeds_batches:
@@ -105,27 +106,27 @@ class IterableFetcher:
         return self._next(size)
 
     def _next(self, size: int) -> Any:
-        if self._ended:
+        if self.ended:
             raise Exhausted
         self._is_unread = False
         self._seed(self._count)
         wanted = size if self._settings.batched else 1
-        samples = self._reader.fetch_from_iterator(self._samples, wanted)
-        self._ended = len(samples) < wanted
-        if not samples or (self._ended and self._settings.drop_last):
+        samples = self._reader.fetch_from_iterator(self.samples, wanted)
+        self.ended = len(samples) < wanted
+        if not samples or (self.ended and self._settings.drop_last):
             raise Exhausted
         self._count += 1
         try:
             return self._collate(samples if self._settings.batched else samples[0])
         except StopIteration:  # Stock takes this for the end too.
-            self._ended = True
+            self.ended = True
             raise Exhausted from None
 
     def changes(self) -> WorkerPosition:
-        if self._ended:
+        if self.ended:
             return {"count": self._count, "ended": True} | self._first_state
         self._first_state = {}
-        things = {"dataset": self._dataset, "iterator": self._samples}
+        things = {"dataset": self._dataset, "iterator": self.samples}
         return {"count": self._count} | {key: each.state_dict() for key, each in things.items() if is_stateful(each)}
 
     def finish(self) -> None:
@@ -133,16 +134,19 @@ class IterableFetcher:
         if self._is_unread:
             self._is_unread = False
             with contextlib.suppress(StopIteration):
-                collections.deque(self._samples, 0) if self._ended else next(self._samples)
+                collections.deque(self.samples, 0) if self.ended else next(self.samples)
         # A Hugging Face dataset would start from the loaded state again, until set_epoch() is called.
         if "dataset" in self._start and getattr(self._dataset, "_starting_state_dict", None) is self._start["dataset"]:
             self._dataset.load_state_dict(None)
 
 
-Fetcher = MapFetcher | IterableFetcher
+Fetcher = MapFetcher | IterableFetcher | SnapshotFetcher
 
 
 def start(
     reader: SampleReader, objects: UserObjects, settings: EpochSettings, worker_id: int, position: WorkerPosition
 ) -> Fetcher:
+    if (period := settings.snapshot_period) is not None:
+        untracked = settings._replace(tracks_positions=False, snapshot_period=None)
+        return SnapshotFetcher(start(reader, objects, untracked, worker_id, position), objects.dataset, period)
     return (IterableFetcher if settings.iterable else MapFetcher)(reader, objects, settings, worker_id, position)

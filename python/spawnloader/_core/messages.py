@@ -28,6 +28,8 @@ class EpochSettings(NamedTuple):
     # Whether workers are seeded again at the start of this epoch, as persistent ones are whose loader can be resumed.
     reseeds: bool
     native: bool = False  # Whether recognised datasets and transforms run in C++.
+    # For torchdata's loader: a worker sends its state with every this many of its batches, or with 0 only at its end.
+    snapshot_period: int | None = None
 
 
 class PayloadLocation(NamedTuple):

@@ -7,26 +7,48 @@ import weakref
 from typing import Any
 
 import torch
-from torch.utils.data import IterableDataset
 
 from spawnloader import _native
-from spawnloader._compat import pyinstaller
-from spawnloader._core import pools, worker_positions
+from spawnloader._compat import fastai_internals, pyinstaller, torch_internals
+from spawnloader._core import errors, pools, worker_positions
 from spawnloader._core.options import Options, saves_state
 from spawnloader._cuda import gpu
 from spawnloader._trainer import launch
 from spawnloader._trainer.cpp_protocol import needs_no_python
+from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.python_protocol import tag_of
 
 # Keyed by the loader's id, because a subclass need not be hashable, and an attribute would be pickled with the loader.
 _prestarts: dict[int, _native.Prestart] = {}
 
 
-def can_serve(loader: Any) -> bool:
-    """A custom context may start threads or anything else, and a frozen program needs our hook to start a host."""
+def _obstacle(loader: Any) -> str:
     context = loader.multiprocessing_context
-    standard = context is None or type(context).__module__ == multiprocessing.context.__name__
-    return standard and (pyinstaller.can_host or not getattr(sys, "frozen", False))
+    # fastai gives the module itself, which stands for the default context.
+    is_default = any(context is each for each in (None, multiprocessing, torch.multiprocessing))
+    if not is_default and type(context).__module__ != multiprocessing.context.__name__:
+        return f"its multiprocessing_context is a {type(context).__name__}, which may start threads or anything else"
+    if getattr(sys, "frozen", False) and not pyinstaller.can_host:
+        return "the program is frozen without spawnloader's PyInstaller hook, so it cannot start a host"
+    return ""
+
+
+def can_serve(loader: Any) -> bool:
+    return not _obstacle(loader)
+
+
+def why_left_to_stock(loader: Any) -> str:
+    """Empty if our hosts serve the loader. That it has an iterator of its own is known once it has been iterated."""
+    return (_obstacle(loader) if loader.num_workers else "") or LoaderHistory.of(loader).own_iterator
+
+
+def name_of(loader: Any) -> str:
+    loader = fastai_internals.users_loader(loader)
+    return f"{type(loader).__name__} over {type(loader.dataset).__name__}"
+
+
+def report_left_to_stock(loader: Any) -> None:
+    errors.warn_once(f"a {name_of(loader)} is left to stock workers, because {why_left_to_stock(loader)}")
 
 
 def context_for(context: Any) -> Any:
@@ -41,7 +63,7 @@ def check(loader: Any, options: Options) -> None:
         gpu.require()
     if not loader.num_workers:
         return
-    stateless = isinstance(loader.dataset, IterableDataset) and not worker_positions.is_stateful(loader.dataset)
+    stateless = torch_internals.is_iterable(loader) and not worker_positions.is_stateful(loader.dataset)
     if options.max_restarts and stateless:
         raise ValueError(
             "max_restarts needs an iterable dataset to have state_dict() and load_state_dict(): without them a new "

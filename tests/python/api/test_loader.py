@@ -16,7 +16,7 @@ from torch.utils.data import dataloader
 import spawnloader
 from calls import Calls, pid, same
 from spawnloader._core import pools
-from spawnloader._trainer import launch
+from spawnloader._trainer import acquire, launch
 from support import HAS_FORK, eventually, host_pids, host_states, in_worker, loader_of
 
 
@@ -70,9 +70,30 @@ def test_a_custom_context_is_left_to_stock():
             raise NotImplementedError("stock asked me")
 
     spawnloader.install()
-    for make in (data.DataLoader, spawnloader.DataLoader):
-        with pytest.raises(NotImplementedError, match="stock asked me"):
-            iter(make(range(4), num_workers=1, multiprocessing_context=Threads()))
+    with pytest.warns(spawnloader.CompatibilityWarning, match="DataLoader over range is left to stock") as caught:
+        for make in (data.DataLoader, spawnloader.DataLoader):
+            loader = make(range(4), num_workers=1, multiprocessing_context=Threads())
+            with pytest.raises(NotImplementedError, match="stock asked me"):
+                iter(loader)
+            assert "multiprocessing_context is a Threads" in acquire.why_left_to_stock(loader)
+    assert len(caught) == 1
+
+
+def test_a_loader_with_its_own_iterator_is_left_to_stock():
+    class Own(data.dataloader._BaseDataLoaderIter):
+        def _next_data(self):
+            return self._next_index()
+
+    class Loader(data.DataLoader):
+        def _get_iterator(self):
+            return Own(self)
+
+    spawnloader.install()
+    loader = Loader(range(2), num_workers=1)
+    with pytest.warns(spawnloader.CompatibilityWarning, match="because it has an iterator of its own, Own"):
+        assert list(loader) == [[0], [1]]
+    assert acquire.why_left_to_stock(loader) == "it has an iterator of its own, Own"
+    assert acquire.why_left_to_stock(data.DataLoader(range(2), num_workers=1)) == ""
 
 
 def test_a_loader_that_never_ends_its_iterator_works_as_ultralytics_does():

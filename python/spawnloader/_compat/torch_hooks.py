@@ -1,0 +1,45 @@
+"""Tells of what any of torch's iterators does: stock's, ours, and those that frameworks derive from them."""
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from spawnloader._compat import torch_internals
+from spawnloader._core import patching
+
+Listener = Callable[[Any, Any], None]  # It takes the iterator and its loader.
+
+
+def _before(name: str, listener: Listener) -> Callable[[], None]:
+    original = getattr(torch_internals.BaseIterator, name)
+
+    @functools.wraps(original)
+    def tell_first(self: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        listener(self, torch_internals.real_loader(loader))
+        original(self, loader, *args, **kwargs)
+
+    return patching.replace(torch_internals.BaseIterator, name, tell_first)
+
+
+def on_new_iterator(listener: Listener) -> Callable[[], None]:
+    """Returns the function that ends the listening."""
+    return _before("__init__", listener)
+
+
+def on_reset(listener: Listener) -> Callable[[], None]:
+    """An iterator with workers is reset before each of its epochs."""
+    return _before("_reset", listener)
+
+
+def after_next_batch(iterator: Any, action: Callable[[], None]) -> None:
+    weak = weakref.ref(iterator)  # A cycle would keep the workers of a dropped iterator.
+
+    def next_then_act() -> Any:
+        this: Any = weak()
+        batch = type(this)._next_data(this)
+        del this._next_data
+        action()
+        return batch
+
+    iterator._next_data = next_then_act
