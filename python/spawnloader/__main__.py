@@ -7,7 +7,7 @@ import sys
 _COMMANDS = {
     "run": "[--no-native] SCRIPT | -m MODULE | -c CODE [ARGS...]: run a program with every DataLoader on spawnloader",
     "demo": "train a small net with stock spawn and with spawnloader",
-    "doctor": "start a worker, and report what is wrong with this installation",
+    "doctor": "[--self-test]: start a worker, and report what is wrong with this installation",
     "include": "print the folder of the headers for a C++ dataset",
     "bench": "compare spawnloader with the stock loader on this machine",
 }

@@ -153,7 +153,7 @@ def test_a_dataset_fits_in_memory_that_torch_has_only_cached(machine):
     held = torch.arange(2 << 20).to(machine.ordinal)
     routes.choose(machine.ordinal)
     with machine.memory_taken_by_torch():
-        assert_same(in_worker(lambda: (machine, held.cpu())[1]), torch.arange(2 << 20))
+        assert_same(in_worker(lambda: held.cpu()), torch.arange(2 << 20))
 
 
 def test_an_error_keeps_its_place_among_uploaded_batches(machine):
@@ -165,4 +165,4 @@ def test_an_error_keeps_its_place_among_uploaded_batches(machine):
 
 
 def test_a_worker_that_does_not_use_cuda_gets_no_context(machine):
-    assert in_worker(lambda: (machine, torch.cuda.is_initialized())[1], device=f"cuda:{machine.ordinal}") is False
+    assert in_worker(lambda: torch.cuda.is_initialized(), device=f"cuda:{machine.ordinal}") is False

@@ -113,13 +113,13 @@ def start_python(*arguments, **options):
     return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, text=True, **streams | options)
 
 
-def run_python(*arguments, code=0, given=None, **options):
+def run_python(*arguments, code=0, given=None, seconds=280, **options):
     """Returns what a new interpreter wrote to stdout and stderr."""
     if given is not None:
         options["stdin"] = subprocess.PIPE
     with start_python(*arguments, **options) as process:
         try:
-            output, errors = process.communicate(given, timeout=280)
+            output, errors = process.communicate(given, timeout=seconds)
         finally:
             process.kill()
     assert process.returncode == code, output + errors

@@ -71,7 +71,7 @@ def side_stream(ordinal: int) -> Any:
 
 def empty(form: Form, ordinal: int, stream: Any = None) -> torch.Tensor:
     """Allocates a tensor that is safe to write on the given stream, or on the current one."""
-    # The device is entered first. Leaving a stream of another device sets the previous one, which creates a context there.
+    # The device comes first. Leaving another device's stream sets the previous device, and creates a context there.
     with torch.cuda.device(ordinal), torch.cuda.stream(stream):
         return torch.empty_strided(form.shape, form.strides, dtype=form.dtype, device=torch.device("cuda", ordinal))
 

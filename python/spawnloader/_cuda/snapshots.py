@@ -40,7 +40,7 @@ class Snapshots:
         form, item = gpu.Form.of(tensor), tensor.element_size()
         if not tensor.numel():
             return gpu.empty, (form, ordinal)
-        start = tensor.storage_offset() * item
+        start = int(tensor.storage_offset()) * item
         end = start + item * (1 + sum((size - 1) * step for size, step in zip(form.shape, form.strides, strict=True)))
         spans = self._spans.setdefault((ordinal, tensor.data_ptr() - start), [])
         place = bisect.bisect_left(spans, end, key=lambda span: span.start)

@@ -35,6 +35,10 @@ def test_it_moves_a_batch_and_reports(capsys):
 def test_a_problem_comes_with_its_fix(capsys, monkeypatch):
     monkeypatch.setattr(_native, "memory_headroom", lambda: 0)
     monkeypatch.setattr("os.cpu_count", lambda: 8)
+    if WINDOWS:  # Its paging file may still grow.
+        monkeypatch.setattr(_native, "commit_headroom", lambda: 50 << 30)
+        assert main(["doctor"]) == 0
+        monkeypatch.setattr(_native, "commit_headroom", lambda: 0)
     assert main(["doctor"]) == 1
     assert "Problem: only 1 workers fit" in (text := capsys.readouterr().out)
     assert "Fix: close other programs" in text

@@ -10,9 +10,12 @@ import torch
 import cuda_double
 from cuda_checks import *  # noqa: F403
 from cuda_checks import picture
-from spawnloader import TransferError
+from spawnloader import TransferError, _native
+from spawnloader._cli.doctor import cuda_checks as self_test
+from spawnloader._cli.doctor.outcomes import CheckFailed
 from spawnloader._core import pools
 from spawnloader._cuda import routes
+from spawnloader._trainer import launch
 from support import CUDA_DOUBLE, in_worker, loader_of, run_python
 
 
@@ -30,6 +33,7 @@ def machine(monkeypatch, _own_hosts):
     torch.cuda.is_available()  # So that torch has looked for a driver before there is one.
     monkeypatch.setenv("SPAWNLOADER_CUDA_DRIVER", CUDA_DOUBLE)
     cuda_double.install(functools.partial(monkeypatch.setattr, raising=False))
+    monkeypatch.setattr(launch, "PRELOAD", ("cuda_double",))
     cuda_double.forget_contexts()
     yield cuda_double.Machine()
     gc.collect()
@@ -111,7 +115,7 @@ def test_many_tensors_take_few_blocks_and_overlapping_views_few_copies(machine):
     signal = torch.arange(500_000).to(machine.ordinal)
     windows = [signal[start : start + 400_000] for start in range(0, 100_000, 5000)]
     blocks, copies = calls("cuMemCreate"), calls("cuMemcpy")
-    ends = in_worker(lambda: (machine, [int(each[-1:].cpu()) for each in (*large, *windows)])[1])
+    ends = in_worker(lambda: [int(each[-1:].cpu()) for each in (*large, *windows)])
     assert ends == [*range(40), *range(399_999, 499_999, 5000)]
     assert calls("cuMemCreate") - blocks <= 14
     assert calls("cuMemcpy") - copies <= 42
@@ -124,11 +128,22 @@ def test_a_worker_may_drop_a_tensor_that_the_device_still_reads(machine):
     def replace():
         held[0] = held[0].clone()
         gc.collect()
-        return machine, held[0].cpu(), cuda_double.driver().double_take_violations()
+        return held[0].cpu(), cuda_double.driver().double_take_violations()
 
-    _, values, violations = in_worker(replace)
+    values, violations = in_worker(replace)
     assert torch.equal(values, picture(0))
     assert violations == 0
+
+
+@pytest.mark.many_starts
+def test_the_self_tests_cuda_checks_pass_and_see_a_wrong_byte(machine, monkeypatch):
+    assert self_test.device()["batches"] == self_test.route("legacy")["batches"] == 24
+    copy = _native.Uploader.copy
+    monkeypatch.setattr(
+        _native.Uploader, "copy", lambda self, to, source, size, segment: copy(self, to + 1, source, size - 1, segment)
+    )
+    with pytest.raises(CheckFailed, match="an uploaded batch was wrong"):
+        self_test.device()
 
 
 def test_a_handle_is_opened_once_for_each_block_and_no_device_memory_is_no_fault(machine):

@@ -1,9 +1,8 @@
-"""`python -m spawnloader doctor`: starts a worker, moves a batch, and reports what is wrong with this installation."""
+"""Finds out whether this installation can start a worker and move a batch, and what it runs on."""
 
-import argparse
+import ctypes
 import importlib
 import importlib.metadata
-import json
 import os
 import platform
 import sys
@@ -13,12 +12,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from spawnloader._cli.doctor.outcomes import CheckFailed
 from spawnloader._core import extension
 
 _SECONDS = 120
 
 
-class _Report(dict[str, Any]):
+class Report(dict[str, Any]):
     def __init__(self) -> None:
         super().__init__()
         self.problems: list[dict[str, str]] = []
@@ -37,8 +37,11 @@ class _Probe:
         return sys.modules["torch"].arange(50_000) + index, os.getpid(), _native.private_memory()
 
 
-def _versions(report: _Report) -> None:
+def _versions(report: Report) -> None:
     report |= {"python": f"{platform.python_version()} at {sys.executable}", "system": platform.platform()}
+    if sys.platform == "win32" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version"):
+        report["system"] += ", under Wine"
+    report["cores"] = os.cpu_count()
     for name in ("spawnloader", "torch", "numpy"):
         try:
             report[name] = importlib.metadata.version(name)
@@ -47,7 +50,7 @@ def _versions(report: _Report) -> None:
     extension.require()
 
 
-def _torch(report: _Report) -> None:
+def _torch(report: Report) -> None:
     torch, numpy = map(importlib.import_module, ("torch", "numpy"))
     importlib.import_module("spawnloader._compat.torch_internals")
     report |= {"torch": str(torch.__version__), "numpy": numpy.__version__}
@@ -57,7 +60,7 @@ def _torch(report: _Report) -> None:
         report.complain(f"torch cannot use this NumPy: {error}", 'upgrade torch, or run: pip install "numpy<2"')
 
 
-def _worker(report: _Report) -> None:
+def _worker(report: Report) -> None:
     import torch
 
     import spawnloader
@@ -76,7 +79,9 @@ def _worker(report: _Report) -> None:
     else:
         why = launch.why_not_the_executable() or "spawnloader-host was refused, or could not load this Python"
         report["hosted_by"] = f"the interpreter, which works as well, because {why}"
-    each, headroom = int(memory.max()), _native.memory_headroom()
+    # Windows enlarges its paging file when it has to, so what is free now is not the limit there.
+    headroom = _native.commit_headroom() if sys.platform == "win32" else _native.memory_headroom()
+    each = int(memory.max())
     fitting = headroom // each + 1
     report |= {"worker_memory_mb": each >> 20, "headroom_mb": headroom >> 20, "workers_that_fit": fitting}
     if fitting < min(os.cpu_count() or 1, 8):
@@ -86,7 +91,7 @@ def _worker(report: _Report) -> None:
         )
 
 
-def _cuda(report: _Report) -> None:
+def _cuda(report: Report) -> None:
     import torch
 
     from spawnloader import _native
@@ -113,7 +118,7 @@ def _cuda(report: _Report) -> None:
 
 
 # Each needs the ones before it.
-_CHECKS: tuple[tuple[Callable[[_Report], None], str], ...] = (
+_STEPS: tuple[tuple[Callable[[Report], None], str], ...] = (
     (_versions, "install the wheel for this Python and system: pip install --force-reinstall --no-deps spawnloader"),
     (_torch, "install a torch that works with this Python; on Windows it needs the Visual C++ redistributable"),
     (_worker, "allow this Python to start processes in your antivirus or policy, or report this with doctor --json"),
@@ -121,24 +126,22 @@ _CHECKS: tuple[tuple[Callable[[_Report], None], str], ...] = (
 )
 
 
-def run(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="python -m spawnloader doctor", description=__doc__)
-    parser.add_argument("--json", action="store_true", help="for a bug report")
-    as_json = parser.parse_args(arguments).json
-    report = _Report()
-    for check, fix in _CHECKS:
+def examine() -> Report:
+    report = Report()
+    for step, fix in _STEPS:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                check(report)
+                step(report)
         except Exception as error:
             report.complain(error, fix)
             break
-    if as_json:
-        print(json.dumps({**report, "problems": report.problems}, indent=2))
-    else:
-        lines = [f"{name.replace('_', ' '):<22}{value}" for name, value in report.items()]
-        lines += [f"\nProblem: {each['problem']}\nFix: {each['fix']}" for each in report.problems] or ["\nNo problems."]
-        encoding = sys.stdout.encoding or "ascii"
-        print("\n".join(lines).encode(encoding, "replace").decode(encoding))
-    return 1 if report.problems else 0
+    return report
+
+
+def check() -> dict[str, Any]:
+    """The self-test's first check."""
+    report = examine()
+    if report.problems:
+        raise CheckFailed("; ".join(f"{each['problem']} (fix: {each['fix']})" for each in report.problems), report)
+    return report

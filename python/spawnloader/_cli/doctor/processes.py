@@ -1,0 +1,51 @@
+"""Watches and kills the processes that the self-test has started."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+_SECONDS = 30
+
+
+def eventually(condition: Callable[[], object]) -> bool:
+    deadline = time.monotonic() + _SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+
+
+def kill(pid: int) -> None:
+    with contextlib.suppress(OSError):  # It has gone already.
+        os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+
+
+def is_running(pid: int) -> bool:
+    try:
+        if sys.platform == "win32":
+            import _winapi
+
+            process = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
+            try:
+                return _winapi.WaitForSingleObject(process, 0) == _winapi.WAIT_TIMEOUT
+            finally:
+                _winapi.CloseHandle(process)
+        else:
+            return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
+    except OSError:
+        return False
+
+
+def open_handles() -> int:
+    if sys.platform == "win32":
+        # Every value is tried, because GetProcessHandleCount gives 0 under Wine.
+        describe, flags = ctypes.WinDLL("kernel32").GetHandleInformation, ctypes.byref(ctypes.c_ulong())
+        return sum(describe(ctypes.c_void_p(value), flags) != 0 for value in range(4, 1 << 15, 4))
+    else:
+        return len(os.listdir("/proc/self/fd"))
