@@ -40,10 +40,15 @@ def _leaves_nothing():
 
 
 @pytest.fixture
-def light_hosts(monkeypatch):
-    """A pool of its own, whose hosts import neither torch nor pytest unless the dataset does. They start quickly."""
+def light_hosts(monkeypatch, own_pool):
+    """Hosts that import neither torch nor pytest unless the dataset does. They start quickly."""
     monkeypatch.setattr(launch, "PRELOAD", ())
     monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__main__"))
+
+
+@pytest.fixture
+def own_pool():
+    """A pool for this test alone."""
     shared, pools._pools = pools._pools, {}
     yield
     gc.collect()

@@ -1,11 +1,8 @@
-"""Each fault at each stage gives the right error and leaves nothing behind."""
+"""Deaths, interruptions and a lack of memory, on light hosts."""
 
 import _thread
-import contextlib
 import gc
-import itertools
 import os
-import signal
 import sys
 import threading
 import time
@@ -15,111 +12,11 @@ import pytest
 
 import spawnloader
 from calls import Calls, pid
-from faults import Faulty
+from fault_table import KILL, nothing_idle, test_fault_table  # noqa: F401
 from spawnloader import WorkerDied, _native
-from spawnloader._core import pools
-from spawnloader._trainer import launch, timeout
-from support import eventually, host_pids, host_states, loader_of, open_handles
+from support import eventually, host_pids, host_states, loader_of
 
 pytestmark = pytest.mark.usefixtures("light_hosts")
-WINDOWS = sys.platform == "win32"
-KILL = signal.SIGTERM if WINDOWS else signal.SIGKILL
-ENDINGS = {
-    "crash": (0xC0000005 if WINDOWS else -signal.SIGSEGV, "access violation"),
-    "os._exit": (3, "code 3"),
-    "sys.exit": (4, "code 4"),
-    "kill": (KILL if WINDOWS else -KILL, "killed"),
-}
-DOING = {
-    "start-up": "starting",
-    "loading": "loading the dataset",
-    "init": "running worker_init_fn",
-    "sample": r"fetching sample 9, in the batch with indices \[8, 9\]",
-    "lease": "fetching sample 9",
-    "collation": "collating",
-    "serializing": "sending its batch",
-    "message": "sending its batch",
-}
-# No Python code runs in the middle of a message, so only the end of the process can strike there.
-TABLE = [
-    (stage, fault)
-    for stage, fault in itertools.product(DOING, [*ENDINGS, "exception", "sleep"])
-    if stage != "message" or fault in ("crash", "os._exit")
-]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _nothing_idle():
-    """The other tests' idle segments would otherwise time out between two counts."""
-    gc.collect()
-    spawnloader.shutdown()
-
-
-def resources():
-    gc.collect()
-    return {"segments": _native.shared_memory_usage()[1], "handles": open_handles()}
-
-
-def kill_when_asleep(folder):
-    eventually(lambda: any(folder.glob("*.pid")))
-    os.kill(int(next(folder.glob("*.pid")).stem), KILL)
-
-
-@pytest.mark.parametrize(("stage", "fault"), TABLE)
-def test_fault_table(stage, fault, tmp_path, monkeypatch):
-    pools.pool()
-    before = resources()
-    if stage == "start-up":
-        monkeypatch.setattr(launch, "PRELOAD", ("faults",))
-        monkeypatch.setenv("FAULT_AT_START", f"{fault},{tmp_path}")
-    dataset = Faulty(stage, fault, tmp_path)
-    options = {"collate_fn": dataset.collate, "worker_init_fn": dataset.initialise, "timeout": 0.3 * (fault == "sleep")}
-    loader = spawnloader.DataLoader(dataset, 2, num_workers=1, **options)
-    batches, held = iter(loader), []
-    if fault == "sleep":
-        monkeypatch.setattr(timeout, "START_SECONDS", 0.3)
-    killer = threading.Thread(target=kill_when_asleep, args=(tmp_path,)) if fault == "kill" else threading.Thread()
-    killer.start()
-
-    with pytest.raises((RuntimeError, ArithmeticError)) as caught:
-        while True:
-            # The timeout is short, so it may also pass before the worker has fallen asleep.
-            early = fault == "sleep" and not any(tmp_path.glob("*.pid"))
-            with contextlib.suppress(*[RuntimeError] * early):
-                held.append(next(batches))
-    killer.join()
-    error = caught.value
-    if fault in ENDINGS:
-        assert isinstance(error, WorkerDied)
-        assert (error.worker_id, error.exit_code) == (0, ENDINGS[fault][0])
-        assert error.indices == ([] if stage in ("start-up", "loading", "init") else [8, 9])
-        caught.match(f"pid.s. {error.pid}.*{ENDINGS[fault][1]}.*{DOING[stage]}")
-        if fault in ("crash", "sys.exit"):
-            caught.match("in suffer")
-        with pytest.raises(WorkerDied):
-            next(batches)
-    elif fault == "sleep":
-        caught.match(f"(?s)timed out.*worker 0.*{DOING[stage]}")
-        batches._workers[0].terminate()
-    elif stage == "start-up":
-        assert isinstance(error, WorkerDied)
-        caught.match("ArithmeticError: as planned")
-    else:
-        assert type(error) is ArithmeticError
-
-    pids = host_pids()
-    loader.close()
-    spawnloader.shutdown()
-    for number, (indices, array) in enumerate(held):
-        assert indices == [2 * number, 2 * number + 1]
-        assert array is None or (array == 2 * number).all()
-    assert host_pids() == set()
-    assert not any(map(psutil.pid_exists, pids - {0}))
-    held = array = batches = loader = error = caught = killer = None
-    spawnloader.shutdown()
-    with contextlib.suppress(AssertionError):
-        eventually(lambda: resources() == before, 10)
-    assert resources() == before
 
 
 def test_a_warm_host_that_died_while_idle_is_replaced_without_a_word(capfd):

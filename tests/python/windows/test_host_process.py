@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import spawnloader
-from support import BUILT, WINDOWS, in_worker
+from support import WINDOWS, in_worker
 
 pytestmark = [pytest.mark.skipif(not WINDOWS, reason="these are Windows' own"), pytest.mark.usefixtures("light_hosts")]
 
@@ -48,8 +48,8 @@ def test_a_worker_sets_no_dll_directory_for_its_children_to_inherit():
 
 def test_the_legacy_dll_search_covers_pythons_folder_and_the_working_directory(folder, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(os.environ["SYSTEMROOT"], "System32")))
-    shutil.copy(BUILT / "obedient.dll", "in_directory.dll")
     beside_python = Path(sysconfig.get_config_var("installed_base"), "python3.dll")
+    shutil.copy(beside_python, "in_directory.dll")
 
     def search():
         found = ctypes.create_unicode_buffer(2000)
