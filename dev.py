@@ -5,7 +5,7 @@ import argparse
 import sys
 
 from tools import commands, gpu, lint, stages, wheels
-from tools.shell import SetupError
+from tools.shell import WINDOWS, SetupError
 
 
 def parser() -> argparse.ArgumentParser:
@@ -25,7 +25,9 @@ def parser() -> argparse.ArgumentParser:
     wheel.add_argument("--python", action="append", choices=wheels.VERSIONS, help="only for this version")
     sub.add_parser("fuzz", help="fuzz the decoders with libFuzzer").add_argument("--seconds", type=int, default=300)
     sub.add_parser("gpu-test", help="run the GPU tests and benchmark; fails without a GPU")
-    sub.add_parser("gpu-bundle", help="prepare gpu-test for a Linux machine with Python 3.12, torch and no network")
+    bundle = sub.add_parser("gpu-bundle", help="prepare gpu-test for a machine with Python, torch and no network")
+    bundle.add_argument("--windows", action="store_true", help="for a Windows machine")
+    bundle.add_argument("--python", action="append", choices=wheels.VERSIONS, help=f"default: {gpu.DEFAULT_VERSION}")
     sub.add_parser("format", help="format the C++ and Python sources in place")
     return top
 
@@ -47,7 +49,7 @@ def main(argv: list[str]) -> int:
         case "gpu-test":
             return gpu.test()
         case "gpu-bundle":
-            return gpu.bundle()
+            return gpu.bundle(args.windows or WINDOWS, args.python or [gpu.DEFAULT_VERSION])
     return int(not lint.format_sources())
 
 

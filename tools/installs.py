@@ -11,19 +11,18 @@ from tools.shell import ROOT, Command, quietly, say, with_path
 
 # The ends of the range that pyproject.toml declares.
 _RANGE = {"3.10": ("torch==2.1.2", "numpy==1.24.4"), "3.14": ("torch==2.16.0", "numpy>=2")}
-_TESTS = ("api/test_parity.py", "trainer/test_seeding.py", "trainer/test_stats.py")
+_TESTS = ("python/api/test_parity.py", "python/trainer/test_seeding.py", "python/trainer/test_stats.py")
+_WINDOWS_TESTS = ("python/windows", "slow/test_windows_setups.py")
+_PACKAGES = ("torchvision", "pytest", "pytest-timeout", "hypothesis", "uv")
 _RUNS: tuple[Command, ...] = (
-    ("-m", "spawnloader", "doctor"),
+    ("-m", "spawnloader", "doctor", "--self-test"),
     ("-m", "spawnloader", "demo", "--workers", "2", "--epochs", "1", "--samples", "2000"),
 )
-_PYTEST: Command = (
-    "-m",
-    "pytest",
-    "-q",
-    "--tb=short",
-    "--disable-warnings",
-    *(ROOT / "tests/python" / path for path in _TESTS),
-)
+
+
+def _pytest(windows: bool) -> Command:
+    paths = (ROOT / "tests" / path for path in (*_TESTS, *(_WINDOWS_TESTS if windows else ())))
+    return ("-m", "pytest", "-q", "--tb=short", "--disable-warnings", *paths)
 
 
 def check_wheels(windows: bool) -> bool:
@@ -31,12 +30,10 @@ def check_wheels(windows: bool) -> bool:
     passed = True
     for version, pins in _RANGE.items():
         say(f"Python {version} with {' '.join(pins)}")
-        [wheel] = wheels.DIST.glob(f"*-cp{version.replace('.', '')}-*{'win_amd64' if windows else 'manylinux*'}.whl")
         with tempfile.TemporaryDirectory() as place:
-            python = _environment(
-                Path(place) / "clean", version, windows, wheel, *pins, "pytest", "pytest-timeout", "hypothesis"
-            )
-            for arguments in (*_RUNS, _PYTEST):
+            wheel = wheels.find(version, windows)
+            python = _environment(Path(place) / "clean", version, windows, wheel, *pins, *_PACKAGES)
+            for arguments in (*_RUNS, _pytest(windows)):
                 code = (
                     wine.run([python, *arguments], cwd=Path(place), home=python.parent)
                     if windows

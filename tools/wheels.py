@@ -21,6 +21,11 @@ def python_folder(version: str, windows: bool) -> Path:
     )
 
 
+def find(version: str, windows: bool) -> Path:
+    [wheel] = DIST.glob(f"*-cp{version.replace('.', '')}-*{'win_amd64' if windows else 'manylinux*'}.whl")
+    return wheel
+
+
 def build(windows: bool, versions: Sequence[str] = VERSIONS) -> None:
     debian.install(debian.BUILD | (debian.CROSS if windows and not WINDOWS else {}), required=False)
     toolbox.prepare()
