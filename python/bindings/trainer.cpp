@@ -69,8 +69,11 @@ py::tuple convert(const WorkerCounters& counters) {
   py::list slowest;
   for (const auto& sample : counters.slowest)
     slowest.append(py::make_tuple(spent(sample.nanoseconds), sample.position, py::bytes(sample.task)));
+  const py::bytes spans(reinterpret_cast<const char*>(counters.timeline.data()),
+                        counters.timeline.size() * sizeof(WorkerCounters::Span));
   return py::make_tuple(counters.deliveries, seconds(counters.first - counters.began),
-                        seconds(counters.last - counters.first), seconds(counters.waited), workers, slowest);
+                        seconds(counters.last - counters.first), seconds(counters.waited), workers, slowest,
+                        py::make_tuple(seconds(shm::Clock::now() - counters.began), spans));
 }
 
 // These values continue after those of Outcome, so that Python gets one integer for either.

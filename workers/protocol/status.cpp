@@ -41,6 +41,7 @@ Timings Status::take_timings() noexcept {
   Timings taken = std::exchange(timings, {});
   for (std::uint64_t* part : {&taken.samples, &taken.collation, &taken.idle, &taken.slowest})
     *part = static_cast<std::uint64_t>(static_cast<double>(*part) * time / static_cast<double>(count));
+  taken.finished = static_cast<std::uint64_t>(now);
   return taken;
 }
 

@@ -13,10 +13,11 @@ struct Timings {
   std::uint64_t idle = 0;
   std::uint64_t slowest = 0;  ///< The time of the slowest sample.
   std::uint64_t slowest_position = 0;
+  std::uint64_t finished = 0;  ///< When the batch was finished, by the steady clock, which all processes share.
 
   bool operator==(const Timings&) const = default;
   static auto fields(auto& self) {
-    return std::tie(self.samples, self.collation, self.idle, self.slowest, self.slowest_position);
+    return std::tie(self.samples, self.collation, self.idle, self.slowest, self.slowest_position, self.finished);
   }
 };
 

@@ -54,6 +54,10 @@ def _replace(owner: type, name: str, value: Any) -> None:
     _undo.append(patching.replace(owner, name, value))
 
 
+def _changes_batches(options: Options) -> bool:
+    return options.device is not None or options.seeding != "worker"
+
+
 def _warm_up(loader: Any) -> None:
     from spawnloader._trainer import acquire
 
@@ -84,7 +88,7 @@ def _report_if_not_ours(iterator: Any, loader: Any) -> None:
         return
     kind = type(iterator)
     if not loader.num_workers:
-        if _defaults.device is not None or _defaults.seeding != "worker":
+        if _changes_batches(_defaults):
             name = acquire.name_of(loader)
             errors.warn_once(f"install()'s device and seeding do not apply to a {name}, which has its own iterator")
         return
@@ -122,7 +126,7 @@ def _patch() -> None:
 
     @functools.wraps(start_local)
     def start_ours_locally(self: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        matters = _defaults is not None and (_defaults.device is not None or _defaults.seeding != "worker")
+        matters = _defaults is not None and (local.serves_all or _changes_batches(_defaults))
         if not matters or type(self) is not torch_internals.StockLocalIterator:
             start_local(self, loader, *args, **kwargs)
             return

@@ -6,6 +6,8 @@ import threading
 import warnings
 from typing import Any
 
+from torch.autograd.profiler import record_function
+
 from spawnloader._compat import torch_internals
 from spawnloader._core import nested, pools, worker_positions
 from spawnloader._core.errors import WorkerDied
@@ -150,6 +152,11 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
 
     def take(self, may_wait: bool) -> TaskResult | None:
         assert self.group
+        if may_wait and torch_internals.is_profiling():
+            if result := self.group.take(None, self._try_put_index):
+                return result
+            with record_function("spawnloader: waiting for a batch"):
+                return self.group.take(self._timeout, self._try_put_index)
         return self.group.take(self._timeout if may_wait else None, self._try_put_index)
 
     def _next_data(self) -> Any:

@@ -14,10 +14,13 @@ from spawnloader._core import nested, random_state
 from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.options import Options, saves_state
 from spawnloader._pipelines.times import Times
+from spawnloader._trainer import tracing
 from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.stats import Stats, make_stats
 
 _construct_stock = torch_internals.StockLocalIterator.__init__  # It is read here, before install() can replace it.
+# Whether install() also serves the loaders without workers that it would not change, so that they have statistics.
+serves_all = False
 
 
 class _LocalReader:
@@ -36,17 +39,20 @@ class _Clock:
         self.began = self.first = self.last = time.perf_counter()
         self.batches, self.waited = 0, 0.0
         self.times = Times()
+        self.recorder = tracing.Recorder()
 
     def add(self, since: float) -> None:
         self.last = time.perf_counter()
         self.batches += 1
+        self.recorder.add_wait(self.last - self.began, self.last - since)
         if self.batches == 1:
             self.first = self.last
         else:
             self.waited += self.last - since
 
     def stats(self) -> Stats:
-        return make_stats(self.batches, self.first - self.began, self.last - self.first, self.waited, times=self.times)
+        totals = self.batches, self.first - self.began, self.last - self.first, self.waited
+        return make_stats(*totals, times=self.times, timeline=self.recorder.timeline())
 
 
 class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator):  # type: ignore[misc]

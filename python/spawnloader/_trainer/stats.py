@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from spawnloader._pipelines.times import UNUSUAL_INPUT, Times
+from spawnloader._trainer import tracing
 
 # Below this share of the time spent waiting, a faster loader would make little difference.
 _NEGLIGIBLE = 0.1
@@ -19,6 +20,21 @@ class Stats(dict[str, Any]):
     """A dict that prints as a table. docs/performance.md lists its keys."""
 
     __module__ = "spawnloader"
+    _timeline: tracing.Timeline = (0, b"")
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Writes the epoch's timeline, up to its latest 10,000 batches, as a file that Perfetto opens.
+
+        It has a track for the trainer, with each wait for a batch, and one for each worker, with each batch's samples
+        and collation.
+
+        Args:
+            path: The JSON file to write.
+
+        Example:
+            >>> loader.stats().save_trace("epoch.json")
+        """
+        tracing.write(path, {"DataLoader": [self._timeline]})
 
     def __repr__(self) -> str:
         seconds = self["seconds"] or 1
@@ -65,6 +81,7 @@ def make_stats(batches: int = 0, first: float = 0, seconds: float = 0, waited: f
     seeds_batches = rest.pop("seeds_batches", False)
     rest["pipeline"] = _pipeline(rest.pop("times", Times()))
     stats = Stats(batches=batches, first_batch_seconds=first, seconds=seconds, waited_seconds=waited)
+    stats._timeline = rest.pop("timeline", Stats._timeline)
     stats.update(
         {"workers": [], "slowest": [], "shared_bytes": 0, "pool_bytes": 0, "restarts": 0, "cuda_route": None} | rest
     )

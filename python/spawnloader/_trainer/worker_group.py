@@ -201,7 +201,7 @@ class WorkerGroup:
         pools.release_kept()
 
     def _measure(self) -> Stats:
-        *totals, workers, slowest = self.handle.counters()
+        *totals, workers, slowest, (age, spans) = self.handle.counters()
         _, capacity, used = self._pool.view()
         parts = ("batches", "sample_seconds", "collation_seconds", "idle_seconds")
         samples = [(seconds, position, self._indices(task)) for seconds, position, task in slowest]
@@ -217,6 +217,7 @@ class WorkerGroup:
             cuda_route=self._receiver.route if self._receiver else None,
             seeds_batches=self._settings.seeds_batches,
             times=self._times,
+            timeline=(time.time() - age, spans),
         )
 
     def activity(self, worker: int, seconds: float = 0) -> Activity:
