@@ -5,7 +5,7 @@ import importlib
 import sys
 
 _COMMANDS = {
-    "run": "[--no-native] SCRIPT | -m MODULE | -c CODE [ARGS...]: run a program with every DataLoader on spawnloader",
+    "run": "run a program with every DataLoader on spawnloader",
     "demo": "train a small net with stock spawn and with spawnloader",
     "doctor": "[--self-test]: start a worker, and report what is wrong with this installation",
     "include": "print the folder of the headers for a C++ dataset",
@@ -20,10 +20,6 @@ def main(arguments: list[str]) -> int:
         commands.add_parser(name, help=summary)
     # Only the first word is parsed here, because the rest may be meant for the user's script.
     command, rest = parser.parse_args(arguments[:1]).command, arguments[1:]
-    if command == "run" and (rest[:1] in ([], ["-h"], ["--help"]) or rest == ["--no-native"]):
-        is_help = rest[:1] in (["-h"], ["--help"])
-        print(f"usage: {parser.prog} run {_COMMANDS['run']}", file=sys.stdout if is_help else sys.stderr)
-        return 0 if is_help else 2
     code: int = importlib.import_module(f"spawnloader._cli.{command}").run(rest)
     return code
 

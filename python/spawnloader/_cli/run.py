@@ -1,5 +1,6 @@
-"""`python -m spawnloader run`: a script under `install()`, with no edit."""
+"""Runs a program with every DataLoader on spawnloader, as if it began with install(). Its Python children do too."""
 
+import argparse
 import contextlib
 import os
 import runpy
@@ -9,19 +10,59 @@ import sys
 import threading
 
 import spawnloader
+from spawnloader._cli import reports
 from spawnloader._core import process_start
 from spawnloader._core.extension import PACKAGE
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.options import NO_NATIVE
+from spawnloader._trainer import tracing
 
 _STARTUP = str(PACKAGE / "_cli" / "startup")
 _LAUNCHER = "SPAWNLOADER_LAUNCHER"
+# These are the long options of `python` itself. Any other that we do not know is a mistake.
+_PYTHONS_OPTIONS = ("--", "--check-hash-based-pycs", "--version")
+
+
+def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Returns the leading options, and the rest: the first word that is not ours begins Python's arguments."""
+    parser = argparse.ArgumentParser(
+        prog="python -m spawnloader run",
+        usage="%(prog)s [OPTION...] (SCRIPT | -m MODULE | -c CODE) [ARGUMENT...]",
+        description=__doc__,
+        allow_abbrev=False,
+    )
+    options = [
+        parser.add_argument("--stats", action="store_true", help="print each loader's stats() at exit"),
+        parser.add_argument("--trace", metavar="FILE", help="write a timeline of all epochs at exit, for Perfetto"),
+        parser.add_argument("--no-native", action="store_true", help="run torchvision's steps in Python, not in C++"),
+    ]
+    with_value = {name for option in options if option.nargs != 0 for name in option.option_strings}
+    count = 0
+    while count < len(arguments) and (arguments[count].startswith("--") or arguments[count] == "-h"):
+        if arguments[count] in _PYTHONS_OPTIONS:
+            break
+        count += 1 + (arguments[count] in with_value)
+    chosen, program = parser.parse_args(arguments[:count]), arguments[count:]
+    if program in ([], ["-m"], ["-c"]):
+        parser.error("name a script, a module after -m, or code after -c")
+    if chosen.trace is not None:
+        # The file is tried now, and not after hours of training. The suffix keeps a script from being overwritten.
+        if not chosen.trace.lower().endswith(".json"):
+            parser.error(f"--trace takes a file name that ends in .json, but got {chosen.trace!r}")
+        try:
+            tracing.write(chosen.trace, {})
+        except OSError as error:
+            parser.error(f"cannot write the trace: {error}")
+    return chosen, program
 
 
 def run(arguments: list[str]) -> int:
-    """Takes what `python` takes. A new interpreter runs it, because only then can its hash seed be chosen."""
-    if arguments[0] == "--no-native":
-        os.environ[NO_NATIVE], arguments = "1", arguments[1:]
+    """A new interpreter runs the program, because only then can its hash seed be chosen."""
+    chosen, arguments = _parse(arguments)
+    if chosen.no_native:
+        os.environ[NO_NATIVE] = "1"
+    if chosen.stats or chosen.trace:
+        reports.request(reports.Wanted(False, chosen.stats, chosen.trace and os.path.abspath(chosen.trace)))
     if sys.flags.ignore_environment or sys.flags.no_site:
         return _run_here(arguments)
     environment = {**os.environ, "PYTHONHASHSEED": process_start.hash_seed}
@@ -41,6 +82,7 @@ def run(arguments: list[str]) -> int:
 def start() -> None:
     """Runs before the script does."""
     spawnloader.install()
+    reports.start()
     if sys.platform == "win32":
         when_imported("multiprocessing", _let_fork_mean_spawn)
         if launcher := os.environ.pop(_LAUNCHER, None):

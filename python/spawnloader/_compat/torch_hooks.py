@@ -32,14 +32,15 @@ def on_reset(listener: Listener) -> Callable[[], None]:
     return _before("_reset", listener)
 
 
-def after_next_batch(iterator: Any, action: Callable[[], None]) -> None:
+def after_next_batch(iterator: Any, action: Callable[[Any], None]) -> None:
+    """The action takes the iterator. It replaces an earlier one that has not run yet."""
     weak = weakref.ref(iterator)  # A cycle would keep the workers of a dropped iterator.
 
     def next_then_act() -> Any:
         this: Any = weak()
         batch = type(this)._next_data(this)
         del this._next_data
-        action()
+        action(this)
         return batch
 
     iterator._next_data = next_then_act

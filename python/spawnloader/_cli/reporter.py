@@ -1,0 +1,93 @@
+"""Watches every loader of a process, for `run --explain`, `--stats` and `--trace`."""
+
+import dataclasses
+import multiprocessing.util
+import os
+import sys
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from spawnloader._compat import torch_hooks, torch_internals
+from spawnloader._core import pools
+from spawnloader._trainer import acquire, local, tracing
+from spawnloader._trainer.history import LoaderHistory
+from spawnloader._trainer.stats import Stats
+
+
+@dataclasses.dataclass
+class _Record:
+    """Outlives its loader, and keeps neither it nor its workers."""
+
+    name: str
+    why_not_ours: str = ""
+    running: Callable[[], Stats] | None = None
+    latest: Stats | None = None
+    timelines: list[tracing.Timeline] = dataclasses.field(default_factory=list)
+
+
+def _say(text: str) -> None:
+    if sys.stderr is not None:
+        print(f"spawnloader: {text}", file=sys.stderr, flush=True)
+
+
+class Reporter:
+    def __init__(self, explain: bool, stats: bool, trace: str | None, script_pid: int) -> None:
+        self._explain, self._stats, self._trace, self._script_pid = explain, stats, trace, script_pid
+        self._pid = 0
+        self._records: list[_Record] = []
+        self._by_loader: dict[int, _Record] = {}
+
+    def watch(self) -> None:
+        local.serves_all = self._stats or self._trace is not None
+        torch_hooks.on_new_iterator(self._begin_epoch)
+        torch_hooks.on_reset(self._begin_epoch)
+
+    def _begin_epoch(self, iterator: Any, loader: Any) -> None:
+        if pools.is_host:
+            return
+        if self._pid != os.getpid():  # A forked child reports only its own loaders.
+            self._pid, self._records, self._by_loader = os.getpid(), [], {}
+            # Unlike atexit, this also runs at the end of a child that multiprocessing forked.
+            multiprocessing.util.Finalize(None, self._finish, exitpriority=0)
+        if record := self._by_loader.get(id(loader)):
+            self._end_epoch(record)
+        torch_hooks.after_next_batch(iterator, lambda this: self._first_batch(this, loader))
+
+    def _first_batch(self, iterator: Any, loader: Any) -> None:
+        is_ours = isinstance(iterator, torch_internals.Members)
+        if (record := self._by_loader.get(id(loader))) is None:
+            record = self._by_loader[id(loader)] = _Record(
+                f"loader {len(self._records) + 1}, {acquire.name_of(loader)}"
+            )
+            self._records.append(record)
+            weakref.finalize(loader, self._by_loader.pop, id(loader), None).atexit = False
+        self._end_epoch(record)  # Two iterators of the loader may have been made before either gave a batch.
+        if is_ours:
+            record.running = LoaderHistory.of(loader).stats
+        else:
+            record.why_not_ours = acquire.why_left_to_stock(loader) or "it does not use torch's own iterator"
+
+    def _end_epoch(self, record: _Record) -> None:
+        if record.running is not None:
+            record.latest, record.running = record.running(), None
+            if self._trace is not None:
+                record.timelines.append(record.latest._timeline)
+
+    def _title(self, record: _Record) -> str:
+        return record.name + ("" if self._pid == self._script_pid else f", in process {self._pid}")
+
+    def _finish(self) -> None:
+        for record in self._records:
+            self._end_epoch(record)
+            if record.latest is None and (self._stats or self._trace):
+                _say(f"{self._title(record)}, has no figures: {record.why_not_ours}")
+            elif self._stats:
+                _say(f"{self._title(record)}, in its latest epoch\n{record.latest}")
+        if self._trace is not None and self._records:
+            path = Path(self._trace)
+            if self._pid != self._script_pid:
+                path = path.with_suffix(f".{self._pid}{path.suffix}")
+            tracing.write(path, {record.name: record.timelines for record in self._records})
+            _say(f"wrote the timeline to {path}")
