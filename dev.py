@@ -4,7 +4,7 @@
 import argparse
 import sys
 
-from tools import commands, gpu, lint, stages, wheels
+from tools import commands, docs, gpu, lint, stages, wheels
 from tools.shell import WINDOWS, SetupError
 
 
@@ -28,6 +28,7 @@ def parser() -> argparse.ArgumentParser:
     bundle = sub.add_parser("gpu-bundle", help="prepare gpu-test for a machine with Python, torch and no network")
     bundle.add_argument("--windows", action="store_true", help="for a Windows machine")
     bundle.add_argument("--python", action="append", choices=wheels.VERSIONS, help=f"default: {gpu.DEFAULT_VERSION}")
+    sub.add_parser("docs", help="build the manual and its reference as a site")
     sub.add_parser("format", help="format the C++ and Python sources in place")
     return top
 
@@ -44,6 +45,8 @@ def main(argv: list[str]) -> int:
         case "wheel":
             wheels.build(args.windows, args.python or wheels.VERSIONS)
             return 0
+        case "docs":
+            return int(not docs.build())
         case "fuzz":
             return int(not stages.fuzz(f"-max_total_time={args.seconds}"))
         case "gpu-test":

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from tools import debian, examples, installs, lint, targets
+from tools import debian, docs, examples, installs, lint, targets
 from tools.shell import DEV, ROOT, WINDOWS, SetupError, quietly, say
 from tools.targets import Native, Target, Wine
 
@@ -70,6 +70,7 @@ def first_tier() -> Stages:
         "python": partial(_python_tests, Native()),
     }
     if not WINDOWS:
+        found["docs"] = docs.build
         found["wine-cpp"] = partial(_cpp_tests, Wine())
         found["wine-python"] = partial(_python_tests, Wine(), "-m", "not many_starts")
         found["asan"] = partial(_sanitized_tests, "asan")
