@@ -18,7 +18,7 @@ import torch
 
 import spawnloader
 from spawnloader._cli.arguments import positive
-from spawnloader._cli.bench import chart, costs, starts, throughput
+from spawnloader._cli.bench import chart, costs, pipelines, starts, throughput
 from spawnloader._cli.bench.measure import RATE, Table
 from spawnloader._cli.bench.sides import OURS
 from spawnloader._cli.bench.workloads import WORKLOADS
@@ -37,6 +37,7 @@ def _start(title: str, make_dataset: Callable[[], Any]) -> _Case:
 _CASES = {
     **{name: _Case(workload.title, partial(throughput.in_memory, name)) for name, workload in WORKLOADS.items()},
     "jpeg": _Case("64 JPEG files with torchvision's transforms", throughput.jpeg, "torchvision"),
+    **{name: _Case(*case) for name, case in pipelines.CASES.items()},
     "native": _Case("The C++ image folder against torchvision's", throughput.native, "--native"),
     "heavy-tail": _Case('Heavy-tailed sample times, with seeding="batch"', throughput.heavy_tail),
     "seeding": _Case('The smallest batches, with seeding="batch"', throughput.seeding),
@@ -84,7 +85,7 @@ def _show(table: Table) -> None:
 def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m spawnloader bench", description=__doc__)
     parser.add_argument(
-        "cases", nargs="*", metavar="CASE", help=f"all, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}"
+        "cases", nargs="*", metavar="CASE", help=f"all, pipelines, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}"
     )
     parser.add_argument("--workers", type=positive, default=2)
     parser.add_argument("--rounds", type=positive, default=5)
@@ -92,7 +93,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--chart", type=Path, help="draw the throughput in this SVG or PNG file")
     parser.add_argument("--native", type=Path, help="the library that examples/cpp/image_folder builds")
     args = parser.parse_args(arguments)
-    for case in set(args.cases) - {"all"}:
+    for case in set(args.cases) - {"all", "pipelines"}:
         if case not in _CASES:
             parser.error(f"no case is called {case}; choose from {', '.join(_CASES)}")
         if not _has(_CASES[case].needs, args):
@@ -110,7 +111,8 @@ def run(arguments: list[str]) -> int:
     warnings.filterwarnings("ignore", "This DataLoader will create")
     report: dict[str, Any] = {"machine": _machine(), "workers": args.workers, "rounds": args.rounds, "cases": {}}
     print(f"{_machine()}\n{args.workers} workers; medians of {args.rounds} interleaved rounds (lowest to highest)")
-    for name in _CASES if "all" in args.cases else args.cases or _DEFAULT:
+    groups = {"all": _CASES, "pipelines": pipelines.CASES}
+    for name in dict.fromkeys(each for given in args.cases or _DEFAULT for each in groups.get(given, [given])):
         case = _CASES[name]
         print(f"\n{case.title}", flush=True)
         if not _has(case.needs, args):

@@ -14,7 +14,7 @@ from torch.utils import data
 import spawnloader
 
 OURS = "spawnloader"
-PEERS = ("torchdata", "spdl")
+PEERS = ("torchdata", "spdl", "torchvision.io", "dali")
 Side = Callable[..., Any]
 # What a script on this system gets today.
 STOCK = "stock fork" if "fork" in multiprocessing.get_all_start_methods() else "stock spawn"
@@ -31,7 +31,7 @@ def loaders(workers: int) -> dict[str, Side]:
 def everyone(workers: int) -> dict[str, Side]:
     found = loaders(workers)
     found["no workers"] = lambda *args, persistent_workers=False, **kwargs: data.DataLoader(*args, **kwargs)
-    for package, peer in zip(PEERS, (_torchdata, _Spdl), strict=True):
+    for package, peer in (("torchdata", _torchdata), ("spdl", _Spdl)):
         if importlib.util.find_spec(package):
             found |= {f"{package} {plural}": functools.partial(peer, workers, method) for plural, method in _METHODS}
     return found

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 import spawnloader
-from spawnloader._cli.bench import measure, sides, workloads
+from spawnloader._cli.bench import measure, photos, sides, workloads
 from spawnloader._cli.bench.measure import RATE, Table
 from spawnloader._cli.bench.sides import OURS, STOCK
 from spawnloader._cli.bench.workloads import WORKLOADS, Workload
@@ -65,7 +65,7 @@ def in_memory(name: str, args: argparse.Namespace) -> Table:
 def _photos(folder: str, *first: Any) -> Any:
     from torchvision import datasets, transforms
 
-    workloads.write_photos(Path(folder), 64)
+    photos.write(Path(folder))
     normalise = transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
     return datasets.ImageFolder(folder, transforms.Compose([*first, transforms.ToTensor(), normalise]))
 

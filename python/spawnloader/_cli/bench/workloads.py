@@ -83,18 +83,6 @@ class HeavyTail(Dataset[int]):
         return index
 
 
-def write_photos(folder: Path, count: int) -> None:
-    """500x375 JPEG files of about 100 KB, as ImageNet's are."""
-    from PIL import Image
-
-    chance = np.random.default_rng(0)
-    for number in range(count):
-        coarse = Image.fromarray(chance.integers(0, 256, (30, 40, 3), np.uint8)).resize((500, 375))
-        pixels = np.asarray(coarse) + chance.normal(0, 14, (375, 500, 1))
-        (folder / str(number % 4)).mkdir(exist_ok=True)
-        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{number % 4}/{number}.jpg", quality=90)
-
-
 def wide(number: int, leaves: int) -> Any:
     return {str(leaf): _random(number + leaf, 128) for leaf in range(leaves)}
 
