@@ -23,7 +23,9 @@ def parser() -> argparse.ArgumentParser:
     wheel = sub.add_parser("wheel", help="build the wheels and the sdist into dist/")
     wheel.add_argument("--windows", action="store_true", help="cross-build for Windows")
     wheel.add_argument("--python", action="append", choices=wheels.VERSIONS, help="only for this version")
-    sub.add_parser("fuzz", help="fuzz the decoders with libFuzzer").add_argument("--seconds", type=int, default=300)
+    sub.add_parser("fuzz", help="fuzz the decoders and image kernels with libFuzzer").add_argument(
+        "--seconds", type=int, default=300
+    )
     sub.add_parser("gpu-test", help="run the GPU tests and benchmark; fails without a GPU")
     bundle = sub.add_parser("gpu-bundle", help="prepare gpu-test for a machine with Python, torch and no network")
     bundle.add_argument("--windows", action="store_true", help="for a Windows machine")
@@ -48,7 +50,7 @@ def main(argv: list[str]) -> int:
         case "docs":
             return int(not docs.build())
         case "fuzz":
-            return int(not stages.fuzz(f"-max_total_time={args.seconds}"))
+            return int(not all(run(f"-max_total_time={args.seconds}") for run in (stages.fuzz, stages.fuzz_images)))
         case "gpu-test":
             return gpu.test()
         case "gpu-bundle":

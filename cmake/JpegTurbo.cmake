@@ -1,4 +1,5 @@
 # Defines JpegTurbo::jpeg: the system's libjpeg-turbo, or else a static one that is built here.
+# SPAWNLOADER_INSTALLED_JPEG is what users of the installed library link in its place.
 set(SPAWNLOADER_JPEG_SOURCE "" CACHE PATH "The source of libjpeg-turbo, to link statically instead of the system's")
 
 add_library(JpegTurbo::jpeg INTERFACE IMPORTED)
@@ -13,6 +14,7 @@ if(NOT SPAWNLOADER_JPEG_SOURCE)
   # A wheel for Windows could not find a DLL of another package at run time.
   if(SPAWNLOADER_JPEG_IS_TURBO AND NOT (SKBUILD AND WIN32))
     target_link_libraries(JpegTurbo::jpeg INTERFACE JPEG::JPEG)
+    set(SPAWNLOADER_INSTALLED_JPEG JPEG::JPEG)
     return()
   endif()
 endif()
@@ -68,3 +70,7 @@ file(MAKE_DIRECTORY "${SOURCE_DIR}" "${jpeg_prefix}/build")
 target_include_directories(JpegTurbo::jpeg INTERFACE "${SOURCE_DIR}" "${jpeg_prefix}/build")
 target_link_libraries(JpegTurbo::jpeg INTERFACE "${jpeg_library}")
 add_dependencies(JpegTurbo::jpeg jpeg_turbo)
+
+set(jpeg_installed_name "${CMAKE_STATIC_LIBRARY_PREFIX}spawnloader_jpeg${CMAKE_STATIC_LIBRARY_SUFFIX}")
+install(FILES "${jpeg_library}" DESTINATION lib RENAME "${jpeg_installed_name}")
+set(SPAWNLOADER_INSTALLED_JPEG "$<INSTALL_PREFIX>/lib/${jpeg_installed_name}")

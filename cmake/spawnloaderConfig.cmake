@@ -1,5 +1,6 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
+find_package(JPEG QUIET) # Only spawnloader::image_folder needs it, and only if it was built with the system's.
 
 if(NOT TARGET spawnloader::spawnloader)
   include("${CMAKE_CURRENT_LIST_DIR}/spawnloaderTargets.cmake")

@@ -16,3 +16,12 @@ target_compile_definitions(spawnloader PRIVATE
   SPAWNLOADER_PROGRAM_SUFFIX="${CMAKE_EXECUTABLE_SUFFIX}" SPAWNLOADER_LIBRARY_SUFFIX="${CMAKE_SHARED_MODULE_SUFFIX}")
 add_dependencies(spawnloader spawnloader-host)
 spawnloader_settings(spawnloader)
+
+# For dataset libraries, which need none of the above.
+add_library(spawnloader_image_folder STATIC src/image_folder.cpp src/transforms.cpp)
+add_library(spawnloader::image_folder ALIAS spawnloader_image_folder)
+set_target_properties(spawnloader_image_folder PROPERTIES EXPORT_NAME image_folder)
+target_include_directories(spawnloader_image_folder PUBLIC
+  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")
+target_link_libraries(spawnloader_image_folder PUBLIC spawnloader_dataset PRIVATE spawnloader_vision)
+spawnloader_settings(spawnloader_image_folder)

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from tools import debian, toolbox, wine
+from tools import debian, toolbox
 from tools.shell import DEV, ROOT, WINDOWS, Command, files, fingerprint, once, quietly, with_path
 from tools.targets import NATIVE_SOURCES, Target, Wine, build_folder
 
@@ -20,7 +20,7 @@ def build(target: Target) -> None:
     """Call after prepare()."""
 
     def action() -> None:
-        target.build("spawnloader")
+        target.build("spawnloader", "spawnloader_image_folder")
         first, moved = DEV / "installs" / target.preset, DEV / "installs" / f"moved {target.preset}"
         for place in (first, moved):
             shutil.rmtree(place, ignore_errors=True)
@@ -45,9 +45,4 @@ def _options(target: Target) -> list[str]:
     if not isinstance(target, Wine):
         debian.install(debian.EXAMPLES, required=False)
         return [*common, f"-DTORCH_FOLDER={target.site_packages / 'torch'}"]
-    jpeg = toolbox.conda("windows-jpeg", True, "libjpeg-turbo") / "Library"
-    folder(target).mkdir(parents=True, exist_ok=True)
-    for library in (jpeg / "bin/jpeg8.dll", wine.PYTHON / "vcruntime140.dll"):
-        shutil.copy(library, folder(target))
-    toolchain = f"--toolchain={ROOT / 'cmake/mingw-w64.cmake'}"
-    return [*common, toolchain, f"-DJPEG_INCLUDE_DIR={jpeg}/include", f"-DJPEG_LIBRARY={jpeg}/bin/jpeg8.dll"]
+    return [*common, f"--toolchain={ROOT / 'cmake/mingw-w64.cmake'}"]

@@ -7,12 +7,14 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from tools import debian, docs, examples, installs, lint, targets
 from tools.shell import DEV, ROOT, WINDOWS, SetupError, quietly, say
 from tools.targets import Native, Target, Wine
 
 Stages = dict[str, Callable[[], bool]]
+_FUZZ_FLAGS = ("-std=c++20", "-O1", "-g1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all")
 
 
 def _cpp_tests(target: Target) -> bool:
@@ -50,8 +52,11 @@ def fuzz(*options: str) -> bool:
     program = DEV / "build/fuzz"
     program.parent.mkdir(parents=True, exist_ok=True)
     sources = ["tests/fuzz/decoders.cpp", "workers/protocol/messages.cpp", "workers/protocol/layout.cpp"]
-    flags = ["-std=c++20", "-O1", "-g1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
-    quietly(["clang++-14", *flags, "-I.", "-Iworkers/include", *sources, "-o", program])
+    quietly(["clang++-14", *_FUZZ_FLAGS, "-I.", "-Iworkers/include", *sources, "-o", program])
+    return _run_fuzzer(program, *options)
+
+
+def _run_fuzzer(program: Path, *options: str) -> bool:
     command = [
         "setarch",
         "--addr-no-randomize",
@@ -61,6 +66,15 @@ def fuzz(*options: str) -> bool:
         "-print_funcs=0",
     ]
     return subprocess.call([*command, *options]) == 0
+
+
+def fuzz_images(*options: str) -> bool:
+    debian.install(debian.BUILD | debian.FUZZER, required=True)
+    program = DEV / "build/fuzz-images"
+    program.parent.mkdir(parents=True, exist_ok=True)
+    sources = ["tests/fuzz/images.cpp", *sorted((ROOT / "vision").glob("*.cpp"))]
+    quietly(["clang++-14", *_FUZZ_FLAGS, "-ffp-contract=off", "-I.", *sources, "-ljpeg", "-o", program])
+    return _run_fuzzer(program, *options)
 
 
 def first_tier() -> Stages:
@@ -87,6 +101,7 @@ def second_tier() -> Stages:
         found["wine-slow"] = partial(_slow_tests, Wine())
         found["wheels"] = partial(installs.check_wheels, False)
         found["wine-wheels"] = partial(installs.check_wheels, True)
+        found["fuzz-images"] = partial(fuzz_images, "-seed=1", "-max_total_time=120", "-verbosity=0")
         found["portable"] = lint.check_portability
         found["source"] = installs.check_source
     return found

@@ -11,7 +11,8 @@ add_library(spawnloader_vision STATIC
   renderer.cpp
   resize.cpp)
 target_include_directories(spawnloader_vision PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
-target_link_libraries(spawnloader_vision PRIVATE $<BUILD_INTERFACE:Highway::headers> $<BUILD_INTERFACE:JpegTurbo::jpeg>)
+target_link_libraries(spawnloader_vision PRIVATE $<BUILD_INTERFACE:Highway::headers> $<BUILD_INTERFACE:JpegTurbo::jpeg>
+  "$<INSTALL_INTERFACE:${SPAWNLOADER_INSTALLED_JPEG}>")
 spawnloader_settings(spawnloader_vision)
 # The first includes itself, and libjpeg's header defines common words.
 set_source_files_properties(kernels.cpp jpeg.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

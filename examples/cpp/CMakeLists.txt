@@ -15,14 +15,8 @@ target_link_libraries(squares PRIVATE spawnloader::dataset)
 add_executable(shortest shortest.cpp)
 target_link_libraries(shortest PRIVATE spawnloader::spawnloader)
 
-find_package(JPEG)
-if(JPEG_FOUND)
-  add_library(image_folder MODULE image_folder/image_folder.cpp image_folder/jpeg.cpp image_folder/resize.cpp)
-  target_link_libraries(image_folder PRIVATE spawnloader::dataset JPEG::JPEG)
-  if(MSVC)
-    target_compile_options(image_folder PRIVATE /EHsc-) # Exceptions pass through libjpeg.
-  endif()
-endif()
+add_library(image_folder MODULE image_folder.cpp)
+target_link_libraries(image_folder PRIVATE spawnloader::image_folder)
 
 set(TORCH_FOLDER "" CACHE PATH "libtorch, or the folder of Python's torch package")
 if(TORCH_FOLDER)

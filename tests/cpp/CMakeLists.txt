@@ -33,8 +33,8 @@ endif()
 target_compile_definitions(spawnloader_tests PRIVATE CUDA_DOUBLE="$<TARGET_FILE_NAME:cuda_double>")
 spawnloader_settings(spawnloader_tests)
 # `dev.py fuzz` builds it with libFuzzer. It is here for the linters.
-add_library(spawnloader_fuzz OBJECT EXCLUDE_FROM_ALL ../fuzz/decoders.cpp)
-target_link_libraries(spawnloader_fuzz PRIVATE spawnloader_workers)
+add_library(spawnloader_fuzz OBJECT EXCLUDE_FROM_ALL ../fuzz/decoders.cpp ../fuzz/images.cpp)
+target_link_libraries(spawnloader_fuzz PRIVATE spawnloader_workers JpegTurbo::jpeg)
 
 add_test(NAME spawnloader_tests COMMAND spawnloader_tests)
 

@@ -20,3 +20,8 @@ set_target_properties(lost_helper PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${elsewhe
 test_library(needs_helper MODULE unloadable.cpp ENTRY=spawnloader_dataset NEEDS_HELPER)
 target_link_libraries(needs_helper PRIVATE lost_helper)
 set_target_properties(needs_helper PROPERTIES SKIP_BUILD_RPATH ON)
+
+if(SPAWNLOADER_PYTHON) # Only the Python tests use it, and the sanitizers' builds are quicker without its kernels.
+  test_library(every_transform MODULE every_transform.cpp)
+  target_link_libraries(every_transform PRIVATE spawnloader::image_folder)
+endif()

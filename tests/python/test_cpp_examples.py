@@ -8,12 +8,10 @@ import pytest
 import torch
 from PIL import Image
 from torchvision import datasets
-from torchvision.transforms import functional
+from torchvision import transforms as v1
 
 from spawnloader import DataLoader, NativeDataset
-from support import EXAMPLES, FASHION_MNIST, PRESET
-
-needs_jpeg = pytest.mark.skipif(PRESET == "msvc", reason="dev.py has libjpeg-turbo only for Linux and MinGW")
+from support import BUILT, EXAMPLES, FASHION_MNIST, PRESET
 
 
 def run(program, *arguments):
@@ -36,8 +34,7 @@ def photo(width, height):
     return Image.fromarray(coarse).resize((width, height))
 
 
-@needs_jpeg
-def test_the_image_folder_matches_torchvision_on_the_same_crop(folder):
+def test_the_image_folder_gives_torchvisions_bytes(folder):
     files = {
         "b/plain.jpg": (photo(500, 375), {}),
         "b/SHOUTED.JPEG": (photo(1300, 900), {"subsampling": 0}),
@@ -51,23 +48,35 @@ def test_the_image_folder_matches_torchvision_on_the_same_crop(folder):
         (path := folder / "données" / name).parent.mkdir(parents=True, exist_ok=True)
         picture.save(path, **options)
     (folder / "données/a/notes.txt").touch()
-    theirs = datasets.ImageFolder(folder / "données")
-    loader = DataLoader(NativeDataset(EXAMPLES / "image_folder", folder / "données"), len(files), num_workers=1)
-    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
+    jitter = [v1.ColorJitter(0.4, 0.4, 0.4, 0.1), v1.Resize((60, 61), v1.InterpolationMode.NEAREST)]
+    steps = [
+        *(v1.Resize(90, v1.InterpolationMode.BICUBIC), v1.CenterCrop((100, 80)), v1.Pad(3, padding_mode="reflect")),
+        *(v1.RandomCrop((70, 90), pad_if_needed=True), v1.RandomVerticalFlip(), v1.RandomApply(jitter, 0.7)),
+        *(v1.RandomApply([v1.Grayscale(3)], 0.1), v1.RandomGrayscale(0.2), v1.RandomResizedCrop((32, 40))),
+        *(v1.RandomHorizontalFlip(), v1.ToTensor(), v1.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])),
+        v1.RandomErasing(),
+    ]
+    theirs = datasets.ImageFolder(folder / "données", v1.Compose(steps))
+    loader = DataLoader(NativeDataset(BUILT / "every_transform", folder / "données"), len(files), num_workers=1)
     torch.manual_seed(0)
-    flips = set()
     for _ in range(6):
         [batch] = loader
         assert batch["label"].tolist() == theirs.targets
-        for (picture, _), image, (*box, flip) in zip(theirs, batch["image"], batch["crop"].tolist(), strict=True):
-            expected = functional.to_tensor(functional.resized_crop(picture, *box, [224, 224]))
-            # Pillow rounds to bytes after each of its two passes.
-            assert ((image * deviation + mean) - (expected.flip(-1) if flip else expected)).abs().max() < 2.5 / 255
-            flips.add(flip)
-    assert flips == {0, 1}
+        for index, (image, seed) in enumerate(zip(batch["image"], batch["seed"].tolist(), strict=True)):
+            torch.manual_seed(seed)
+            assert torch.equal(image, theirs[index][0]), theirs.samples[index]
+    [batch] = DataLoader(NativeDataset(EXAMPLES / "image_folder", folder / "données"), len(files), num_workers=1)
+    assert batch["image"].shape == (len(files), 3, 224, 224)
 
 
-@needs_jpeg
+@pytest.mark.parametrize(
+    ("mistake", "complaint"), [("size", "out of range"), ("order", "follow to_tensor"), ("deviation", "deviation of 0")]
+)
+def test_transforms_refuse_a_mistake(mistake, complaint):
+    with pytest.raises(OSError, match=complaint):
+        NativeDataset(BUILT / "every_transform", mistake)
+
+
 @pytest.mark.parametrize(
     ("name", "cause"), [("cut.jpg", "truncated"), ("other.png", "Not a JPEG"), ("empty.jpg", "Empty")]
 )

@@ -56,7 +56,7 @@ class Hooks:
             if compose is not None and name in vars(compose) and not unchanged.is_foreign(vars(compose)[name]):
                 hooks.append((compose, name, self._compose_hook(vars(compose)[name])))
         jpeg = getattr(sys.modules.get("PIL.JpegImagePlugin"), "JpegImageFile", None)
-        if jpeg is not None and self.calls and "convert" not in vars(jpeg):
+        if jpeg is not None and "convert" not in vars(jpeg):
             hooks.append((jpeg, "convert", self._convert_hook(jpeg)))
         return hooks
 

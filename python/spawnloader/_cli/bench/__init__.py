@@ -85,13 +85,16 @@ def _show(table: Table) -> None:
 def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m spawnloader bench", description=__doc__)
     parser.add_argument(
-        "cases", nargs="*", metavar="CASE", help=f"all, pipelines, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}"
+        "cases",
+        nargs="*",
+        metavar="CASE",
+        help=f"all, pipelines, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}",
     )
     parser.add_argument("--workers", type=positive, default=2)
     parser.add_argument("--rounds", type=positive, default=5)
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
     parser.add_argument("--chart", type=Path, help="draw the throughput in this SVG or PNG file")
-    parser.add_argument("--native", type=Path, help="the library that examples/cpp/image_folder builds")
+    parser.add_argument("--native", type=Path, help="the library that examples/cpp/image_folder.cpp builds")
     args = parser.parse_args(arguments)
     for case in set(args.cases) - {"all", "pipelines"}:
         if case not in _CASES:

@@ -103,10 +103,14 @@ class _Dali:
                 image = fn.decoders.image_random_crop(data, random_area=[0.08, 1], random_aspect_ratio=[3 / 4, 4 / 3])
                 image, mirror = fn.resize(image, size=[224, 224]), fn.random.coin_flip()
             if recipe == JITTER:
-                factors = {name: fn.random.uniform(range=[0.6, 1.4]) for name in ("brightness", "contrast", "saturation")}
+                factors = {
+                    name: fn.random.uniform(range=[0.6, 1.4]) for name in ("brightness", "contrast", "saturation")
+                }
                 image = fn.color_twist(image, hue=fn.random.uniform(range=[-36, 36]), **factors)
             mean, std = ([255 * value for value in values] for values in (MEAN, STD))
-            image = fn.crop_mirror_normalize(image, crop=[224, 224], mean=mean, std=std, mirror=mirror, dtype=types.FLOAT)
+            image = fn.crop_mirror_normalize(
+                image, crop=[224, 224], mean=mean, std=std, mirror=mirror, dtype=types.FLOAT
+            )
             self._pipeline.set_outputs(image, label)
         self._pipeline.build()
 

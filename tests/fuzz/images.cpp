@@ -1,0 +1,173 @@
+// Fuzzes the vision library with random steps and damaged JPEG files. Every vector path must give the same bytes, and
+// decoding only what the steps need must give the same as decoding everything.
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <vector>
+
+// clang-format off: it needs <cstdio>.
+#include <jpeglib.h>
+// clang-format on
+
+#include "vision/cpu.hpp"
+#include "vision/renderer.hpp"
+
+namespace {
+
+using namespace spawnloader::vision;
+using Bytes = std::vector<std::uint8_t>;
+
+constexpr std::int64_t most_pixels = 1 << 16;
+
+/// Makes choices from the fuzzer's input, and the lowest ones once that is used up.
+class Choices {
+ public:
+  explicit Choices(std::span<const std::uint8_t> input) : rest_(input) {}
+
+  int below(int count) {
+    if (rest_.empty()) return 0;
+    const int value = rest_.front() % count;
+    rest_ = rest_.subspan(1);
+    return value;
+  }
+  bool flag() { return below(2) == 1; }
+  double real(double low, double high) { return low + (high - low) * below(256) / 255; }
+  Size size() { return {1 + below(100), 1 + below(100)}; }
+  template <class Enum>
+  Enum one_of(int count) {
+    return static_cast<Enum>(below(count));
+  }
+
+ private:
+  std::span<const std::uint8_t> rest_;
+};
+
+Augment::Variant choose_effect(Choices& choose) {
+  const Affine affine{{choose.real(-2, 2), choose.real(-2, 2), choose.real(-50, 50), choose.real(-2, 2), choose.real(-2, 2),
+                       choose.real(-50, 50)},
+                      choose.one_of<Filter>(3)};
+  switch (choose.below(5)) {
+    case 0:
+      return Enhance{choose.one_of<Enhance::Kind>(4), static_cast<float>(choose.real(0, 3))};
+    case 1:
+      return Tone{choose.one_of<Tone::Kind>(4), choose.real(0, 255)};
+    case 2:
+      return Rotate{affine};
+    case 3:
+      return Translate{choose.real(-1, 1), choose.flag(), affine};
+    default:
+      return affine;
+  }
+}
+
+Step choose_step(Choices& choose) {
+  const auto pad = [&] {
+    return Pad{choose.below(20), choose.below(20), choose.below(20), choose.below(20), choose.one_of<PadMode>(4)};
+  };
+  const auto scale = [&] { return Scale{choose.size(), choose.one_of<Filter>(3), choose.one_of<Resizer>(3)}; };
+  switch (choose.below(11)) {
+    case 0:
+      return scale();
+    case 1:
+      return pad();
+    case 2:
+      return ScaleShortSide{1 + choose.below(60), choose.below(100), choose.one_of<Filter>(3)};
+    case 3:
+      return CenterCrop{choose.size()};
+    case 4:
+      return RandomCrop{choose.size(), pad(), choose.flag(), choose.flag()};
+    case 5:
+      return RandomResizedCrop{{{choose.real(0, 1), 1}, {-1, 1}}, {0.37, 2.7}, scale()};
+    case 6:
+      return Flip{choose.flag()};
+    case 7:
+      return Grayscale{choose.flag() ? 1 : 3};
+    case 8:
+      return ColorJitter{{Range{0, 2}, Range{0, 2}, Range{0, 2}, Range{-0.5, 0.5}}};
+    case 9:
+      return Maybe{0.5F, static_cast<std::size_t>(choose.below(4))};
+    default:
+      return Augment{{{{choose_effect(choose)}, {}}}};
+  }
+}
+
+Bytes make_jpeg(Choices& choose) {
+  const Size size = choose.size();
+  const int channels = choose.below(4) == 3 ? (choose.flag() ? 1 : 4) : 3;
+  jpeg_compress_struct info{};
+  jpeg_error_mgr errors{};
+  info.err = jpeg_std_error(&errors);
+  jpeg_create_compress(&info);
+  unsigned char* memory = nullptr;
+  unsigned long length = 0;
+  jpeg_mem_dest(&info, &memory, &length);
+  info.image_height = static_cast<JDIMENSION>(size.height);
+  info.image_width = static_cast<JDIMENSION>(size.width);
+  info.input_components = channels;
+  info.in_color_space = channels == 3 ? JCS_RGB : channels == 1 ? JCS_GRAYSCALE : JCS_CMYK;
+  jpeg_set_defaults(&info);
+  info.comp_info[0].h_samp_factor = 1 + choose.below(2);
+  info.comp_info[0].v_samp_factor = 1 + choose.below(2);
+  info.restart_interval = static_cast<unsigned>(choose.below(3));
+  if (choose.below(4) == 3) jpeg_simple_progression(&info);
+  jpeg_start_compress(&info, TRUE);
+  Bytes row(static_cast<std::size_t>(size.width * channels));
+  Generator noise(1);
+  while (info.next_scanline < info.image_height) {
+    for (std::uint8_t& value : row) value = static_cast<std::uint8_t>(noise.below(256));
+    JSAMPROW pointer = row.data();
+    jpeg_write_scanlines(&info, &pointer, 1);
+  }
+  jpeg_finish_compress(&info);
+  jpeg_destroy_compress(&info);
+  Bytes file(memory, memory + length);
+  std::free(memory);
+  for (int damages = choose.below(4); damages > 0; --damages) {
+    const int place = choose.below(256) * 256 + choose.below(256);
+    file[static_cast<std::size_t>(place) % file.size()] = static_cast<std::uint8_t>(choose.below(256));
+  }
+  return file;
+}
+
+template <class Source>
+Bytes render(std::span<const Step> steps, Shape input, Source& source, bool interleaved) {
+  Generator generator(2);
+  Plan plan;
+  draw_plan(steps, input, most_pixels, {}, generator, plan);
+  Bytes table(256 * static_cast<std::size_t>(plan.output.channels));
+  std::iota(table.begin(), table.end(), std::uint8_t{0});
+  Bytes out(static_cast<std::size_t>(plan.output.channels * plan.output.size.area()));
+  Renderer renderer;
+  renderer.prepare(plan);
+  renderer.render(plan, source, {std::as_writable_bytes(std::span(out)), std::as_bytes(std::span(table)), interleaved});
+  return out;
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) try {
+  Choices choose({data, size});
+  const Bytes file = make_jpeg(choose);
+  const auto accept = choose.flag() ? Jpeg::Accept::any : Jpeg::Accept::plain;
+  const bool interleaved = choose.flag();
+  std::vector<Step> steps(static_cast<std::size_t>(choose.below(5)));
+  std::ranges::generate(steps, [&] { return choose_step(choose); });
+
+  Jpeg whole(file, most_pixels, accept);
+  const Shape shape = whole.shape();
+  const Bytes decoded = render({}, shape, whole, true);
+  const Pixels pixels{decoded.data(), shape, 1, shape.channels * shape.size.width, shape.channels};
+  Jpeg part(file, most_pixels, accept);
+  const Bytes expected = render(steps, shape, part, interleaved);
+  for (const std::string& path : vector_paths()) {
+    use_vector_path(path);
+    if (render(steps, shape, pixels, interleaved) != expected) std::abort();
+  }
+  use_vector_path(vector_paths().front());
+  return 0;
+} catch (const Declined&) {
+  return 0;
+}
