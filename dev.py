@@ -23,7 +23,7 @@ def parser() -> argparse.ArgumentParser:
     wheel = sub.add_parser("wheel", help="build the wheels and the sdist into dist/")
     wheel.add_argument("--windows", action="store_true", help="cross-build for Windows")
     wheel.add_argument("--python", action="append", choices=wheels.VERSIONS, help="only for this version")
-    sub.add_parser("fuzz", help="fuzz the decoders and image kernels with libFuzzer").add_argument(
+    sub.add_parser("fuzz", help="fuzz decoders and kernels with libFuzzer").add_argument(
         "--seconds", type=int, default=300
     )
     sub.add_parser("gpu-test", help="run the GPU tests and benchmark; fails without a GPU")

@@ -72,7 +72,7 @@ def fuzz_images(*options: str) -> bool:
     debian.install(debian.BUILD | debian.FUZZER, required=True)
     program = DEV / "build/fuzz-images"
     program.parent.mkdir(parents=True, exist_ok=True)
-    sources = ["tests/fuzz/images.cpp", *sorted((ROOT / "vision").glob("*.cpp"))]
+    sources: list[str | Path] = ["tests/fuzz/images.cpp", *sorted((ROOT / "vision").glob("*.cpp"))]
     quietly(["clang++-14", *_FUZZ_FLAGS, "-ffp-contract=off", "-I.", *sources, "-ljpeg", "-o", program])
     return _run_fuzzer(program, *options)
 

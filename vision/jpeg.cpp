@@ -33,7 +33,7 @@ void throw_on_warning(j_common_ptr info, int level) {
 }
 
 void throw_on_truncation(j_common_ptr info, int level) {
-  if (level < 0 && info->err->msg_code == JWRN_JPEG_EOF) throw_message(info);
+  if (level < 0 && info->err->msg_code == JWRN_JPEG_EOF) throw Declined("the JPEG file is truncated");
 }
 
 // Grey, 4:4:4, 4:2:2 or 4:2:0: the kinds that Pillow can write, and so the ones that can be checked against it.

@@ -1,4 +1,4 @@
-// Pillow's colour arithmetic. Each value is rounded to float or double exactly where Pillow's is.
+// Pillow's colour arithmetic, to the bit.
 // kernels.cpp includes this once for each vector path, so it has no guard.
 
 HWY_BEFORE_NAMESPACE();
@@ -55,72 +55,64 @@ void blend(const Planes& base, const Planes& in, const Planes& out, float factor
   }
 }
 
-// The hue kernel needs doubles in places, so its floats and integers have only as many lanes.
-using Doubles = hn::ScalableTag<double>;
-using Floats = hn::Rebind<float, Doubles>;
-using Ints = hn::Rebind<std::int32_t, Doubles>;
+// Pillow converts to HSV and back partly in doubles. These formulas need only floats, and give its bytes for each of
+// the 2^24 inputs of either conversion.
+using Floats = hn::ScalableTag<float>;
+using Ints = hn::ScalableTag<std::int32_t>;
 using FloatVector = hn::Vec<Floats>;
-using DoubleVector = hn::Vec<Doubles>;
 
-HWY_INLINE FloatVector single(float value) { return hn::Set(Floats(), value); }
-HWY_INLINE DoubleVector wide(double value) { return hn::Set(Doubles(), value); }
-HWY_INLINE DoubleVector widen(FloatVector values) { return hn::PromoteTo(Doubles(), values); }
-HWY_INLINE FloatVector narrow(DoubleVector values) { return hn::DemoteTo(Floats(), values); }
-HWY_INLINE FloatVector to_byte_scale(FloatVector share) { return narrow(hn::Floor(hn::Mul(widen(share), wide(255)))); }
+HWY_INLINE FloatVector all(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE FloatVector load_floats(const std::uint8_t* from) {
+  return hn::ConvertTo(Floats(), load_bytes(Ints(), from));
+}
+
+/// `floor(share * 255)`, as if the product were not rounded.
+HWY_INLINE FloatVector to_byte_scale(FloatVector share) {
+  const auto rounded = hn::Floor(hn::Mul(share, all(255)));
+  const auto is_too_high = hn::Lt(hn::Sub(hn::Mul(share, all(256)), rounded), share);
+  return hn::Sub(rounded, hn::IfThenElseZero(is_too_high, all(1)));
+}
 
 HWY_INLINE FloatVector hue_of(FloatVector red, FloatVector green, FloatVector blue, FloatVector most,
                               FloatVector spread) {
   const auto is_red = hn::Eq(red, most);
   const auto is_green = hn::Eq(green, most);
-  const auto start = hn::IfThenZeroElse(is_red, hn::IfThenElse(is_green, single(2), single(4)));
+  const auto start = hn::IfThenZeroElse(is_red, hn::IfThenElse(is_green, all(2), all(4)));
   const auto before = hn::IfThenElse(is_red, blue, hn::IfThenElse(is_green, red, green));
   const auto after = hn::IfThenElse(is_red, green, hn::IfThenElse(is_green, blue, red));
-  const auto ahead = widen(hn::Div(hn::Sub(most, before), spread));
-  const auto behind = widen(hn::Div(hn::Sub(most, after), spread));
-  const auto sixths = narrow(hn::Sub(hn::Add(widen(start), ahead), behind));
-  const auto turns = hn::Add(hn::Div(widen(sixths), wide(6)), wide(1));
-  return to_byte_scale(narrow(hn::Sub(turns, hn::Floor(turns))));
-}
-
-HWY_INLINE FloatVector dim(FloatVector value, DoubleVector loss) {
-  return narrow(hn::Floor(hn::Add(hn::Mul(widen(value), hn::Sub(wide(1), loss)), wide(0.5))));
+  const auto gap = hn::Div(hn::Sub(most, hn::Max(before, after)), spread);
+  const auto sixths =
+      hn::IfThenElse(hn::Lt(before, after), hn::Sub(hn::Add(start, all(1)), gap), hn::Add(hn::Sub(start, all(1)), gap));
+  return to_byte_scale(hn::Add(hn::Div(sixths, all(6)), hn::IfThenElseZero(hn::Lt(sixths, all(0)), all(1))));
 }
 
 /// A channel is brightest in two sectors of the hue circle, falls in the next, is darkest in two, and then rises.
-HWY_INLINE void store_channel(FloatVector sector, float first_bright, FloatVector most, FloatVector least,
-                              FloatVector falling, FloatVector rising, std::uint8_t* to) {
-  auto place = hn::Sub(sector, single(first_bright));
-  place = hn::IfThenElse(hn::Lt(place, single(0)), hn::Add(place, single(6)), place);
-  const auto late = hn::IfThenElse(hn::Lt(place, single(5)), least, rising);
-  const auto value =
-      hn::IfThenElse(hn::Lt(place, single(2)), most, hn::IfThenElse(hn::Eq(place, single(2)), falling, late));
-  store_bytes(hn::ConvertTo(Ints(), value), Ints(), to);
+/// `place` is the distance from the middle of its bright part, in 255ths of a sector.
+HWY_INLINE void store_channel(FloatVector place, FloatVector most, FloatVector range, std::uint8_t* to) {
+  const auto distance = hn::Min(hn::Abs(place), hn::Sub(all(6 * 255), hn::Abs(place)));
+  const auto darkness = hn::Min(hn::Max(hn::Sub(distance, all(255)), all(0)), all(255));
+  const auto loss = hn::Floor(hn::Add(hn::Div(hn::Mul(range, darkness), all(255 * 255)), all(0.5F)));
+  store_bytes(hn::ConvertTo(Ints(), hn::Sub(most, loss)), Ints(), to);
 }
 
-void shift_hue(const Planes& in, const Planes& out, std::uint8_t shift) {
+void shift_hue(const Planes& input, const Planes& output, std::uint8_t shift) {
+  const Planes in = input;  // As copies, they are not read again after each store.
+  const Planes out = output;
   const Size size = in.shape.size;
   for (int y = 0; y < size.height; ++y) {
-    for (int x = 0; x < size.width; x += static_cast<int>(hn::Lanes(Doubles()))) {
-      const auto red = hn::ConvertTo(Floats(), load_bytes(Ints(), in.row(0, y) + x));
-      const auto green = hn::ConvertTo(Floats(), load_bytes(Ints(), in.row(1, y) + x));
-      const auto blue = hn::ConvertTo(Floats(), load_bytes(Ints(), in.row(2, y) + x));
+    for (int x = 0; x < size.width; x += static_cast<int>(hn::Lanes(Floats()))) {
+      const auto red = load_floats(in.row(0, y) + x);
+      const auto green = load_floats(in.row(1, y) + x);
+      const auto blue = load_floats(in.row(2, y) + x);
       const auto most = hn::Max(red, hn::Max(green, blue));
       const auto spread = hn::Sub(most, hn::Min(red, hn::Min(green, blue)));
       // Grey has no saturation, so its hue does not matter. The divisors only have to be above zero.
-      const auto saturation = hn::Div(to_byte_scale(hn::Div(spread, hn::Max(most, single(1)))), single(255));
-      auto hue = hn::Add(hue_of(red, green, blue, most, hn::Max(spread, single(1))), single(shift));
-      hue = hn::IfThenElse(hn::Lt(hue, single(256)), hue, hn::Sub(hue, single(256)));
-
-      const auto sixths = hn::Mul(hue, single(6));
-      auto sector = hn::Floor(hn::Mul(hn::Add(sixths, single(0.5F)), single(1.0F / 255)));
-      const auto within = hn::Div(hn::Sub(sixths, hn::Mul(sector, single(255))), single(255));
-      sector = hn::IfThenZeroElse(hn::Eq(sector, single(6)), sector);
-      const auto least = dim(most, widen(saturation));
-      const auto falling = dim(most, widen(hn::Mul(saturation, within)));
-      const auto rising = dim(most, hn::Mul(widen(saturation), hn::Sub(wide(1), widen(within))));
-      store_channel(sector, 5, most, least, falling, rising, out.row(0, y) + x);
-      store_channel(sector, 1, most, least, falling, rising, out.row(1, y) + x);
-      store_channel(sector, 3, most, least, falling, rising, out.row(2, y) + x);
+      const auto range = hn::Mul(most, to_byte_scale(hn::Div(spread, hn::Max(most, all(1)))));
+      const auto hue = hn::Add(hue_of(red, green, blue, most, hn::Max(spread, all(1))), all(shift));
+      const auto place = hn::Mul(hn::IfThenElse(hn::Lt(hue, all(256)), hue, hn::Sub(hue, all(256))), all(6));
+      store_channel(place, most, range, out.row(0, y) + x);
+      store_channel(hn::Sub(place, all(2 * 255)), most, range, out.row(1, y) + x);
+      store_channel(hn::Sub(place, all(4 * 255)), most, range, out.row(2, y) + x);
     }
   }
 }

@@ -55,7 +55,8 @@ struct ImageFolder::State {
 
   void add_class(const fs::path& folder) {
     std::set<std::pair<std::u8string, std::u8string>> files;
-    for (const auto& entry : fs::recursive_directory_iterator(folder, fs::directory_options::follow_directory_symlink)) {
+    for (const auto& entry :
+         fs::recursive_directory_iterator(folder, fs::directory_options::follow_directory_symlink)) {
       const fs::path& path = entry.path();
       if (is_picture(path) && !entry.is_directory()) files.emplace(path.parent_path().u8string(), path.u8string());
     }

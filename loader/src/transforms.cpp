@@ -53,7 +53,8 @@ Transforms::Transforms() : Transforms(Contents()) {}
 Transforms::Transforms(Contents contents) : contents_(std::make_shared<const Contents>(std::move(contents))) {}
 
 Transforms Transforms::resize(int length, Interpolation interpolation) const {
-  return Transforms(with_pixel_steps(contents(), {vision::ScaleShortSide{checked_length(length), 0, filter(interpolation)}}));
+  return Transforms(
+      with_pixel_steps(contents(), {vision::ScaleShortSide{checked_length(length), 0, filter(interpolation)}}));
 }
 
 Transforms Transforms::resize(int height, int width, Interpolation interpolation) const {
@@ -70,7 +71,8 @@ Transforms Transforms::random_crop(int height, int width, bool pad_if_needed) co
 
 Transforms Transforms::random_resized_crop(int height, int width, Range scale, Range ratio,
                                            Interpolation interpolation) const {
-  const vision::RandomResizedCrop step{boxes(scale, ratio), {ratio.low, ratio.high}, {checked_size(height, width), filter(interpolation)}};
+  const vision::RandomResizedCrop step{
+      boxes(scale, ratio), {ratio.low, ratio.high}, {checked_size(height, width), filter(interpolation)}};
   return Transforms(with_pixel_steps(contents(), {step}));
 }
 

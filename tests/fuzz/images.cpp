@@ -46,8 +46,8 @@ class Choices {
 };
 
 Augment::Variant choose_effect(Choices& choose) {
-  const Affine affine{{choose.real(-2, 2), choose.real(-2, 2), choose.real(-50, 50), choose.real(-2, 2), choose.real(-2, 2),
-                       choose.real(-50, 50)},
+  const Affine affine{{choose.real(-2, 2), choose.real(-2, 2), choose.real(-50, 50), choose.real(-2, 2),
+                       choose.real(-2, 2), choose.real(-50, 50)},
                       choose.one_of<Filter>(3)};
   switch (choose.below(5)) {
     case 0:

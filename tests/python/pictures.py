@@ -178,6 +178,7 @@ def outcome(dataset, native, seed=0, **options):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", ResourceWarning)
+        warnings.simplefilter("ignore", DeprecationWarning)  # Pillow 9.3 has one for constants that torchvision uses.
         batches = iter(spawnloader.DataLoader(dataset, native=native, **options))
         while True:
             try:

@@ -23,6 +23,8 @@ NAMES = frozenset(
         *("TrivialAugmentWide", "RandAugment"),
     ]
 )
+# For anything but a tensor, these do the same as torchvision's.
+_OF_TIMM = {"MaybeToTensor": "ToTensor", "MaybePILToTensor": "PILToTensor"}
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric")
 
 
@@ -62,6 +64,8 @@ class Draft(NamedTuple):
 def name_of(transform: Any) -> str:
     """The name of a transform that may have a native form, and "" for anything else."""
     cls = type(transform)
+    if cls.__name__ in _OF_TIMM:
+        return _OF_TIMM[cls.__name__] if unchanged.library_name(cls, "timm.data.") else ""
     return unchanged.library_name(cls, "torchvision.transforms.") if cls.__name__ in NAMES else ""
 
 

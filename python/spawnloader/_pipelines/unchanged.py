@@ -10,7 +10,7 @@ from spawnloader._compat import vision_internals
 from spawnloader._pipelines.recipe import Unsupported
 
 _LIBRARIES = sys.stdlib_module_names - {"unittest"} | {
-    *("torch", "torchvision", "PIL", "numpy", "typing_extensions", "spawnloader")
+    *("torch", "torchvision", "timm", "PIL", "numpy", "typing_extensions", "spawnloader")
 }
 _MOST_VERDICTS = 512
 

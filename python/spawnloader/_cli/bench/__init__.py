@@ -114,7 +114,7 @@ def run(arguments: list[str]) -> int:
     warnings.filterwarnings("ignore", "This DataLoader will create")
     report: dict[str, Any] = {"machine": _machine(), "workers": args.workers, "rounds": args.rounds, "cases": {}}
     print(f"{_machine()}\n{args.workers} workers; medians of {args.rounds} interleaved rounds (lowest to highest)")
-    groups = {"all": _CASES, "pipelines": pipelines.CASES}
+    groups = {"all": list(_CASES), "pipelines": list(pipelines.CASES)}
     for name in dict.fromkeys(each for given in args.cases or _DEFAULT for each in groups.get(given, [given])):
         case = _CASES[name]
         print(f"\n{case.title}", flush=True)

@@ -134,7 +134,7 @@ def peers(samples: Samples, recipe: str, workers: int) -> dict[str, Iterable[Any
 
 
 def limit(folder: Any, workers: int) -> Callable[[], dict[str, float]]:
-    """libjpeg-turbo's own time for the parts of the files that the crops need, on as many cores as there are workers."""
+    """libjpeg-turbo's own time for the parts of the files that are needed, on as many cores as there are workers."""
     standalone = _pipelines.standalone(folder, torch.utils.data.default_collate)
     assert standalone
     recipe = standalone.source.recipe  # type: ignore[union-attr]

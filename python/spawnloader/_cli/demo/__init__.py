@@ -53,8 +53,9 @@ def run(arguments: list[str]) -> int:
     warnings.filterwarnings("ignore", "This DataLoader will create")
     torch.set_num_threads(1)  # The net is too small for more, and they would spin on the workers' cores.
     options: dict[str, Any] = {"batch_size": 128, "shuffle": True, "num_workers": args.workers}
-    stock = _train("stock spawn", data.DataLoader(train, multiprocessing_context="spawn", **options), test, args.epochs)
-    ours = _train("spawnloader", spawnloader.DataLoader(train, **options), test, args.epochs)
+    stock_loader = data.DataLoader(images.for_training(train), multiprocessing_context="spawn", **options)
+    stock = _train("stock spawn", stock_loader, test, args.epochs)
+    ours = _train("spawnloader", spawnloader.DataLoader(images.for_training(train), **options), test, args.epochs)
 
     summary = f"spawnloader was {sum(stock[0]) / sum(ours[0]):.1f}x as fast in all"
     if args.epochs > 1:

@@ -1,7 +1,9 @@
 """The demo's pictures: Fashion-MNIST where it can be found, and otherwise drawn here."""
 
 import gzip
+import importlib.util
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -25,6 +27,20 @@ class Pictures(Dataset[tuple[torch.Tensor, int]]):
         if self.augment:
             image = image.roll(int(torch.randint(-1, 2, ())), -1)
         return image, int(self.labels[index])
+
+
+def for_training(pictures: Pictures) -> Dataset[tuple[torch.Tensor, int]]:
+    """A copy as torchvision's FashionMNIST with its transforms, as most scripts have it, if that is installed."""
+    if importlib.util.find_spec("torchvision") is None:
+        return pictures
+    from torchvision import datasets, transforms
+
+    # Its constructor would read the files again, and only from its own layout of folders.
+    dataset = object.__new__(datasets.FashionMNIST)
+    dataset.data, dataset.targets = torch.tensor(pictures.images), torch.tensor(pictures.labels)
+    dataset.transform = transforms.Compose([transforms.RandomCrop(_SIDE, padding=1), transforms.ToTensor()])
+    dataset.target_transform = None
+    return cast(Dataset[tuple[torch.Tensor, int]], dataset)
 
 
 def _read_idx(folder: Path, name: str, dimensions: int) -> torch.Tensor:
