@@ -11,7 +11,12 @@ from tools.shell import ROOT, Command, quietly, say, with_path
 
 # The ends of the range that pyproject.toml declares.
 _RANGE = {"3.10": ("torch==2.1.2", "numpy==1.24.4", "pillow==9.3.0"), "3.14": ("torch==2.16.0", "numpy>=2")}
-_TESTS = ("python/api/test_parity.py", "python/trainer/test_seeding.py", "python/trainer/test_stats.py", "python/pipelines")
+_TESTS = (
+    "python/api/test_parity.py",
+    "python/trainer/test_seeding.py",
+    "python/trainer/test_stats.py",
+    "python/pipelines",
+)
 _WINDOWS_TESTS = ("python/windows", "slow/test_windows_setups.py")
 _PACKAGES = ("torchvision", "pytest", "pytest-timeout", "hypothesis", "uv")
 _RUNS: tuple[Command, ...] = (

@@ -286,6 +286,20 @@ float TorchMath::uniform(Range range, float unit) const noexcept {
 }
 
 void TorchMath::uniforms(Range range, std::uint32_t first, std::span<float> out) const noexcept {
+  const auto low = static_cast<float>(range.low);
+  const auto high = static_cast<float>(range.high);
+  const float span = high - low;
+  // With bounds of like size every sum is exact as a double, and this loop is several times quicker than the other.
+  if (fuses && std::abs(low) <= 8 * span && std::abs(low) >= 0x1p-20F * span) {
+    const double step = static_cast<double>(span) / Generator::unit_count;
+    const float last = wraps ? low : high;
+    auto number = static_cast<std::int32_t>(first);
+    for (float& value : out) {
+      const auto sum = static_cast<float>(number++ * step + low);
+      value = sum == high ? last : sum;
+    }
+    return;
+  }
   for (float& value : out) value = uniform(range, static_cast<float>(first++) / Generator::unit_count);
 }
 

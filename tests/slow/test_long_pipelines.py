@@ -57,3 +57,13 @@ def test_hue_of_every_colour(path):
             pictures.assert_samples_as_stock(dataset)
     finally:
         _vision.use_vector_path(_vision.vector_paths()[0])
+
+
+@pytest.mark.parametrize("options", [{}, {"is_training": True, "auto_augment": "rand-m9-mstd0.5", "re_prob": 0.5}])
+def test_timms_transforms(options, tmp_path):
+    from timm.data import create_transform
+
+    paths = sorted(pictures.write_folder(tmp_path, [pictures.encoded(pictures.picture(90, 120))] * 8).glob("*/*"))
+    dataset = pictures.OwnDataset(paths, create_transform(64, **options))
+    assert not {"MaybeToTensor", "Normalize", "Resize"} & pictures.python_steps(dataset).keys()
+    pictures.assert_as_stock(dataset, batch_size=4)

@@ -5,18 +5,38 @@ writes them. For any other dataset, `hooks` runs the native parts of each `Compo
 programs from `recognition`. This module imports nothing until it is needed.
 """
 
+import importlib
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from spawnloader._core.errors import PerformanceWarning, warn_once
+from spawnloader._pipelines.description import Step
 
 if TYPE_CHECKING:
     from spawnloader import _native
     from spawnloader._pipelines.light import Standalone
-    from spawnloader._pipelines.report import Step
     from spawnloader._pipelines.times import Times
 
 
+def _load_extension() -> str:
+    """Returns why it does not load, if it does not.
+
+    A build with the system's libjpeg-turbo fails after another package has loaded a plain libjpeg of the same name.
+    """
+    try:
+        importlib.import_module("spawnloader._vision")
+    except ImportError as error:
+        reason = f"the extension for native pipelines does not load: {error}"
+        warn_once(
+            f"{reason}. Pipelines run in Python, which is slower: install spawnloader's wheel", PerformanceWarning
+        )
+        return reason
+    return ""
+
+
 def _may_be_native(dataset: Any) -> bool:
-    return "torchvision.transforms" in sys.modules or type(dataset).__module__ == "torch.utils.data.dataset"
+    is_candidate = "torchvision.transforms" in sys.modules or type(dataset).__module__ == "torch.utils.data.dataset"
+    return is_candidate and not _load_extension()
 
 
 def accelerate(
@@ -39,8 +59,10 @@ def accelerate(
     return NativeFetcher(fetcher, dataset, collate_fn, session, times or Times())
 
 
-def describe(dataset: Any, collate_fn: Any, native: bool) -> "list[Step]":
+def describe(dataset: Any, collate_fn: Any, native: bool) -> list[Step]:
     """The dataset and each transform found in it, as `(path, step, is_native, reason)`. It never calls the dataset."""
+    if reason := _load_extension():
+        return [Step("dataset", type(dataset).__name__, False, reason)]
     from spawnloader._pipelines import report
 
     steps = report.describe(dataset, collate_fn)

@@ -2,20 +2,14 @@
 
 import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from spawnloader._pipelines import datasets
+from spawnloader._pipelines.description import Step
 from spawnloader._pipelines.recipe import Unsupported
 
 _DEEPEST = 4
 _MOST_ITEMS = 32  # A longer list or dict is data, and is not searched for transforms.
-
-
-class Step(NamedTuple):
-    path: str
-    step: str
-    is_native: bool
-    reason: str  # Why it runs in Python, or a remark on a native step.
 
 
 def describe(dataset: Any, collate_fn: Any) -> list[Step]:

@@ -1,6 +1,7 @@
 """Recognised datasets make whole batches, in the trainer, in workers, and in a process without torch."""
 
 import pickle
+import sys
 import time
 
 import numpy as np
@@ -201,3 +202,10 @@ def test_only_a_pipeline_that_is_native_throughout_stands_alone():
     assert _pipelines.standalone(table(), list) is None
     assert _pipelines.standalone(TensorDataset(torch.ones(3).share_memory_()), default_collate) is None
     assert _pipelines.standalone(array_dataset("MNIST", v1.Compose([v1.ToTensor(), abs])), default_collate) is None
+
+
+def test_extension_that_does_not_load_warns_and_leaves_the_pipeline_to_python(monkeypatch):
+    monkeypatch.setitem(sys.modules, "spawnloader._vision", None)
+    with pytest.warns(spawnloader.PerformanceWarning, match="does not load"):
+        assert len(list(spawnloader.DataLoader(table(), batch_size=6))) == 2
+    assert "does not load" in python_steps(table())["TensorDataset"]
