@@ -12,8 +12,9 @@ from tools.shell import DEV, ROOT, WINDOWS, Command, files, fingerprint, locked,
 
 _REQUIREMENTS = ROOT / "tools" / "requirements.txt"
 _FRAMEWORKS = ROOT / "tools" / "framework-requirements.txt"
-# fastai imports torch.jit.script, which the newest torch has dropped.
-_FASTAI_FIX = "\nimport torch.jit\n\nvars(torch.jit).setdefault('script', lambda function: function)\n"
+# Importing these packages needs decorators that the newest torch has dropped.
+_NEED_JIT = ("fastai", "monai")
+_JIT_FIX = "import torch.jit; [vars(torch.jit).setdefault(name, lambda it: it) for name in ('script', 'interface')]\n"
 NATIVE_SOURCES = (
     "CMakeLists.txt",
     "CMakePresets.json",
@@ -87,10 +88,11 @@ class Target(ABC):
         """Call after prepare()."""
         text = _REQUIREMENTS.read_text() + _FRAMEWORKS.read_text()
         once(f"the frameworks for {self.name}", text, lambda: self.add(_REQUIREMENTS, _FRAMEWORKS))
-        start = self.site_packages / "fastai/__init__.py"
-        if _FASTAI_FIX not in (source := start.read_text()):
-            start.unlink()  # It may be a hard link into uv's cache.
-            start.write_text(source + _FASTAI_FIX)
+        for start in (self.site_packages / name / "__init__.py" for name in _NEED_JIT):
+            if _JIT_FIX not in (source := start.read_text(encoding="utf-8")):
+                before, future, after = source.rpartition("from __future__ import annotations\n")
+                start.unlink()  # It may be a hard link into uv's cache.
+                start.write_text(before + future + _JIT_FIX + after, encoding="utf-8")
 
     def build(self, *targets: str, **definitions: str | Path) -> None:
         cmake(self.preset, self.definitions() | definitions, *targets)
