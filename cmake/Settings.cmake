@@ -24,13 +24,13 @@ endif()
 if(SKBUILD)
   set(CMAKE_MSVC_RUNTIME_LIBRARY MultiThreaded) # So that a wheel needs no redistributable.
 endif()
-if(MINGW)
+if(MINGW AND NOT ZIG) # Zig always links its runtime statically, and would take the option for a request for an archive.
   add_link_options(-static) # So that nothing needs MinGW's own DLLs.
 endif()
 
 function(spawnloader_settings target)
   if(MSVC)
-    target_compile_options(${target} PRIVATE /W4 /permissive- /utf-8 /Zc:__cplusplus /bigobj)
+    target_compile_options(${target} PRIVATE /W4 /permissive- /utf-8 /Zc:__cplusplus /bigobj /wd4324) # It warns of every alignas.
     target_compile_definitions(${target} PRIVATE _CRT_SECURE_NO_WARNINGS _CRT_NONSTDC_NO_WARNINGS)
   else()
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wno-missing-field-initializers)
@@ -42,7 +42,7 @@ function(spawnloader_settings target)
     target_compile_options(${target} PRIVATE -Wno-subobject-linkage) # It takes each source for a header.
   endif()
   if(WIN32)
-    target_compile_definitions(${target} PRIVATE UNICODE _UNICODE NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00)
+    target_compile_definitions(${target} PRIVATE UNICODE _UNICODE NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0a00)
   endif()
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${SPAWNLOADER_WARNINGS_AS_ERRORS})
 endfunction()

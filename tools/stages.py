@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from tools import debian, docs, examples, installs, lint, targets
+from tools import clang_windows, debian, docs, examples, installs, lint, targets
 from tools.shell import DEV, ROOT, WINDOWS, SetupError, quietly, say
 from tools.targets import Native, Target, Wine
 
@@ -99,6 +99,7 @@ def second_tier() -> Stages:
     if not WINDOWS:
         found["wine-starts"] = partial(_python_tests, Wine(), "-m", "many_starts")
         found["wine-slow"] = partial(_slow_tests, Wine())
+        found["wine-clang"] = clang_windows.check
         found["wheels"] = partial(installs.check_wheels, False)
         found["wine-wheels"] = partial(installs.check_wheels, True)
         found["fuzz-images"] = partial(fuzz_images, "-seed=1", "-max_total_time=120", "-verbosity=0")
