@@ -15,7 +15,7 @@ STAND_INS = """
 import os, sys, time, types
 from spawnloader._cli.doctor import checks, outcomes
 def skip(): raise outcomes.CheckSkipped("no such thing here")
-def crash(): print("last words", flush=True); os._exit(7)
+def crash(): os.write(1, "last words\\n".encode("utf-16-le")); os._exit(7)
 module = sys.modules[checks.__package__ + ".stand_ins"] = types.ModuleType("stand_ins")
 vars(module).update(
     installation=lambda: {"home": os.path.expanduser("~/My Data/a.jpg")}, parity=crash, benchmark=skip,

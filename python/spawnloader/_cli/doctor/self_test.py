@@ -41,7 +41,8 @@ class _CheckProcess:
         assert self._process.stdout
         with self._process.stdout as output:
             for line in output:
-                self._lines.put(line.decode(errors="replace").rstrip())
+                # The C runtime of Windows writes a failed assertion in UTF-16, which would hide a path from `privacy`.
+                self._lines.put(line.decode(errors="replace").replace("\0", "").rstrip())
 
     def next_result(self) -> dict[str, Any]:
         deadline = time.monotonic() + CHECK_SECONDS
