@@ -5,6 +5,7 @@
 #endif
 
 // The standard headers come first because GCC's remove the macros min and max, which Microsoft's leave defined.
+#include <array>
 #include <chrono>
 #include <filesystem>
 #include <functional>
@@ -25,6 +26,7 @@
 #define SPAWNLOADER_HOST_PROGRAM "/Users/Jos\u00e9/spawnloader-host"
 
 #include "spawnloader/dataset.hpp"
+#include "spawnloader/image_folder.hpp"
 #include "spawnloader/loader.hpp"
 
 int main() try {
