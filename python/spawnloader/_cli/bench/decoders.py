@@ -51,33 +51,33 @@ class _TorchvisionIo(torch.utils.data.Dataset[Any]):
 
 
 class _SpdlIo:
-    """FFmpeg decodes, crops and scales. It has no filter like ColorJitter."""
+    """FFmpeg decodes, crops and scales. It has no filter like ColorJitter, and its batches are channels-last."""
 
     def __init__(self, samples: Samples, recipe: str, workers: int) -> None:
         self._batches = [samples[start : start + BATCH_SIZE] for start in range(0, len(samples), BATCH_SIZE)]
         self._recipe, self._workers = recipe, workers
-        self._scale = 1 / (255 * torch.tensor(STD).view(3, 1, 1))
-        self._offset = -(torch.tensor(MEAN) / torch.tensor(STD)).view(3, 1, 1)
+        self._scale = (1 / (255 * torch.tensor(STD))).repeat(224, 1)  # For a whole row, so that torch vectorises.
+        self._offset = -(torch.tensor(MEAN) / torch.tensor(STD)).repeat(224, 1)
         self._load(self._batches[0][:1])  # This raises if FFmpeg is missing.
 
     def _filters(self, width: int, height: int) -> str:
         if self._recipe == "validation":
             side = min(width, height) * 224 // 256
-            return f"crop={side}:{side},scale=224:224:flags=bilinear,format=gbrp"
+            return f"crop={side}:{side},scale=224:224:flags=bilinear,format=rgb24"
         area, ratio = width * height * random.uniform(0.08, 1), math.exp(random.uniform(-0.288, 0.288))
         wide, high = min(width, round(math.sqrt(area * ratio))), min(height, round(math.sqrt(area / ratio)))
         crop = f"crop={wide}:{high}:{random.randint(0, width - wide)}:{random.randint(0, height - high)}"
-        return f"{crop},scale=224:224:flags=bilinear{',hflip' * random.randrange(2)},format=gbrp"
+        return f"{crop},scale=224:224:flags=bilinear{',hflip' * random.randrange(2)},format=rgb24"
 
     def _load(self, samples: Samples) -> Any:
         from spdl import io
 
-        batch = torch.empty(len(samples), 3, 224, 224)
+        batch = torch.empty(len(samples), 224, 224, 3)
         for out, (path, _) in zip(batch, samples, strict=True):
             packets = io.demux_image(path)
             frames = io.decode_packets(packets, filter_desc=self._filters(packets.width, packets.height))
             out.copy_(io.to_torch(io.convert_frames(frames))).mul_(self._scale).add_(self._offset)
-        return batch, torch.tensor([label for _, label in samples])
+        return batch.permute(0, 3, 1, 2), torch.tensor([label for _, label in samples])
 
     def __iter__(self) -> Iterator[Any]:
         from spdl.pipeline import PipelineBuilder
