@@ -8,7 +8,8 @@ if(NOT SPAWNLOADER_JPEG_SOURCE)
   if(JPEG_FOUND)
     include(CheckCXXSymbolExists)
     set(CMAKE_REQUIRED_INCLUDES ${JPEG_INCLUDE_DIRS})
-    check_cxx_symbol_exists(LIBJPEG_TURBO_VERSION_NUMBER "stdio.h;jpeglib.h" SPAWNLOADER_JPEG_IS_TURBO)
+    # Not every distribution installs jpegint.h, through which vision/jpeg.cpp replaces the Huffman reader.
+    check_cxx_symbol_exists(LIBJPEG_TURBO_VERSION_NUMBER "stdio.h;jpeglib.h;jpegint.h" SPAWNLOADER_JPEG_IS_TURBO)
     unset(CMAKE_REQUIRED_INCLUDES)
   endif()
   # A wheel for Windows could not find a DLL of another package at run time.

@@ -3,6 +3,7 @@ add_library(spawnloader_vision STATIC
   cpu.cpp
   generator.cpp
   geometry.cpp
+  huffman.cpp
   jpeg.cpp
   jpeg_markers.cpp
   kernels.cpp

@@ -5,11 +5,14 @@
 #include <array>
 #include <cstdio>
 #include <cstring>
+#include <numeric>
+#include <optional>
 #include <vector>
 
 // clang-format off: these need <cstdio>, and come in this order.
 #include <jpeglib.h>
 #include <jerror.h>
+#include <jpegint.h>
 // clang-format on
 
 #include "vision/jpeg_markers.hpp"
@@ -53,6 +56,52 @@ bool has_all_scans(const jpeg_decompress_struct& info) {
   });
 }
 
+HuffmanTable::Definition definition_of(const JHUFF_TBL& table) {
+  HuffmanTable::Definition definition;
+  std::copy_n(&table.bits[1], definition.counts.size(), definition.counts.begin());
+  std::copy_n(&table.huffval[0], std::reduce(definition.counts.begin(), definition.counts.end(), 0),
+              definition.symbols.begin());
+  return definition;
+}
+
+/// While it exists, libjpeg gets the coefficients of a baseline file from a `ScanReader`.
+class QuickScan {
+ public:
+  struct Damaged : std::exception {};
+
+  /// The crop must have been set, from `first_column` on, and no row read.
+  QuickScan(jpeg_decompress_struct& info, JDIMENSION first_column, HuffmanCache& tables)
+      : reader_({info.src->next_input_byte, info.src->bytes_in_buffer}, info.restart_interval) {
+    for (const int component : std::span(info.MCU_membership).first(static_cast<std::size_t>(info.blocks_in_MCU))) {
+      const jpeg_component_info& part = *info.cur_comp_info[component];
+      reader_.add_block(component, tables.get(definition_of(*info.dc_huff_tbl_ptrs[part.dc_tbl_no]), false),
+                        tables.get(definition_of(*info.ac_huff_tbl_ptrs[part.ac_tbl_no]), true));
+    }
+    const auto unit_width = static_cast<JDIMENSION>(DCTSIZE * info.max_h_samp_factor);
+    first_ = first_column / unit_width;
+    last_ = (first_column + info.output_width - 1) / unit_width;
+    info.client_data = this;
+    info.entropy->decode_mcu = read_unit;
+  }
+  QuickScan(const QuickScan&) = delete;
+  QuickScan& operator=(const QuickScan&) = delete;
+  ~QuickScan() = default;
+
+ private:
+  static boolean read_unit(j_decompress_ptr info, JBLOCKROW* blocks) {
+    QuickScan& self = *static_cast<QuickScan*>(info->client_data);
+    const bool is_used = self.column_ >= self.first_ && self.column_ <= self.last_;
+    if (++self.column_ == info->MCUs_per_row) self.column_ = 0;
+    if (!self.reader_.read_unit(is_used ? blocks : nullptr)) throw Damaged();
+    return TRUE;
+  }
+
+  ScanReader reader_;
+  JDIMENSION column_ = 0;  // These three count units.
+  JDIMENSION first_ = 0;
+  JDIMENSION last_ = 0;
+};
+
 // Pillow takes all CMYK files for Adobe's, which are inverted.
 void split_cmyk(const std::uint8_t* from, const Planes& out, int y) {
   for (int x = 0; x < out.shape.size.width; ++x, from += 4) {
@@ -73,16 +122,24 @@ bool jpeg_has_simd() noexcept {
 }
 
 struct Jpeg::Decoder {
-  explicit Decoder(Accept accept) {
-    info.err = jpeg_std_error(&errors);
-    errors.error_exit = throw_message;
-    errors.emit_message = accept != Accept::any ? throw_on_warning : throw_on_truncation;
-    jpeg_create_decompress(&info);
-  }
+  Decoder() { info.err = jpeg_std_error(&errors); }
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { jpeg_destroy_decompress(&info); }
 
+  void read_header() {
+    errors.error_exit = throw_message;
+    errors.emit_message = accept != Accept::any ? throw_on_warning : throw_on_truncation;
+    jpeg_create_decompress(&info);
+    jpeg_mem_src(&info, file.data(), static_cast<unsigned long>(file.size()));
+    jpeg_read_header(&info, TRUE);
+  }
+
+  /// Without `tables`, libjpeg reads the coefficients itself.
+  void read_rows(Box box, const Planes& out, HuffmanCache* tables);
+
+  std::span<const std::uint8_t> file;
+  Accept accept = Accept::plain;
   jpeg_error_mgr errors{};
   jpeg_decompress_struct info{};
   bool can_crop = false;
@@ -90,7 +147,7 @@ struct Jpeg::Decoder {
 };
 
 Jpeg::Jpeg(std::span<const std::uint8_t> file, std::int64_t most_pixels, Accept accept)
-    : decoder_(std::make_unique<Decoder>(accept)) {
+    : decoder_(std::make_unique<Decoder>()) {
   if (file.size() > 0x7FFFFFFF) throw Declined("the file is too large");
   try {
     has_metadata_ = check_markers(file);
@@ -98,9 +155,10 @@ Jpeg::Jpeg(std::span<const std::uint8_t> file, std::int64_t most_pixels, Accept 
     if (accept != Accept::any) throw;
     decoder_->reads_to_end = true;
   }
+  decoder_->file = file;
+  decoder_->accept = accept;
+  decoder_->read_header();
   jpeg_decompress_struct& info = decoder_->info;
-  jpeg_mem_src(&info, file.data(), static_cast<unsigned long>(file.size()));
-  jpeg_read_header(&info, TRUE);
   shape_ = {info.num_components == 1 ? 1 : 3,
             {static_cast<int>(info.image_height), static_cast<int>(info.image_width)}};
   if (shape_.size.area() > most_pixels) throw Declined("the image has too many pixels");
@@ -115,15 +173,29 @@ Jpeg::Jpeg(std::span<const std::uint8_t> file, std::int64_t most_pixels, Accept 
 
 Jpeg::~Jpeg() = default;
 
-void Jpeg::decode(Box box, const Planes& out) {
+void Jpeg::decode(Box box, const Planes& out, HuffmanCache* tables) {
   const std::unique_ptr<Decoder> decoder = std::move(decoder_);
   if (!decoder) throw Declined("the file has been decoded already");
-  jpeg_decompress_struct& info = decoder->info;
+  try {
+    decoder->read_rows(box, out, decoder->info.progressive_mode == FALSE ? tables : nullptr);
+  } catch (const QuickScan::Damaged&) {
+    // Only libjpeg's own reader knows what libjpeg makes of damaged data.
+    jpeg_destroy_decompress(&decoder->info);
+    decoder->read_header();
+    jpeg_start_decompress(&decoder->info);
+    decoder->read_rows(box, out, nullptr);
+  }
+}
+
+void Jpeg::Decoder::read_rows(Box box, const Planes& out, HuffmanCache* tables) {
+  const Size size{static_cast<int>(info.image_height), static_cast<int>(info.image_width)};
   JDIMENSION first_column = 0;
-  if (decoder->can_crop) {
+  std::optional<QuickScan> scan;
+  if (can_crop) {
     first_column = static_cast<JDIMENSION>(std::max(box.left - chroma_margin, 0));
-    auto columns = static_cast<JDIMENSION>(std::min(box.right() + chroma_margin, shape_.size.width)) - first_column;
+    auto columns = static_cast<JDIMENSION>(std::min(box.right() + chroma_margin, size.width)) - first_column;
     jpeg_crop_scanline(&info, &first_column, &columns);
+    if (tables != nullptr) scan.emplace(info, first_column, *tables);
     if (box.top > 0) jpeg_skip_scanlines(&info, static_cast<JDIMENSION>(box.top));
   }
   const auto components = static_cast<std::size_t>(info.output_components);
@@ -132,7 +204,7 @@ void Jpeg::decode(Box box, const Planes& out) {
   std::array<JSAMPROW, rows_at_once> rows{};
   for (std::size_t i = 0; i < rows_at_once; ++i) rows[i] = &memory[i * stride];
   const std::size_t offset = (static_cast<std::size_t>(box.left) - first_column) * components;
-  const auto end = static_cast<JDIMENSION>(decoder->reads_to_end ? shape_.size.height : box.bottom());
+  const auto end = static_cast<JDIMENSION>(reads_to_end ? size.height : box.bottom());
   while (info.output_scanline < end) {
     int y = static_cast<int>(info.output_scanline) - box.top;
     const JDIMENSION wanted = std::min<JDIMENSION>(rows_at_once, end - info.output_scanline);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "vision/huffman.hpp"
 #include "vision/image.hpp"
 
 namespace spawnloader::vision {
@@ -30,7 +31,8 @@ class Jpeg {
   bool has_metadata() const noexcept { return has_metadata_; }
 
   /// Writes the box to `out`, which has its size and this file's channels. It works once. Throws `Declined`.
-  void decode(Box box, const Planes& out);
+  /// If `tables` is null it uses libjpeg-turbo alone, which gives the same pixels more slowly.
+  void decode(Box box, const Planes& out, HuffmanCache* tables);
 
  private:
   struct Decoder;

@@ -2,6 +2,8 @@
 #include "vision/kernels.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
 #include <cstring>
 #include <vector>
 
@@ -15,14 +17,16 @@
 #include <hwy/highway.h>
 
 #include "vision/kernels_colour.hpp"
+#include "vision/kernels_huffman.hpp"
 #include "vision/kernels_layout.hpp"
 #include "vision/kernels_resize.hpp"
 
 #if HWY_ONCE
 namespace spawnloader::vision {
 
-#define SPAWNLOADER_KERNELS(path) \
-  {path::split, path::mirror, path::resize_width, path::resize_height, path::to_gray, path::blend, path::shift_hue}
+#define SPAWNLOADER_KERNELS(path)                                                               \
+  {path::split, path::mirror,    path::resize_width,     path::resize_height,    path::to_gray, \
+   path::blend, path::shift_hue, path::read_block<true>, path::read_block<false>}
 
 const Kernels avx2_kernels SPAWNLOADER_KERNELS(N_AVX2);
 const Kernels sse4_kernels SPAWNLOADER_KERNELS(N_SSE4);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "vision/huffman.hpp"
 #include "vision/image.hpp"
 
 namespace spawnloader::vision {
@@ -36,6 +37,11 @@ struct Kernels {
   /// `Image.blend(base, in, factor)`
   void (*blend)(const Planes& base, const Planes& in, const Planes& out, float factor);
   void (*shift_hue)(const Planes& in, const Planes& out, std::uint8_t shift);
+  /// Reads the coefficients of a JPEG block into `out`, which is zeroed. Returns false for damaged data.
+  bool (*read_block)(BitReader& reader, const HuffmanTable& dc, const HuffmanTable& ac, std::uint16_t& last_dc,
+                     std::int16_t* out);
+  /// The same, but it does not use `out`.
+  decltype(read_block) skip_block;
 };
 
 /// Those of the vector path in use.

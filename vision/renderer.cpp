@@ -86,6 +86,7 @@ class Renderer::Work {
   }
 
   Canvases canvases;
+  HuffmanCache huffman_tables;
 
  private:
   // The image is already only the part that the crop keeps.
@@ -125,7 +126,7 @@ void Renderer::render(const Plan& plan, Jpeg& source, const Output& output) {
   const Box box = needed_;
   Planes image = work_->canvases.next({channels, box.size()});
   const auto start = std::chrono::steady_clock::now();
-  source.decode(box, image);
+  source.decode(box, image, &work_->huffman_tables);
   decode_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   if (channels == 1) image = {image.data, {plan.input.channels, box.size()}, 0, image.row_stride};
   work_->run(plan, image, output);

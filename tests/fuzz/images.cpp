@@ -1,5 +1,5 @@
 // Fuzzes the vision library with random steps and damaged JPEG files. Every vector path must give the same bytes, and
-// decoding only what the steps need must give the same as decoding everything.
+// decoding only what the steps need must give the same as decoding everything with libjpeg-turbo alone.
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -12,6 +12,7 @@
 #include <jpeglib.h>
 // clang-format on
 
+#include "vision/canvases.hpp"
 #include "vision/cpu.hpp"
 #include "vision/renderer.hpp"
 
@@ -112,12 +113,15 @@ Bytes make_jpeg(Choices& choose) {
   info.comp_info[0].h_samp_factor = 1 + choose.below(2);
   info.comp_info[0].v_samp_factor = 1 + choose.below(2);
   info.restart_interval = static_cast<unsigned>(choose.below(3));
+  info.optimize_coding = choose.flag() ? TRUE : FALSE;
+  jpeg_set_quality(&info, 100 - choose.below(100), TRUE);
+  const int contrast = 256 - choose.below(256);
   if (choose.below(4) == 3) jpeg_simple_progression(&info);
   jpeg_start_compress(&info, TRUE);
   Bytes row(static_cast<std::size_t>(size.width * channels));
   Generator noise(1);
   while (info.next_scanline < info.image_height) {
-    for (std::uint8_t& value : row) value = static_cast<std::uint8_t>(noise.below(256));
+    for (std::uint8_t& value : row) value = static_cast<std::uint8_t>(noise.below(contrast));
     JSAMPROW pointer = row.data();
     jpeg_write_scanlines(&info, &pointer, 1);
   }
@@ -158,13 +162,20 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 
   Jpeg whole(file, most_pixels, accept);
   const Shape shape = whole.shape();
-  const Bytes decoded = render({}, shape, whole, true);
-  const Pixels pixels{decoded.data(), shape, 1, shape.channels * shape.size.width, shape.channels};
-  Jpeg part(file, most_pixels, accept);
-  const Bytes expected = render(steps, shape, part, interleaved);
+  Canvases canvases;
+  const Planes decoded = canvases.next(shape);
+  try {
+    whole.decode(Box::whole(shape.size), decoded, nullptr);
+  } catch (const Declined&) {
+    // Pillow reads past this damage, and so does libjpeg-turbo if it is not asked to stop at a warning.
+    Jpeg(file, most_pixels, Jpeg::Accept::any).decode(Box::whole(shape.size), decoded, nullptr);
+  }
+  const Pixels pixels{decoded.data, shape, decoded.channel_stride, decoded.row_stride, 1};
+  const Bytes expected = render(steps, shape, pixels, interleaved);
   for (const std::string& path : vector_paths()) {
     use_vector_path(path);
-    if (render(steps, shape, pixels, interleaved) != expected) std::abort();
+    Jpeg part(file, most_pixels, accept);
+    if (render(steps, shape, part, interleaved) != expected) std::abort();
   }
   use_vector_path(vector_paths().front());
   return 0;

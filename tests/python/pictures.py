@@ -38,6 +38,7 @@ def encoded(image, kind="JPEG", **options):
 def random_jpeg(chance, longest=120):
     image = picture(chance.randint(1, longest), chance.randint(1, longest), chance.getrandbits(30))
     options = {"quality": chance.randint(30, 100), "progressive": chance.random() < 0.2}
+    options["optimize"] = chance.random() < 0.5  # Huffman tables of its own.
     if chance.random() < 0.2:
         options["restart_marker_blocks"] = chance.randint(1, 5)
     if chance.random() < 0.15:
