@@ -27,7 +27,8 @@ Planes filled(Shape shape, Colour colour, Canvases& canvases) {
 
 // Pillow steps through the source in 16.16 fixed point.
 void sample_nearest(const std::array<double, 6>& matrix, const Planes in, const Planes out) {
-  const auto [channels, size] = in.shape;
+  const int channels = in.shape.channels;
+  const Size size = in.shape.size;  // Clang 14 lets no lambda capture a structured binding.
   const auto fixed = [](double value) { return static_cast<std::int64_t>(std::floor(value * 65536.0 + 0.5)); };
   const auto reach = [&](std::size_t row) {
     return std::abs(matrix[row] * size.width) + std::abs(matrix[row + 1] * size.height) + std::abs(matrix[row + 2]);
