@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from spawnloader import _pipelines, _vision
-from spawnloader._cli.bench import sides
+from spawnloader._cli.bench import photos, sides
 from spawnloader._cli.bench.measure import RATE
 from spawnloader._pipelines import files
 
@@ -133,14 +133,16 @@ def peers(samples: Samples, recipe: str, workers: int) -> dict[str, Iterable[Any
     return found
 
 
-def limit(folder: Any, workers: int) -> Callable[[], dict[str, float]]:
-    """libjpeg-turbo's own time for the parts of the files that are needed, on as many cores as there are workers."""
+def limits(folder: Any, workers: int) -> dict[str, Callable[[], dict[str, float]]]:
+    """Decoding alone, on as many cores as there are workers: ours of the needed parts, and Pillow's of whole files."""
+    from PIL import Image
+
     standalone = _pipelines.standalone(folder, torch.utils.data.default_collate)
     assert standalone
     recipe = standalone.source.recipe  # type: ignore[union-attr]
     contents = [files.read(path) for path, _ in folder.samples[: 3 * BATCH_SIZE]]
 
-    def decode_all(seed: int) -> float:
+    def needed_parts(seed: int) -> float:
         program, generator, seconds = recipe.program(), _vision.Generator(seed), 0.0
         out = bytearray(3 * 224 * 224 * 4)
         for data in contents:
@@ -150,11 +152,18 @@ def limit(folder: Any, workers: int) -> Callable[[], dict[str, float]]:
             assert jpeg
             program.draw(jpeg.shape, files.most_pixels(), generator)
             seconds += program.render(jpeg, out, False) or 0
-        return len(contents) / BATCH_SIZE / seconds
+        return seconds
 
-    def measure() -> dict[str, float]:
+    def whole_files(_: int) -> float:
+        # A decoder that is fed directly parses nothing in Python, and releases the GIL.
+        image, start = Image.new("RGB", photos.SIZE), time.perf_counter()
+        for data in contents:
+            image.frombytes(data, "jpeg", "RGB", "")
+        return time.perf_counter() - start
+
+    def rate(decode: Callable[[int], float]) -> dict[str, float]:
         count = min(workers, os.cpu_count() or 1)
         with ThreadPoolExecutor(count) as threads:
-            return {RATE: sum(threads.map(decode_all, range(count)))}
+            return {RATE: sum(len(contents) / BATCH_SIZE / seconds for seconds in threads.map(decode, range(count)))}
 
-    return measure
+    return {"the limit": lambda: rate(needed_parts), "libjpeg-turbo alone": lambda: rate(whole_files)}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_SIZE = (500, 375)
+SIZE = (500, 375)
 _COUNT = 64
 # The photographs that these packages ship.
 _REAL = {
@@ -21,8 +21,8 @@ def drawn(number: int) -> Any:
     from PIL import Image
 
     chance = np.random.default_rng(number)
-    coarse = Image.fromarray(chance.integers(0, 256, (30, 40, 3), np.uint8)).resize(_SIZE)
-    pixels = np.asarray(coarse) + chance.normal(0, 14, (*_SIZE[::-1], 1))
+    coarse = Image.fromarray(chance.integers(0, 256, (30, 40, 3), np.uint8)).resize(SIZE)
+    pixels = np.asarray(coarse) + chance.normal(0, 14, (*SIZE[::-1], 1))
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
@@ -35,7 +35,7 @@ def real(number: int) -> Any:
     paths = [home / name for package, home in homes.items() for name in _REAL[package] if (home / name).exists()]
     with Image.open(paths[number // 2 % len(paths)]) as image:
         centre = np.random.default_rng(number).random(2).tolist()
-        return ImageOps.fit(image.convert("RGB"), _SIZE, Image.Resampling.LANCZOS, centering=centre)
+        return ImageOps.fit(image.convert("RGB"), SIZE, Image.Resampling.LANCZOS, centering=centre)
 
 
 def write(folder: Path, make: Callable[[int], Any] = drawn) -> None:

@@ -97,7 +97,7 @@ def _folder(
         if version == 2:
             return _race(folder, BATCH_SIZE, args)
         peers = decoders.peers(folder.samples, recipe, args.workers)
-        return _race(folder, BATCH_SIZE, args, peers, **{"the limit": decoders.limit(folder, args.workers)})
+        return _race(folder, BATCH_SIZE, args, peers, **decoders.limits(folder, args.workers))
 
 
 def _without_download(cls: Any, **attributes: Any) -> Any:
