@@ -1,6 +1,9 @@
 // Asks the processor which vector paths it can run. With this, Highway is needed only as headers.
 #include "vision/cpu.hpp"
 
+#include <xmmintrin.h>
+
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <string>
@@ -74,6 +77,15 @@ std::atomic<const Kernels*>& chosen() {
 }  // namespace
 
 const Kernels& kernels() noexcept { return *chosen().load(std::memory_order_relaxed); }
+
+void prefetch(const void* start, std::ptrdiff_t length) noexcept {
+  constexpr std::ptrdiff_t line = 64;
+  constexpr std::ptrdiff_t most = 16 * line;  // After that, the processor has seen the pattern.
+  const auto* const bytes = static_cast<const char*>(start);
+  for (std::ptrdiff_t done = 0; done < std::min(length + line - 1, most); done += line) {
+    _mm_prefetch(bytes + std::min(done, length - 1), _MM_HINT_T0);
+  }
+}
 
 std::vector<std::string> vector_paths() {
   std::vector<std::string> names;

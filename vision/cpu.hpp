@@ -1,6 +1,7 @@
 // Chooses which build of the kernels runs. All give the same bytes.
 #pragma once
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,5 +13,8 @@ std::vector<std::string> vector_paths();
 
 /// For tests and benchmarks. Throws `std::invalid_argument` unless the name is one of `vector_paths()`.
 void use_vector_path(std::string_view name);
+
+/// Starts to load the first of these bytes into the cache. Shuffled rows are otherwise waited for one at a time.
+void prefetch(const void* start, std::ptrdiff_t length) noexcept;
 
 }  // namespace spawnloader::vision

@@ -2,9 +2,12 @@
 #include <cstring>
 
 #include "bindings.hpp"
+#include "vision/cpu.hpp"
 
 namespace spawnloader::python {
 namespace {
+
+constexpr std::size_t rows_ahead = 8;
 
 std::optional<long long> read_integer(PyObject* item) {
   if (!PyLong_CheckExact(item)) return std::nullopt;
@@ -65,9 +68,12 @@ bool gather(py::handle source, const py::list& indices, py::handle out) {
     throw py::value_error("the output does not fit");
   }
   std::byte* to = buffer.bytes().data();
-  for (const Py_ssize_t place : *places) {
-    const std::byte* const row = static_cast<const std::byte*>(array->buf) + place * array->strides[0];
-    to = copy_strided(row, array, 1, dense_axis, static_cast<std::size_t>(run), to);
+  const auto row = [&](std::size_t i) {
+    return static_cast<const std::byte*>(array->buf) + (*places)[i] * array->strides[0];
+  };
+  for (std::size_t i = 0; i < places->size(); ++i) {
+    if (i + rows_ahead < places->size() && run > 0) vision::prefetch(row(i + rows_ahead), run);
+    to = copy_strided(row(i), array, 1, dense_axis, static_cast<std::size_t>(run), to);
   }
   return true;
 }
