@@ -107,10 +107,17 @@ class Planner {
     crop({top, left, step.size.height, step.size.width});
   }
 
-  void operator()(const RandomResizedCrop& step) {
-    crop(resized_crop_box(step));
+  void operator()(const ResizedCrop& step) {
+    const Box box = step.box;
+    if (to_length(box.top) + to_length(box.height) > size().height ||
+        to_length(box.left) + to_length(box.width) > size().width) {
+      throw Declined("the crop is outside the image");
+    }
+    crop(box);
     (*this)(step.scale);
   }
+
+  void operator()(const RandomResizedCrop& step) { (*this)(ResizedCrop{resized_crop_box(step), step.scale}); }
 
   void operator()(const Flip& step) { add(step, size()); }
 

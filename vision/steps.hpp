@@ -50,6 +50,12 @@ struct RandomCrop {
   bool v2 = false;  ///< v2 pads once, and draws nothing for an axis that leaves no choice.
 };
 
+/// A crop whose box the caller has chosen.
+struct ResizedCrop {
+  Box box;
+  Scale scale;
+};
+
 struct RandomResizedCrop {
   BoxDistribution boxes;
   Range ratio;
@@ -93,7 +99,7 @@ struct Erase {
   std::string value;  ///< An item of the output's type for each channel.
 };
 
-using Step = std::variant<Maybe, Pad, Scale, ScaleShortSide, CenterCrop, RandomCrop, RandomResizedCrop, Flip, Grayscale,
-                          ColorJitter, Augment, BecomeTensor, Erase>;
+using Step = std::variant<Maybe, Pad, Scale, ScaleShortSide, CenterCrop, RandomCrop, ResizedCrop, RandomResizedCrop,
+                          Flip, Grayscale, ColorJitter, Augment, BecomeTensor, Erase>;
 
 }  // namespace spawnloader::vision

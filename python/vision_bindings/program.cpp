@@ -12,6 +12,7 @@
 
 #include "bindings.hpp"
 #include "python/bindings/bindings.hpp"
+#include "vision/cpu.hpp"
 #include "vision/renderer.hpp"
 
 namespace spawnloader::python {
@@ -92,6 +93,11 @@ class Program {
     };
   }
 
+  void replace_first_step(py::handle step) {
+    has_plan_ = false;
+    steps_.at(0) = read_steps(py::make_tuple(step)).front();
+  }
+
   /// Makes the plan for one image, and returns the result's shape.
   std::optional<ShapeTuple> draw(const ShapeTuple& input, std::int64_t most_pixels, Generator& generator) {
     has_plan_ = false;
@@ -141,7 +147,10 @@ class Program {
     has_plan_ = false;
     bool needs_plan = true;
     try {
-      for (const Py_ssize_t place : *places) {
+      for (std::size_t i = 0; i < places->size(); ++i) {
+        if (i + 1 < places->size() && buffer->strides[0] > 0) {
+          prefetch(first + (*places)[i + 1] * buffer->strides[0], buffer->strides[0]);
+        }
         if (needs_plan) {
           const std::uint64_t before = generator.drawn();
           draw_plan(steps_, pixels.shape, most_pixels, math_, generator, plan_);
@@ -149,7 +158,7 @@ class Program {
           renderer_.prepare(plan_);
           needs_plan = generator.drawn() != before;
         }
-        pixels.data = first + place * buffer->strides[0];
+        pixels.data = first + (*places)[i] * buffer->strides[0];
         renderer_.render(plan_, pixels, {rest.first(row_size), table()});
         rest = rest.subspan(row_size);
       }
@@ -202,6 +211,7 @@ void bind_program(py::module_& module) {
   module.def("open_jpeg", open_jpeg);
   py::class_<Program>(module, "Program")
       .def(py::init<py::handle, py::bytes, TorchMath, py::function>())
+      .def("replace_first_step", &Program::replace_first_step)
       .def("draw", &Program::draw)
       .def("render", &Program::render)
       .def("fill", &Program::fill)

@@ -25,6 +25,7 @@ class Record {
   bool flag() const { return value_.cast<bool>(); }
   std::string text() const { return value_.cast<std::string>(); }
   Size size() const { return {at(0).integer(), at(1).integer()}; }
+  Box box() const { return {at(0).integer(), at(1).integer(), at(2).integer(), at(3).integer()}; }
   Range range() const { return {at(0).real(), at(1).real()}; }
 
   /// The names are in the order of the enumeration.
@@ -123,6 +124,7 @@ Step read_step(const Record& step) {
   if (kind == "RandomCrop") {
     return RandomCrop{step["size"].size(), read_pad(step["pad"]), step["pad_if_needed"].flag(), step["v2"].flag()};
   }
+  if (kind == "ResizedCrop") return ResizedCrop{step["box"].box(), read_scale(step["scale"])};
   if (kind == "RandomResizedCrop") {
     return RandomResizedCrop{read_boxes(step), step["ratio"].range(), read_scale(step["scale"])};
   }

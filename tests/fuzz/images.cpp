@@ -69,7 +69,7 @@ Step choose_step(Choices& choose) {
     return Pad{choose.below(20), choose.below(20), choose.below(20), choose.below(20), choose.one_of<PadMode>(4)};
   };
   const auto scale = [&] { return Scale{choose.size(), choose.one_of<Filter>(3), choose.one_of<Resizer>(3)}; };
-  switch (choose.below(11)) {
+  switch (choose.below(12)) {
     case 0:
       return scale();
     case 1:
@@ -90,6 +90,8 @@ Step choose_step(Choices& choose) {
       return ColorJitter{{Range{0, 2}, Range{0, 2}, Range{0, 2}, Range{-0.5, 0.5}}};
     case 9:
       return Maybe{0.5F, static_cast<std::size_t>(choose.below(4))};
+    case 10:
+      return ResizedCrop{{choose.below(40) - 1, choose.below(40) - 1, choose.below(60), choose.below(60)}, scale()};
     default:
       return Augment{{{{choose_effect(choose)}, {}}}};
   }

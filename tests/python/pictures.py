@@ -172,9 +172,10 @@ def _exactly(value):
 
 
 def outcome(dataset, native, seed=0, **options):
-    """The batches or errors of an epoch, the warnings, and the generator's state afterwards."""
+    """The batches or errors of an epoch, the warnings, and the generators' states afterwards."""
     torch.manual_seed(seed)
     random.seed(seed)
+    np.random.seed(seed)
     results = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -188,7 +189,7 @@ def outcome(dataset, native, seed=0, **options):
                 break
             except Exception as error:
                 results.append((type(error), str(error).strip().splitlines()[-1]))
-    return results, sorted({str(each.message) for each in caught}), torch.get_rng_state()
+    return results, sorted({str(each.message) for each in caught}), (torch.get_rng_state(), repr(random.getstate()))
 
 
 def assert_as_stock(dataset, seed=0, **options):

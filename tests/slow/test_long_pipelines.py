@@ -1,10 +1,13 @@
 """Long comparisons of native pipelines with stock. Rare roundings show only in very many draws."""
 
+import random
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 from torchvision import transforms as v1
+from torchvision.datasets import ImageFolder
 
 import pictures
 from spawnloader import _pipelines, _vision
@@ -44,6 +47,26 @@ def test_a_million_crops_are_in_stocks_places(part):
     assert generator.state() == bytes(torch.get_rng_state().numpy())
 
 
+@pytest.mark.parametrize("part", range(10))
+def test_a_million_crops_of_files_have_stocks_pixels(part, tmp_path):
+    """Stock's side decodes each file once, which halves the time."""
+    chance = random.Random(part)
+    crop = v1.RandomResizedCrop(9, interpolation=pictures.FILTERS[part % 3])
+    root = pictures.write_folder(tmp_path, [pictures.random_jpeg(chance, 70) for _ in range(500)])
+    folder = ImageFolder(root, v1.Compose([crop, v1.PILToTensor()]))
+    images = [folder.loader(path) for path, _ in folder.samples]
+    standalone = _pipelines.standalone(folder, torch.utils.data.default_collate)
+    generator, program = _vision.Generator(part), standalone.source.recipe.program(standalone.exp_tables)
+    contents, out = [files.read(path) for path, _ in folder.samples], bytearray(3 * 9 * 9)
+    torch.manual_seed(part)
+    for number in range(100_000):
+        jpeg = _vision.open_jpeg(contents[number % 500], 70 * 70)
+        expected = crop(images[number % 500]).tobytes()
+        assert program.draw((3, *jpeg.shape[1:]), files.most_pixels(), generator), number
+        assert program.render(jpeg, out, True) is not None and out == expected, number
+    assert generator.state() == bytes(torch.get_rng_state().numpy())
+
+
 @pytest.mark.parametrize("path", _vision.vector_paths())
 def test_hue_of_every_colour(path):
     numbers = np.arange(1 << 24, dtype="<u4").view(np.uint8).reshape(4096, 4096, 4)
@@ -59,11 +82,37 @@ def test_hue_of_every_colour(path):
         _vision.use_vector_path(_vision.vector_paths()[0])
 
 
-@pytest.mark.parametrize("options", [{}, {"is_training": True, "auto_augment": "rand-m9-mstd0.5", "re_prob": 0.5}])
-def test_timms_transforms(options, tmp_path):
+@pytest.mark.parametrize(
+    ("options", "in_python"),
+    [
+        ({}, set()),
+        ({"is_training": True, "interpolation": "random"}, set()),
+        ({"is_training": True, "interpolation": "bicubic", "use_prefetcher": True}, set()),
+        ({"is_training": True, "auto_augment": "rand-m9-mstd0.5", "re_prob": 0.5}, {"RandAugment", "RandomErasing"}),
+    ],
+)
+def test_timms_transforms(options, in_python, tmp_path):
     from timm.data import create_transform
 
-    paths = sorted(pictures.write_folder(tmp_path, [pictures.encoded(pictures.picture(90, 120))] * 8).glob("*/*"))
-    dataset = pictures.OwnDataset(paths, create_transform(64, **options))
-    assert not {"MaybeToTensor", "Normalize", "Resize"} & pictures.python_steps(dataset).keys()
-    pictures.assert_as_stock(dataset, batch_size=4)
+    chance = random.Random(0)
+    root = pictures.write_folder(tmp_path, [pictures.random_jpeg(chance) for _ in range(100)])
+    transform = create_transform(64, **options)
+    own = pictures.OwnDataset(sorted(root.glob("*/*")), transform)
+    state = random.getstate()
+    assert pictures.python_steps(own).keys() - {"RandomHorizontalFlip"} == {"OwnDataset", *in_python}
+    assert random.getstate() == state
+    pictures.assert_samples_as_stock(own)
+    pictures.assert_as_stock(ImageFolder(root, transform), batch_size=10, shuffle=True)
+
+
+def test_timms_crop_in_any_place(tmp_path):
+    from timm.data.transforms import RandomResizedCropAndInterpolation
+
+    for seed in range(40):
+        chance = random.Random(seed)
+        size, scale = (chance.randint(1, 50), chance.randint(1, 50)), (chance.uniform(0.001, 1), 1)
+        crop = RandomResizedCropAndInterpolation(size, scale, (0.3, 2), chance.choice(["random", "nearest", "lanczos"]))
+        before = chance.choice([[crop], [v1.Resize(40), crop], [v1.RandomApply([crop])], [v1.Compose([crop]), crop]])
+        root = pictures.write_folder(tmp_path / str(seed), [pictures.random_jpeg(chance) for _ in range(8)])
+        transform = v1.Compose([*before, *pictures.random_chain(chance).transforms])
+        pictures.assert_samples_as_stock(pictures.OwnDataset(sorted(root.glob("*/*")), transform), seed)

@@ -58,8 +58,8 @@ def log_ratio(transform: Any, v2: bool) -> Range:
     return bounds("ratio", logs.tolist(), -14, 14)
 
 
-def interpolation(transform: Any) -> str:
-    value = getattr(transform.interpolation, "value", transform.interpolation)
+def interpolation(mode: Any) -> str:
+    value = getattr(mode, "value", mode)
     if type(value) not in (str, int) or value not in _FILTERS:
         raise unusual("interpolation", value)
     return _FILTERS[value]

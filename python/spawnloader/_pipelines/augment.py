@@ -18,7 +18,8 @@ def translate(transform: Any, v2: bool, channels: int) -> list[steps.Augment]:
     bins = arguments.length("num_magnitude_bins", transform.num_magnitude_bins, 2)
     if not is_trivial and arguments.length("magnitude", transform.magnitude, 0) >= bins:
         raise arguments.unusual("magnitude", transform.magnitude)
-    blank = steps.Affine(_IDENTITY, arguments.interpolation(transform), arguments.fill(transform, v2, channels, True))
+    fill = arguments.fill(transform, v2, channels, True)
+    blank = steps.Affine(_IDENTITY, arguments.interpolation(transform.interpolation), fill)
     effects = []
     for name, (strengths, signed) in vision_internals.augmentation_space(transform, v2, _SIDE).items():
         values = [0.0] if strengths is None else [float(each) for each in strengths.tolist()]

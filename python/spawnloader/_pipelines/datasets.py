@@ -125,6 +125,8 @@ class DatasetReader:
         match = self._recogniser.match([transform], kinds.Kind(kinds.PILLOW, channels))
         if match.segment is None or match.segment.form == kinds.PILLOW:
             raise Unsupported("its transform is not native from a Pillow image to a tensor")
+        if match.segment.recipe.timm_crop:
+            raise Unsupported("timm's crop draws in Python, so the transform is native one sample at a time")
         return match.segment.recipe
 
     def _files(self, dataset: Any) -> sources.Files:

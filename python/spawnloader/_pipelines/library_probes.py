@@ -34,7 +34,7 @@ def differs(what: str) -> Unsupported:
     return Unsupported("its native form gives other results than the installed libraries")
 
 
-def _run(step: Any, source: Any, shape: tuple[int, int, int]) -> bytes | None:
+def run_step(step: Any, source: Any, shape: tuple[int, int, int]) -> bytes | None:
     recipe = Recipe((step,), bytes(range(256)) * shape[0], ITEMS["uint8"], rounding.Uniform(True, True))
     program = recipe.program()
     if (result := program.draw(shape, 1 << 20, _vision.Generator(0))) is None:
@@ -45,7 +45,7 @@ def _run(step: Any, source: Any, shape: tuple[int, int, int]) -> bytes | None:
 
 def _resizes_like(resize: Callable[[steps.Size], bytes], name: str, resizer: str) -> bool:
     source = noise(61, 47, 3).transpose(2, 0, 1)
-    return all(_run(steps.Scale(size, name, resizer), source, source.shape) == resize(size) for size in _SIZES)
+    return all(run_step(steps.Scale(size, name, resizer), source, source.shape) == resize(size) for size in _SIZES)
 
 
 @functools.cache
@@ -92,7 +92,7 @@ def _decodes_like_pillow() -> bool:
         image.save(file, "JPEG", quality=80, subsampling=subsampling, progressive=progressive)
         jpeg = _vision.open_jpeg(file.getvalue(), files.most_pixels())
         expected = Image.open(file).crop((19, 20, 28, 41)).tobytes()
-        if jpeg is None or _run(steps.CenterCrop((21, 9), False), jpeg, jpeg.shape) != expected:
+        if jpeg is None or run_step(steps.CenterCrop((21, 9), False), jpeg, jpeg.shape) != expected:
             return False
     return True
 

@@ -1,7 +1,8 @@
-"""Checks a segment against the user's own transforms on built-in images, and puts the generator back afterwards."""
+"""Checks a segment against the user's own transforms on built-in images, and puts the generators back afterwards."""
 
 import collections
-from collections.abc import Sequence
+import random
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from spawnloader._pipelines.segment import Segment, run_stock
 _SIZES = ((61, 47), (131, 150), (350, 333), (620, 651), (1130, 1100), (2200, 2150))
 _SEEDS = range(48)
 _MOST_RUNS = 10
+_TIMM_SEEDS = [0, 1, 2, 3]  # Its boxes and interpolations are not drawn with the plan.
 _MOST_VERDICTS = 256
 
 _verdicts: dict[Any, bool] = {}
@@ -28,13 +30,17 @@ def agrees(segment: Segment, transforms: Sequence[Any], code: Any) -> bool:
         if len(_verdicts) == _MOST_VERDICTS:
             _verdicts.clear()
         size, seeds = _choose_cases(segment)
-        state = torch.default_generator.get_state()
+        if segment.recipe.timm_crop:
+            seeds = sorted({*seeds, *_TIMM_SEEDS})
+        state, python_state = torch.default_generator.get_state(), random.getstate()
         try:
             _verdicts[key] = all(_agrees_on(segment, transforms, size, seed) for seed in seeds)
         except Exception as error:
             raise Unsupported(f"it raises {type(error).__name__} for a probe") from None
         finally:
             torch.default_generator.set_state(state)
+            if segment.recipe.timm_crop:
+                random.setstate(python_state)
     return _verdicts[key]
 
 
@@ -57,17 +63,27 @@ def _choose_cases(segment: Segment) -> tuple[tuple[int, int], list[int]]:
     raise Unsupported("it takes none of the probes")
 
 
+def _seeded(segment: Segment, seed: int, function: Callable[[], Any]) -> tuple[Any, Any]:
+    """The function's result, and the state of Python's generator after it if the segment uses that."""
+    if not segment.recipe.timm_crop:
+        return function(), None
+    random.seed(seed)
+    return function(), random.getstate()
+
+
 def _agrees_on(segment: Segment, transforms: Sequence[Any], size: tuple[int, int], seed: int) -> bool:
     value = kinds.make(segment.kind, library_probes.noise(*size, segment.kind.channels))
     if segment.kind.form == kinds.PILLOW:
         value.info["probe"] = True
     start = torch.default_generator.manual_seed(seed).get_state()
     generator = _vision.Generator.from_state(_native.bytes_of(start))
-    shape = segment.program.draw(segment.shape_of(value), files.most_pixels(), generator)
+    shape, python_end = _seeded(segment, seed, lambda: segment.draw(value, generator))
     assert shape
     is_image = segment.form == kinds.PILLOW
     ours = segment.to_image(value, shape) if is_image else segment.to_tensor(value, shape, False)
-    stock = run_stock(transforms, value)
+    stock, stock_python_end = _seeded(segment, seed, lambda: run_stock(transforms, value))
+    if python_end != stock_python_end:
+        return False
     end = bytes(_native.bytes_of(torch.default_generator.get_state()))
     # Skipping as many numbers as were drawn is how a segment moves torch's generator on.
     skipper = torch.Generator().manual_seed(seed)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from spawnloader import _vision
 from spawnloader._pipelines import rounding
 from spawnloader._pipelines.steps import RANDOM, Range
+from spawnloader._pipelines.timm_crop import TimmCrop
 
 Shape = tuple[int, ...]
 
@@ -43,7 +44,12 @@ class Recipe(NamedTuple):
     def is_random(self) -> bool:
         return any(isinstance(step, RANDOM) for step in self.steps)
 
+    @property
+    def timm_crop(self) -> TimmCrop | None:
+        return self.steps[0] if self.steps and isinstance(self.steps[0], TimmCrop) else None
+
     def program(self, exp_tables: Mapping[Range, Any] | None = None) -> _vision.Program:
         """Without a table for a range of ratios, the program asks torch in the rare case that it needs one."""
         math = _vision.TorchMath(*self.uniform)
-        return _vision.Program(self.steps, self.table, math, rounding.exp_reader(math, exp_tables or {}))
+        steps = (crop.any_draw(), *self.steps[1:]) if (crop := self.timm_crop) else self.steps
+        return _vision.Program(steps, self.table, math, rounding.exp_reader(math, exp_tables or {}))

@@ -13,10 +13,11 @@ from spawnloader._pipelines.recipe import Unsupported
 from spawnloader._pipelines.segment import Segment
 from spawnloader._pipelines.settings import Settings
 from spawnloader._pipelines.times import UNUSUAL_INPUT
+from spawnloader._pipelines.timm_crop import TimmCrop
 from spawnloader._pipelines.translation import Draft
 
 # Without one of these, copying pixels out of Pillow and back would cost more than the native steps save.
-_COSTLY = (steps.Scale, steps.ScaleShortSide, steps.RandomResizedCrop, steps.ColorJitter, steps.Augment)
+_COSTLY = (steps.Scale, steps.ScaleShortSide, steps.RandomResizedCrop, TimmCrop, steps.ColorJitter, steps.Augment)
 # A dataset that gives each sample other arguments would otherwise pay for probes every time.
 _MOST_VARIANTS = 12
 _MOST_LISTS = 256

@@ -1,5 +1,6 @@
 """Runs consecutive transforms natively on one sample, and gives the object that torchvision would."""
 
+import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,7 @@ class Segment:
         self.decode_seconds = 0.0  # Of the latest `run`.
         self._dtype = getattr(torch, recipe.item.name)
         self._random = TorchGenerator() if recipe.is_random else None
+        self._timm_crop = recipe.timm_crop
         self._unused_generator = _vision.Generator(0)
         self._layouts: dict[bytes, bool | None] = {}
 
@@ -38,24 +40,30 @@ class Segment:
         """`transforms` are those that it stands for. They run instead whenever the result might differ."""
         self.decode_seconds = 0
         generator = self._random.begin() if self._random else self._unused_generator
-        shape = self.program.draw(self.shape_of(value), files.most_pixels(), generator)
-        if shape is None:
-            return run_stock(transforms, value)
-        if self.form == PILLOW:
-            result = self.to_image(value, shape)
-        elif (trace := self.program.tensor_trace()) not in self._layouts:
-            # Strides follow from torch's choices in each kernel, so they are learned from torchvision's own result.
-            result = run_stock(transforms, value)
-            self._layouts[trace] = None if _shares_memory(result, value) else kinds.layout_of(result)
+        python_state = random.getstate() if self._timm_crop else None
+        result = trace = None
+        if (shape := self.draw(value, generator)) is not None:
+            if self.form == PILLOW:
+                result = self.to_image(value, shape)
+            elif (layout := self._layouts.get(trace := self.program.tensor_trace())) is not None:
+                result = self.to_tensor(value, shape, layout)
+        if result is not None:
+            if self._random:
+                self._random.commit(generator)
             return result
-        else:
-            layout = self._layouts[trace]
-            result = None if layout is None else self.to_tensor(value, shape, layout)
-        if result is None:
-            return run_stock(transforms, value)
-        if self._random:
-            self._random.commit(generator)
+        if python_state:
+            random.setstate(python_state)
+        result = run_stock(transforms, value)
+        if trace is not None and trace not in self._layouts:
+            # Strides follow from torch's choices in each kernel, so they are learned from torchvision's own result.
+            self._layouts[trace] = None if _shares_memory(result, value) else kinds.layout_of(result)
         return result
+
+    def draw(self, value: Any, generator: _vision.Generator) -> tuple[int, int, int] | None:
+        """Makes the program's plan for this value, and returns the result's shape."""
+        if self._timm_crop:
+            self.program.replace_first_step(self._timm_crop.draw(value))
+        return self.program.draw(self.shape_of(value), files.most_pixels(), generator)
 
     def shape_of(self, value: Any) -> tuple[int, int, int]:
         if self.kind.form == PILLOW:

@@ -47,6 +47,11 @@ class RandomCrop(NamedTuple):
     v2: bool
 
 
+class ResizedCrop(NamedTuple):
+    box: tuple[int, int, int, int]  # Top, left, height, width.
+    scale: Scale
+
+
 class RandomResizedCrop(NamedTuple):
     area: Range
     log_ratio: Range

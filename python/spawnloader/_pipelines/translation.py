@@ -7,7 +7,7 @@ import torch
 
 from spawnloader import _native
 from spawnloader._compat import vision_internals
-from spawnloader._pipelines import arguments, augment, kinds, library_probes, rounding, steps, unchanged
+from spawnloader._pipelines import arguments, augment, kinds, library_probes, rounding, steps, timm_crop, unchanged
 from spawnloader._pipelines.kinds import ARRAY, PILLOW, TENSOR, TV_IMAGE, Kind
 from spawnloader._pipelines.recipe import ITEMS, Recipe, Unsupported
 
@@ -23,8 +23,8 @@ NAMES = frozenset(
         *("TrivialAugmentWide", "RandAugment"),
     ]
 )
-# For anything but a tensor, these do the same as torchvision's.
-_OF_TIMM = {"MaybeToTensor": "ToTensor", "MaybePILToTensor": "PILToTensor"}
+# For anything but a tensor, the first two do the same as torchvision's.
+_OF_TIMM = {"MaybeToTensor": "ToTensor", "MaybePILToTensor": "PILToTensor", timm_crop.NAME: timm_crop.NAME}
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric")
 
 
@@ -95,6 +95,8 @@ def _translate(draft: Draft, transform: Any, name: str, v2: bool) -> Draft:
         return _container(draft, transform, name, v2)
     if name == "Identity":
         return draft
+    if name == timm_crop.NAME:
+        return _timm_crop(draft, transform)
     if draft.values is None and name in _CONVERSIONS:
         return _with_values(draft, transform(_ramp(Kind(draft.form, draft.channels)))).with_steps(steps.BecomeTensor())
     if draft.form == ARRAY and name == "ToPILImage" and transform.mode is None:
@@ -153,6 +155,8 @@ def _container(draft: Draft, transform: Any, name: str, v2: bool) -> Draft:
     if inner.values is not draft.values or (inner.form, inner.channels) != (draft.form, draft.channels):
         raise Unsupported("it changes the type, the channels or the values of only some images")
     added = inner.steps[len(draft.steps) :]
+    if added and isinstance(added[0], timm_crop.TimmCrop):
+        raise Unsupported("it holds timm's crop")
     return inner._replace(
         steps=(*draft.steps, steps.Maybe(arguments.number("p", transform.p), len(added), not v2), *added)
     )
@@ -196,7 +200,7 @@ def _pad(draft: Draft, transform: Any, v2: bool, sides: list[int], is_used: bool
 
 def _resizing(draft: Draft, transform: Any, v2: bool) -> tuple[str, str]:
     """The filter and the resizer."""
-    name = arguments.interpolation(transform)
+    name = arguments.interpolation(transform.interpolation)
     if transform.antialias is False or (draft.form != PILLOW and transform.antialias is not True):
         raise arguments.unusual("antialias", transform.antialias)
     if draft.form == PILLOW:
@@ -229,6 +233,19 @@ def _geometry(draft: Draft, transform: Any, name: str, v2: bool) -> list[Any]:
             longest = 0 if longest is None else arguments.length("max_size", longest, size[0] + 1)
             return [steps.ScaleShortSide(size[0], longest, *_resizing(draft, transform, v2))]
     return []
+
+
+def _timm_crop(draft: Draft, transform: Any) -> Draft:
+    if draft.form != PILLOW or draft.steps:
+        raise Unsupported("it has a native form only as the first step for a Pillow image")
+    draws_scale = isinstance(transform.interpolation, tuple | list)
+    names = map(arguments.interpolation, transform.interpolation if draws_scale else [transform.interpolation])
+    size = arguments.size(transform.size)
+    scales = tuple(steps.Scale(size, name, library_probes.pillow_resizer(name)) for name in names)
+    area, ratio = arguments.bounds("scale", transform.scale), arguments.bounds("ratio", transform.ratio, 1e-6)
+    if not scales:
+        raise arguments.unusual("interpolation", transform.interpolation)
+    return draft.with_steps(timm_crop.TimmCrop(transform.get_params, area, ratio, scales, draws_scale))
 
 
 def _random_crop(draft: Draft, transform: Any, v2: bool) -> list[Any]:

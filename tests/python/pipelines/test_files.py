@@ -2,6 +2,7 @@
 
 import copy
 import io
+import itertools
 import pickle
 import random
 import struct
@@ -15,6 +16,7 @@ from torchvision.datasets import ImageFolder
 import pictures
 from pictures import OwnDataset, assert_as_stock, assert_samples_as_stock, encoded, picture, training, write_folder
 from spawnloader import _vision
+from spawnloader._pipelines import library_probes, steps
 from support import WINDOWS
 
 
@@ -26,6 +28,11 @@ def with_sampling(data, factors):
     """Changes the luma's sampling factors to others with as many blocks, which scrambles a valid picture."""
     place = data.index(b"\xff\xc0") + 11
     return data[:place] + bytes([factors]) + data[place + 1 :]
+
+
+def without_huffman_tables(data):
+    """As in a frame of Motion JPEG, which implies the standard's tables."""
+    return data[: data.index(b"\xff\xc4")] + data[data.index(b"\xff\xda") :]
 
 
 def odd_files():
@@ -44,6 +51,11 @@ def odd_files():
         "440.jpg": with_sampling(encoded(image, subsampling=1), 0x12),
         "411.jpg": with_sampling(encoded(image, subsampling=2), 0x41),
         "restarts.jpg": encoded(image, restart_marker_blocks=2),
+        "own tables.jpg": encoded(image, quality=100, optimize=True),
+        "no tables.jpg": without_huffman_tables(plain),
+        "coarse tables.jpg": encoded(image, qtables=[[300] * 64] * 2),
+        "fill bytes.jpg": plain[:-2] + b"\xff\xff\xff\xd9",
+        "short scan.jpg": plain[: len(plain) * 3 // 4].rstrip(b"\xff") + b"\xff\xd9",
         "rotated.jpg": encoded(image, exif=exif),
         "profile.jpg": encoded(image, icc_profile=b"x" * 70000),
         "two pictures.jpg": encoded(image, "MPO", save_all=True, append_images=[picture(8, 8)]),
@@ -173,7 +185,25 @@ def test_usual_files_are_decoded_natively():
     files = odd_files()
     native = {name for name, data in files.items() if _vision.open_jpeg(data, 10**6)}
     assert {"plain.jpg", "grey.jpg", "progressive.jpg", "422.jpg", "restarts.jpg", "rotated.jpg"} <= native
+    assert {"own tables.jpg", "no tables.jpg", "coarse tables.jpg"} <= native
     assert not {"cmyk.jpg", "png.jpg", "truncated.jpg", "no end.jpg", "empty.jpg"} & native
+
+
+@pytest.mark.parametrize("path", _vision.vector_paths())
+def test_every_kind_of_coefficient_is_decoded_natively(path):
+    """Noise at the highest quality has the longest codes and full blocks. Flat pictures have codes of one bit."""
+    noise = np.random.default_rng(0).integers(0, 2, (40, 72, 3), dtype=np.uint8) * 255
+    waves = np.outer(*[np.cos(np.arange(0.5, side) * 7 * np.pi / 8) for side in (40, 72)]) * 100 + 128
+    images = [Image.fromarray(noise), Image.fromarray(waves.astype(np.uint8)), Image.new("RGB", (72, 40), "teal")]
+    _vision.use_vector_path(path)
+    try:
+        for image, quality, optimize in itertools.product(images, (3, 75, 100), (False, True)):
+            data = encoded(image, quality=quality, optimize=optimize)
+            jpeg = _vision.open_jpeg(data, 10**6)
+            cropped = library_probes.run_step(steps.CenterCrop((8, 20), False), jpeg, jpeg.shape)
+            assert cropped == Image.open(io.BytesIO(data)).crop((26, 16, 46, 24)).tobytes(), (quality, optimize)
+    finally:
+        _vision.use_vector_path(_vision.vector_paths()[0])
 
 
 def test_patched_open_and_own_loader_are_used(tmp_path, monkeypatch):
