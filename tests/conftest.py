@@ -9,7 +9,6 @@ import torch
 
 import spawnloader
 from spawnloader._core import errors, pools
-from spawnloader._trainer import launch
 from support import eventually, host_states
 
 hypothesis.settings.register_profile(
@@ -41,8 +40,7 @@ def _leaves_nothing():
 
 @pytest.fixture
 def light_hosts(monkeypatch, own_pool):
-    """Hosts that import neither torch nor pytest unless the dataset does. They start quickly."""
-    monkeypatch.setattr(launch, "PRELOAD", ())
+    """A pool of its own, whose new hosts have imported nothing for earlier tests."""
     monkeypatch.setitem(sys.modules, "__main__", types.ModuleType("__main__"))
 
 

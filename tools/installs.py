@@ -16,6 +16,7 @@ _TESTS = (
     "python/trainer/test_seeding.py",
     "python/trainer/test_stats.py",
     "python/pipelines",
+    "python/transfer/test_light_hosts.py",
 )
 _WINDOWS_TESTS = ("python/windows", "slow/test_windows_setups.py")
 _PACKAGES = ("torchvision", "pytest", "pytest-timeout", "hypothesis", "uv")
@@ -45,6 +46,25 @@ def check_wheels(windows: bool) -> bool:
                     else subprocess.call([python, *arguments], cwd=place)
                 )
                 passed &= code == 0
+    return passed
+
+
+def check_pythons() -> bool:
+    """Bytecode differs between versions, so the code that reads it is tested on each. That needs no build."""
+    toolbox.prepare()
+    # The package's own __init__ would load the extension.
+    program = (
+        "import sys, types, pytest; package = sys.modules['spawnloader'] = types.ModuleType('spawnloader'); "
+        "package.__path__ = ['python/spawnloader']; "
+        "sys.exit(pytest.main(['-q', '--noconftest', 'tests/python/transfer/test_bytecode.py']))"
+    )
+    passed = True
+    for version in wheels.VERSIONS:
+        say(f"Python {version}")
+        python = wheels.python_folder(version, False) / "bin/python"
+        tools = ("--with", "pytest", "--with", "pytest-timeout")
+        command: Command = [toolbox.BIN / "uv", "run", "-q", "--no-project", "--python", python, *tools, "python", "-B"]
+        passed &= subprocess.call([*command, "-c", program], cwd=ROOT) == 0
     return passed
 
 

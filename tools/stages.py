@@ -100,6 +100,7 @@ def second_tier() -> Stages:
         found["wine-starts"] = partial(_python_tests, Wine(), "-m", "many_starts")
         found["wine-slow"] = partial(_slow_tests, Wine())
         found["wine-clang"] = clang_windows.check
+        found["pythons"] = installs.check_pythons
         found["wheels"] = partial(installs.check_wheels, False)
         found["wine-wheels"] = partial(installs.check_wheels, True)
         found["fuzz-images"] = partial(fuzz_images, "-seed=1", "-max_total_time=120", "-verbosity=0")

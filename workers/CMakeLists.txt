@@ -17,6 +17,8 @@ add_library(spawnloader_workers STATIC
   os/library_${SPAWNLOADER_OS}.cpp
   os/process_${SPAWNLOADER_OS}.cpp
   os/system_${SPAWNLOADER_OS}.cpp
+  os/write_guard.cpp
+  os/write_guard_${SPAWNLOADER_OS}.cpp
   pool/host.cpp
   pool/host_pool.cpp
   pool/host_table.cpp

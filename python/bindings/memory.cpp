@@ -1,5 +1,6 @@
 // Exposes segments, buffers and memory statistics to Python.
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <future>
 #include <thread>
@@ -95,6 +96,9 @@ void bind_memory(py::module_& module) {
 
   module.def("address_of",
              [](py::handle buffer) { return reinterpret_cast<std::uintptr_t>(from_buffer(buffer).data.get()); });
+  module.def("view_of_memory", [](std::uintptr_t address, py::ssize_t size) {
+    return py::memoryview::from_memory(std::bit_cast<const void*>(address), size);
+  });
   module.def("bytes_of", [](py::handle tensor) { return to_buffer(from_tensor(tensor)); });
   module.def("shared_memory_usage", [] {
     const shm::Usage now = shm::usage();
@@ -104,6 +108,8 @@ void bind_memory(py::module_& module) {
   module.def("describe_system_memory", workers::describe_system_memory);
   module.def("commit_headroom", workers::commit_headroom);
   module.def("memory_headroom", workers::memory_headroom);
+  module.def("memory_limit_headroom", workers::memory_limit_headroom);
+  module.def("usable_cores", workers::usable_cores);
   module.def("private_memory", workers::private_memory);
   module.def("descendant_mark", workers::descendant_mark);
 }

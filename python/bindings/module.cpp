@@ -1,7 +1,10 @@
 // Defines the _native extension module, and translates system errors into Python exceptions.
+#include <algorithm>
+#include <span>
 #include <system_error>
 
 #include "bindings.hpp"
+#include "packed_list.hpp"
 #include "shm/segment.hpp"
 #include "tensors.hpp"
 
@@ -25,6 +28,12 @@ PYBIND11_MODULE(_native, module) {
   module.def("use_dlpack", use_dlpack);
   module.def("encode_indices", encode_indices);
   module.def("decode_indices", decode_indices);
+  module.def("pack_list", pack_list);
+  module.def("unpack_items", unpack_items);
+  module.def("have_same_items", [](const py::list& one, const py::list& other) {
+    const auto items = [](const py::list& list) { return std::span(PySequence_Fast_ITEMS(list.ptr()), list.size()); };
+    return std::ranges::equal(items(one), items(other));
+  });
   bind_memory(module);
   bind_trainer(module);
   bind_worker(module);

@@ -192,10 +192,12 @@ void bind_trainer(py::module_& module) {
   py::class_<PyWorkerGroup>(module, "WorkerGroup")
       .def(py::init([](Owned<HostPool>& pool, const HostRequirements& requirements, Words payloads,
                        std::size_t prefetch, bool in_order, bool any_worker, std::size_t first_worker,
-                       std::optional<std::size_t> max_shared_bytes, bool survives_deaths) {
+                       std::optional<std::size_t> max_shared_bytes, bool survives_deaths, std::size_t active_workers) {
         WorkerGroup::Options options{.requirements = requirements,
                                      .schedule = {payloads.size(), prefetch, in_order, any_worker, first_worker},
-                                     .survives_deaths = survives_deaths};
+                                     .survives_deaths = survives_deaths,
+                                     .max_starting = usable_cores(),
+                                     .active_workers = active_workers};
         if (max_shared_bytes) options.max_shared_bytes = *max_shared_bytes;
         return PyWorkerGroup{Owned(std::make_unique<WorkerGroup>(*pool, std::move(options), std::move(payloads)))};
       }))
@@ -203,9 +205,19 @@ void bind_trainer(py::module_& module) {
       .def_readonly("delivered", &PyWorkerGroup::delivered)
       .def("submit", [](PyWorkerGroup& self, std::string payload) { return self.group->submit(std::move(payload)); })
       .def("next", next)
+      .def("next_note",
+           [](PyWorkerGroup& self, double seconds) {
+             std::optional<Note> note;
+             {
+               const WithoutGil released;
+               note = self.group->next_note(after(seconds));
+             }
+             return note ? py::object(py::bytes(note->payload)) : py::none();
+           })
       .def("begin_epoch", [](PyWorkerGroup& self, const std::string& payload) { self.group->begin_epoch(payload); })
       .def("restart", [](PyWorkerGroup& self, std::size_t worker,
                          std::string payload) { self.group->restart(worker, std::move(payload)); })
+      .def("set_active_workers", [](PyWorkerGroup& self, std::size_t count) { self.group->set_active_workers(count); })
       .def("counters", [](PyWorkerGroup& self) { return convert(self.group->counters()); })
       .def("oldest_unanswered", [](PyWorkerGroup& self) { return self.group->oldest_unanswered(); })
       .def("stop", [](PyWorkerGroup& self) { self.group->stop(); })

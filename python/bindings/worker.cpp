@@ -7,6 +7,7 @@
 #include "workers/host/serve.hpp"
 #include "workers/os/forks.hpp"
 #include "workers/os/host_setup.hpp"
+#include "workers/os/write_guard.hpp"
 
 namespace spawnloader::python {
 namespace {
@@ -151,11 +152,14 @@ void bind_worker(py::module_& module) {
   module.attr("Refused") =
       py::register_local_exception<OutOfSharedMemory>(module, "OutOfSharedMemory", PyExc_MemoryError);
   module.def("become_host", become_host);
+  module.def("guard_writes", guard_writes);
+  module.def("refused_writes", refused_writes);
   module.attr("EXIT_CANNOT_SERVE") = exit_cannot_serve;
   module.attr("LARGEST_INLINE_LEAF") = largest_inline_leaf;
   module.attr("INITIALISING") = static_cast<int>(Stage::initialising);
   module.attr("SAMPLE") = static_cast<int>(Stage::sample);
   module.attr("COLLATING") = static_cast<int>(Stage::collating);
+  module.attr("LEASING") = static_cast<int>(Stage::leasing);
   module.attr("SENDING") = static_cast<int>(Stage::sending);
 
   py::class_<Column::Types>(module, "ColumnTypes").def(py::init<py::type, py::type, bool>());

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from spawnloader._api.install import install, uninstall
     from spawnloader._api.loader import DataLoader, StatefulDataLoader
     from spawnloader._api.native_dataset import NativeDataset
+    from spawnloader._api.registration import register_reducer, register_state
     from spawnloader._api.shared_list import SharedList
     from spawnloader._api.shutdown import shutdown
 
@@ -24,6 +25,8 @@ __all__ = [
     "TransferError",
     "WorkerDied",
     "install",
+    "register_reducer",
+    "register_state",
     "shutdown",
     "uninstall",
 ]
@@ -35,6 +38,8 @@ _HOMES = {
     "SharedList": "_api.shared_list",
     "StatefulDataLoader": "_api.loader",
     "install": "_api.install",
+    "register_reducer": "_api.registration",
+    "register_state": "_api.registration",
     "shutdown": "_api.shutdown",
     "uninstall": "_api.install",
     # These are not for import. Pickles name them, and must not depend on the module that defines them.

@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 from pathlib import Path
 
 
@@ -40,3 +41,7 @@ def drawn(index):
 
 def deadly_at_five(index):
     return os._exit(3) if index == 5 else index
+
+
+def imported(*names):
+    return {name for name in names if name in sys.modules}

@@ -15,7 +15,7 @@ import spawnloader
 from faults import Faulty
 from spawnloader import WorkerDied, _native
 from spawnloader._core import pools
-from spawnloader._trainer import launch, timeout
+from spawnloader._trainer import preload, timeout
 from support import eventually, host_pids, open_handles
 
 WINDOWS = sys.platform == "win32"
@@ -66,7 +66,8 @@ def test_fault_table(stage, fault, tmp_path, monkeypatch):
     pools.pool()
     before = resources()
     if stage == "start-up":
-        monkeypatch.setattr(launch, "PRELOAD", (*launch.PRELOAD, "faults"))
+        guess = preload.for_objects
+        monkeypatch.setattr(preload, "for_objects", lambda *objects: [*guess(*objects), "faults"])
         monkeypatch.setenv("FAULT_AT_START", f"{fault},{tmp_path}")
     dataset = Faulty(stage, fault, tmp_path)
     options = {"collate_fn": dataset.collate, "worker_init_fn": dataset.initialise, "timeout": 0.3 * (fault == "sleep")}

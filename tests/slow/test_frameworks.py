@@ -204,15 +204,14 @@ def test_hdf5_lmdb_and_a_data_frame_opened_in_the_trainer():
         assert in_worker(read) == in_worker(read) == (3, b"value", 7, "a")
 
 
-def test_a_transaction_of_a_named_lmdb_database_is_refused():
+def test_a_transaction_of_a_named_lmdb_database_is_served_by_the_trainer():
     import lmdb
 
-    with (
-        lmdb.open("db", map_size=1 << 20, max_dbs=1) as environment,
-        environment.begin(environment.open_db(b"own")) as reader,
-        pytest.raises(TypeError, match="named database"),
-    ):
-        in_worker(lambda: reader.get(b"key"))
+    with lmdb.open("db", map_size=1 << 20, max_dbs=1) as environment:
+        with environment.begin(own := environment.open_db(b"own"), write=True) as writer:
+            writer.put(b"key", b"value")
+        with environment.begin(own) as reader, pytest.warns(spawnloader.PerformanceWarning, match="named database"):
+            assert in_worker(lambda: reader.get(b"key")) == b"value"
 
 
 def test_a_jupyter_kernel_shows_a_workers_output_and_uses_the_newest_class():

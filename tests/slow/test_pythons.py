@@ -18,8 +18,7 @@ from support import CUDA_DOUBLE, WINDOWS, run_python, start_python, write
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.timeout(900)]
 SCRIPT = """
 import json, os, sys
-import spawnloader._trainer.launch
-spawnloader._trainer.launch.PRELOAD = ()
+import spawnloader
 def facts(_):
     return [sys.prefix, sys.executable, sys.flags.utf8_mode, sys.flags.no_user_site, os.getcwd()]
 [theirs] = spawnloader.DataLoader([0], num_workers=1, collate_fn=facts, timeout=200)

@@ -24,8 +24,7 @@ PACKAGE = Path(spawnloader.__file__).parent
 # The workers need no torch for this, which halves the time.
 SCRIPT = """\
 import json, multiprocessing, os, subprocess, sys
-import spawnloader._trainer.launch
-spawnloader._trainer.launch.PRELOAD = ()
+import spawnloader
 import helper
 
 def describe(text):

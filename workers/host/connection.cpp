@@ -113,6 +113,8 @@ void Connection::wake_on_result(const std::string& doorbell) {
   if (!doorbell.empty()) body_->iterator = shm::Doorbell::open(doorbell);
 }
 
+void Connection::wake_service() const { body_->service.ring(); }
+
 Status& Connection::status() const noexcept { return body_->channel.status(); }
 
 }  // namespace spawnloader::workers

@@ -26,6 +26,9 @@ class Connection {
   /// Sets the doorbell that is rung for each Result from now on. An empty name means none.
   void wake_on_result(const std::string& doorbell);
 
+  /// Makes the trainer's service thread look at this host's status.
+  void wake_service() const;
+
   Status& status() const noexcept;
 
  private:

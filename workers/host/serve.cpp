@@ -54,6 +54,8 @@ void serve(Connection& connection, Workspace& workspace, Handler& handler) {
     status.enter(Stage::loading);
     connection.send(Accepted{});
     if (status.ending == 0) handler.begin(begin->payload);
+    status.enter(Stage::waiting);
+    connection.wake_service();  // The trainer may have been waiting to start another host.
     work(connection, workspace, handler);
     status.enter(Stage::finishing);
     handler.drop();

@@ -14,8 +14,11 @@ std::string describe_system_memory();
 /// Returns how many more bytes may be mapped copy-on-write. Only Windows charges for them before they are written.
 /// It includes what the paging file may still grow by.
 std::uint64_t commit_headroom();
-/// Returns how much more private memory the system has now: commit on Windows, and available memory on Linux.
+/// Returns how much more private memory the system has now: commit on Windows, and on Linux the available memory,
+/// within the limit of the control group.
 std::uint64_t memory_headroom();
+/// Returns memory_headroom() plus what the system could add to it: a larger paging file on Windows, and swap on Linux.
+std::uint64_t memory_limit_headroom();
 /// Returns how much of memory_headroom() a host takes once it has imported torch.
 std::uint64_t typical_host_memory();
 /// Returns the number of cores that this process may run on.

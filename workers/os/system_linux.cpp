@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <limits>
 #include <map>
@@ -26,6 +27,37 @@ std::map<std::string, std::uint64_t> system_megabytes() {
   return megabytes;
 }
 
+// Returns what is left under one control group's limit. Cached files do not count, because the kernel drops them first.
+std::uint64_t headroom_in(const std::filesystem::path& group, bool is_version_2) {
+  std::uint64_t limit = 0;
+  std::uint64_t used = 0;
+  if (!(std::ifstream(group / (is_version_2 ? "memory.max" : "memory.limit_in_bytes")) >> limit))
+    return std::numeric_limits<std::uint64_t>::max();
+  std::ifstream(group / (is_version_2 ? "memory.current" : "memory.usage_in_bytes")) >> used;
+  std::ifstream statistics(group / "memory.stat");
+  const std::string prefix = is_version_2 ? "" : "total_";
+  std::string key;
+  for (std::uint64_t bytes = 0; statistics >> key >> bytes;) {
+    if (key == prefix + "active_file" || key == prefix + "inactive_file") used -= std::min(used, bytes);
+  }
+  return limit - std::min(limit, used);
+}
+
+std::uint64_t group_headroom() {
+  std::uint64_t least = std::numeric_limits<std::uint64_t>::max();
+  std::ifstream groups("/proc/self/cgroup");
+  // Each line is number:controllers:path, and version 2 names no controllers.
+  for (std::string controllers, path;
+       groups.ignore(8, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path);) {
+    if (!controllers.empty() && controllers != "memory") continue;
+    std::filesystem::path group = "/sys/fs/cgroup/" + controllers;
+    least = std::min(least, headroom_in(group, controllers.empty()));
+    for (const auto& part : std::filesystem::path(path).relative_path())
+      least = std::min(least, headroom_in(group /= part, controllers.empty()));
+  }
+  return least;
+}
+
 }  // namespace
 
 std::string describe_system_memory() {
@@ -39,7 +71,12 @@ std::string describe_system_memory() {
 
 std::uint64_t commit_headroom() { return std::numeric_limits<std::uint64_t>::max(); }
 
-std::uint64_t memory_headroom() { return system_megabytes()["MemAvailable:"] << 20U; }
+std::uint64_t memory_headroom() { return std::min(system_megabytes()["MemAvailable:"] << 20U, group_headroom()); }
+
+std::uint64_t memory_limit_headroom() {
+  auto megabytes = system_megabytes();
+  return std::min(megabytes["MemAvailable:"] << 20U, group_headroom()) + (megabytes["SwapFree:"] << 20U);
+}
 
 std::uint64_t typical_host_memory() { return std::uint64_t{300} << 20U; }
 

@@ -37,6 +37,8 @@ std::uint64_t memory_headroom() {
   return memory.ullAvailPageFile;
 }
 
+std::uint64_t memory_limit_headroom() { return commit_headroom(); }
+
 std::uint64_t typical_host_memory() { return std::uint64_t{750} << 20U; }
 
 std::size_t usable_cores() {

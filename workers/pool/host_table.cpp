@@ -78,6 +78,10 @@ Host& HostTable::acquire(const HostRequirements& requirements, WorkerRef worker)
   return *best;
 }
 
+bool HostTable::has_used_host(const HostRequirements& requirements) const {
+  return std::ranges::any_of(hosts, [&](const Host& host) { return host.used && host.suits(requirements); });
+}
+
 void HostTable::begin_if_idle(Host& host) {
   if (host.state != HostState::idle || host.claim.owner == nullptr) return;
   host.current = std::exchange(host.claim, {});
@@ -129,6 +133,10 @@ void HostTable::add(const Prestart& prestart) {
 
 void HostTable::remove(const Prestart& prestart) {
   prestarts_.erase(&prestart);
+  retire_needless_prestarts();
+}
+
+void HostTable::retire_needless_prestarts() {
   // The newest hosts go first, because they are furthest from being ready.
   for (auto host = hosts.rbegin(); host != hosts.rend(); ++host) {
     const auto needs_host = [&](const Prestart* other) {
@@ -206,6 +214,7 @@ void HostTable::handle(Host& host, HostMessage message) {
     require(!serving);
     host.holds_dataset = false;
     if (host.state == HostState::draining) host.deadline = Clock::now() + reset_limit;
+    retire_needless_prestarts();  // This host can take the place of one that was started while it served.
     if (owner != nullptr) owner->on_message(std::exchange(host.current, {}).worker, std::move(message));
   } else if (std::holds_alternative<LeaseRequest>(message) && !serving) {
     host.queue(Grant::refuse("the iterator has been closed"));

@@ -43,6 +43,8 @@ class HostTable {
 
   /// Claims a suitable host, and starts one if there is none. Call begin_if_idle() next. Throws std::system_error.
   Host& acquire(const HostRequirements& requirements, WorkerRef worker);
+  /// Returns whether acquire() could take a host that has served before, and so has nothing to import.
+  bool has_used_host(const HostRequirements& requirements) const;
   void begin_if_idle(Host& host);
   /// Withdraws the worker's claim, or tells the host to stop serving. Returns true if Dropped or an exit will follow.
   bool release(Host& host, WorkerRef worker);
@@ -84,6 +86,7 @@ class HostTable {
   std::size_t count_available(const HostRequirements& requirements) const;
   void retire_other_versions(const LaunchSpec& launch);
   void retire_surplus();
+  void retire_needless_prestarts();
   void handle(Host& host, HostMessage message);
   void become_idle(Host& host);
   void handle_exit(Host& host);

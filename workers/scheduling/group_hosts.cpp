@@ -21,6 +21,42 @@ HostRequirements GroupState::requirements_for(std::size_t worker) const {
   return own;
 }
 
+void GroupState::acquire_hosts() {
+  const std::size_t count = workers_.size();
+  std::size_t starting = 0;
+  for (std::size_t number = 0; number < count; ++number) {
+    const Worker& worker = workers_[number];
+    if (worker.host != nullptr && worker.has_new_host && describe(number, worker.host).is_starting()) ++starting;
+  }
+  for (std::size_t turn = 0; turn < count; ++turn) {
+    const std::size_t number = (options_.schedule.first_worker + turn) % count;
+    if (workers_[number].host != nullptr || number >= options_.active_workers) continue;
+    if (starting >= options_.max_starting && !table_->has_used_host(requirements_for(number))) continue;
+    acquire_host(number);
+    if (workers_[number].has_new_host) ++starting;
+  }
+}
+
+void GroupState::set_active_workers(std::size_t count) {
+  if (count == 0 || !options_.schedule.any_worker)
+    throw std::invalid_argument("the number of workers can change only if any worker may take any task");
+  options_.active_workers = count;
+  release_inactive();
+  acquire_hosts();
+}
+
+void GroupState::release_inactive() {
+  for (std::size_t number = options_.active_workers; number < workers_.size() && !stopped_; ++number) {
+    Worker& worker = workers_[number];
+    if (worker.host == nullptr || worker.is_released || current_task(worker) != nullptr) continue;
+    worker.is_released = table_->release(*worker.host, {this, number});
+    if (worker.is_released) worker.host->reusable = worker.host->replace_on_exit = false;
+    if (!worker.is_released) worker.host = nullptr;
+    worker.pid = 0;
+    worker.sent = 0;
+  }
+}
+
 void GroupState::acquire_host(std::size_t worker) {
   if (stopped_ || workers_[worker].last_activity) return;
   Host*& host = workers_[worker].host;
@@ -32,6 +68,7 @@ void GroupState::acquire_host(std::size_t worker) {
     fail({.worker = worker, .exit = Exit{.code = exit_cannot_serve, .description = std::move(why)}});
     return;
   }
+  workers_[worker].has_new_host = !host->used;
   table_->begin_if_idle(*host);
 }
 
@@ -59,7 +96,7 @@ void GroupState::stop() {
 void GroupState::on_exit(std::size_t number, const Host& host, const Exit& exit, bool retryable) {
   Worker& worker = workers_[number];
   worker.host = nullptr;
-  if (stopped_) {
+  if (std::exchange(worker.is_released, false) || stopped_) {
     notify();
   } else if (worker.pid == 0 && retryable && (host.served_before || ++worker.start_retries <= max_start_retries)) {
     acquire_host(number);
@@ -116,9 +153,7 @@ void GroupState::fail(Activity activity) {
 }
 
 void GroupState::on_tick() {
-  for (std::size_t worker = 0; worker < workers_.size(); ++worker) {
-    if (workers_[worker].host == nullptr) acquire_host(worker);
-  }
+  if (std::ranges::any_of(workers_, [](const Worker& each) { return each.host == nullptr; })) acquire_hosts();
   answer_requests();
 }
 

@@ -23,9 +23,11 @@ class GroupState final : public HostOwner {
   bool has_room() const noexcept { return scheduler_.windows() == 0; }
   void begin_epoch(const std::string& payload);
   void restart(std::size_t worker, std::string payload);
+  void set_active_workers(std::size_t count);
   void stop();
   /// Returns the next event, or Nothing if the caller must wait.
   Event poll();
+  std::optional<Note> take_note();
   /// Asks the hosts to ring the doorbell at their next result. Returns false if one has already sent something.
   bool prepare_to_sleep();
   void wake_up();
@@ -45,6 +47,8 @@ class GroupState final : public HostOwner {
     Host* host = nullptr;
     std::int64_t pid = 0;  // It is set once the host has accepted.
     std::size_t start_retries = 0;
+    bool has_new_host = false;           // Its host had not served before.
+    bool is_released = false;            // It is no longer active, and its host is dropping the dataset.
     std::deque<TrainerMessage> pending;  // The Task and BeginEpoch messages that are not known to be done.
     std::size_t sent = 0;                // The number of pending messages that the host has been sent.
     std::size_t requested_bytes = 0;     // The size in an unanswered LeaseRequest, or zero.
@@ -59,7 +63,9 @@ class GroupState final : public HostOwner {
   void on_exit(std::size_t worker, const Host& host, const Exit& exit, bool retryable) override;
   void on_tick() override;
 
+  void acquire_hosts();
   void acquire_host(std::size_t worker);
+  void release_inactive();
   void send_pending(Worker& worker);
   void share_backlog();
   bool needs_task() const;

@@ -1,5 +1,6 @@
 // Sends a group's tasks to its workers, answers their lease requests, and delivers their results.
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "workers/scheduling/group_state.hpp"
@@ -27,10 +28,9 @@ GroupState::GroupState(HostTable& table, WorkerGroup::Options options, std::vect
   require_command(options_.requirements);
   table.add(*this);
   table.expect_group(workers_.size());
-  for (std::size_t worker = 0; worker < workers_.size(); ++worker) {
+  for (std::size_t worker = 0; worker < workers_.size(); ++worker)
     workers_[worker].payload = std::move(payloads[worker]);
-    acquire_host(worker);
-  }
+  acquire_hosts();
 }
 
 GroupState::~GroupState() {
@@ -72,7 +72,8 @@ void GroupState::share_backlog() {
     return static_cast<std::size_t>(std::ranges::count_if(worker.pending, is_task));
   };
   for (; !backlog_.empty() && !stopped_; backlog_.pop_front()) {
-    Worker& worker = *std::ranges::min_element(workers_, {}, load);
+    const auto active = std::span(workers_).first(std::min(options_.active_workers, workers_.size()));
+    Worker& worker = *std::ranges::min_element(active, {}, load);
     if (load(worker) >= options_.schedule.prefetch) return;
     worker.pending.emplace_back(std::move(backlog_.front()));
     send_pending(worker);
@@ -111,11 +112,13 @@ void GroupState::on_message(std::size_t number, HostMessage message) {
     worker.host->awaits_grant = true;
     answer_requests();
   } else if (std::holds_alternative<Accepted>(message)) {
+    if (worker.is_released) return;
     worker.pid = worker.host->monitor.known_id();
     send_pending(worker);
     share_backlog();
   } else {
     worker.host = nullptr;
+    if (std::exchange(worker.is_released, false) && !stopped_) return;
     // The message is Dropped. If the group has not stopped, the pool is closing; otherwise fail() does nothing.
     fail(
         {.worker = number, .pid = worker.pid, .exit = Exit{.description = "was stopped, because its pool was closed"}});
@@ -149,6 +152,7 @@ void GroupState::on_result(std::size_t number, Result result, std::vector<Block>
     budget_.forget(result.number);
   }
   share_backlog();
+  release_inactive();
   answer_requests();
 }
 
@@ -180,12 +184,15 @@ void GroupState::answer_requests() {
   }
 }
 
+std::optional<Note> GroupState::take_note() {
+  if (notes_.empty()) return std::nullopt;
+  Note note = std::move(notes_.front());
+  notes_.pop_front();
+  return note;
+}
+
 Event GroupState::take() {
-  if (!notes_.empty()) {
-    Note note = std::move(notes_.front());
-    notes_.pop_front();
-    return note;
-  }
+  if (auto note = take_note()) return std::move(*note);
   if (death_) return *std::exchange(death_, std::nullopt);
   if (stopped_) {
     const bool gone = std::ranges::all_of(workers_, [](const Worker& worker) { return worker.host == nullptr; });

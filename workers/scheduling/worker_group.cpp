@@ -58,6 +58,13 @@ Event WorkerGroup::next(shm::Clock::time_point deadline) {
   return event;
 }
 
+std::optional<Note> WorkerGroup::next_note(shm::Clock::time_point deadline) {
+  std::unique_lock lock(table_->mutex);
+  std::optional<Note> note;
+  table_->wait_until(lock, deadline, [&] { return (note = state_->take_note()) || state_->stopped(); });
+  return note;
+}
+
 void WorkerGroup::begin_epoch(const std::string& payload) {
   const std::scoped_lock lock(table_->mutex);
   state_->begin_epoch(payload);
@@ -76,6 +83,11 @@ WorkerCounters WorkerGroup::counters() const {
 TaskNumber WorkerGroup::oldest_unanswered() const {
   const std::scoped_lock lock(table_->mutex);
   return state_->oldest_unanswered();
+}
+
+void WorkerGroup::set_active_workers(std::size_t count) {
+  const std::scoped_lock lock(table_->mutex);
+  state_->set_active_workers(count);
 }
 
 void WorkerGroup::stop() {

@@ -52,6 +52,10 @@ class WorkerGroup {
     /// Leases beyond this limit are delayed. Delivered batches do not count, and the oldest task never waits.
     std::size_t max_shared_bytes = std::numeric_limits<std::size_t>::max();
     bool survives_deaths = false;
+    /// How many new hosts may start and load the dataset at once. The rest follow in the order of their first tasks.
+    std::size_t max_starting = std::numeric_limits<std::size_t>::max();
+    /// How many workers get a host. It may be fewer than all only with `schedule.any_worker`.
+    std::size_t active_workers = std::numeric_limits<std::size_t>::max();
   };
 
   /// Takes one Begin payload for each worker. Returns at once: workers start in the background.
@@ -65,11 +69,15 @@ class WorkerGroup {
   /// Returns whether fewer tasks are in flight than the prefetch window holds.
   bool has_room() const;
   Event next(shm::Clock::time_point deadline = shm::never);
+  /// Like next(), but takes only a Note. It also returns when the group stops.
+  std::optional<Note> next_note(shm::Clock::time_point deadline);
   /// Starts a new epoch. Tasks of the old one still run, as they do in torch, and their results are dropped.
   void begin_epoch(const std::string& payload);
   /// Replaces a worker after a restartable Death. Another host gets this Begin payload, and then the epoch's unanswered
   /// tasks.
   void restart(std::size_t worker, std::string payload);
+  /// Changes `Options::active_workers`. A worker beyond the count ends its host once it has answered its tasks.
+  void set_active_workers(std::size_t count);
   /// Tells the workers to stop after their current sample.
   void stop();
   /// Returns whether the group has stopped by the deadline. A worker's death also stops it, unless it is restartable.

@@ -9,7 +9,8 @@ from spawnloader._compat import fastai_internals, torchdata_internals
 from spawnloader._core import errors, patching
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.options import Options
-from spawnloader._transfer import children
+from spawnloader._trainer import early_start
+from spawnloader._transfer.code import children
 
 _defaults: Options | None = None
 _undo: list[Callable[[], None]] = []
@@ -32,6 +33,8 @@ def install(**defaults: Any) -> None:
         gpu.require()
     first, _defaults = _defaults is None, options
     children.set_child_setup(functools.partial(install, **defaults))
+    if options.light_hosts and options.reuse_workers and not options.uploads:
+        early_start.arrange()
     if first:
         _undo.append(when_imported("torch", _patch))
         _undo.append(when_imported(fastai_internals.MODULE, lambda: _undo.extend(fastai_internals.patch(_warm_up))))
@@ -101,6 +104,7 @@ def _report_if_not_ours(iterator: Any, loader: Any) -> None:
 def _patch() -> None:
     from torch.utils.data import DataLoader as StockLoader
 
+    from spawnloader import _pipelines
     from spawnloader._api.loader import ANY_CONTEXT, DataLoader
     from spawnloader._compat import torch_hooks, torch_internals
     from spawnloader._trainer import acquire, iterator, local
@@ -126,7 +130,11 @@ def _patch() -> None:
 
     @functools.wraps(start_local)
     def start_ours_locally(self: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        matters = _defaults is not None and (local.serves_all or _changes_batches(_defaults))
+        matters = _defaults is not None and (
+            local.serves_all
+            or _changes_batches(_defaults)
+            or (_defaults.native and _pipelines.may_be_native(loader.dataset))
+        )
         if not matters or type(self) is not torch_internals.StockLocalIterator:
             start_local(self, loader, *args, **kwargs)
             return

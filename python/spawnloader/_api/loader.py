@@ -7,7 +7,7 @@ from torch.utils import data
 
 from spawnloader._compat import torch_internals
 from spawnloader._core.options import Options
-from spawnloader._trainer import acquire, saved_state
+from spawnloader._trainer import acquire, saved_state, scaling
 from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.iterator import Iterator
 from spawnloader._trainer.local import LocalIterator
@@ -15,6 +15,8 @@ from spawnloader._trainer.stats import make_stats
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from spawnloader._trainer.verification import Verification
 
 _T_co = TypeVar("_T_co", covariant=True)
 _STOCK_CONTEXT: Any = vars(data.DataLoader)["multiprocessing_context"]
@@ -33,6 +35,8 @@ class DataLoader(data.DataLoader[_T_co]):
     It takes all of torch's arguments, and these:
 
     Args:
+        num_workers: As in torch, or "auto". That adds workers while the trainer waits and cores and memory allow, and
+            lets idle ones go. It implies `seeding="batch"`. An iterable dataset gets one worker.
         device: Batches arrive on this device. For CUDA they are uploaded ahead, and are safe on the current stream.
         seeding: With "batch", torch, NumPy and `random` are seeded for each batch. A map-style dataset then gives the
             same bytes with any number of workers, and batches go to whichever worker is free. "worker" is as in torch.
@@ -42,10 +46,12 @@ class DataLoader(data.DataLoader[_T_co]):
         reuse_workers: Whether a process that has served one iterator may be reset to serve another. With False, every
             iterator gets new processes.
         native: Whether torchvision's datasets and transforms may run in C++. The results are the same either way.
+        light_hosts: Whether workers import packages, make the items of large lists and fetch a large model's weights
+            only when they use them. The results are the same either way.
     """
 
     __module__ = "spawnloader"
-    native = True  # A loader that an earlier release pickled lacks the attribute.
+    native = light_hosts = True  # A loader that an earlier release pickled lacks the attributes.
 
     # The arguments are spelled out, because Lightning rebuilds a loader from the names in this signature.
     def __init__(
@@ -55,7 +61,7 @@ class DataLoader(data.DataLoader[_T_co]):
         shuffle: bool | None = None,
         sampler: Iterable[Any] | None = None,
         batch_sampler: Iterable[list[Any]] | None = None,
-        num_workers: int = 0,
+        num_workers: int | Literal["auto"] = 0,
         collate_fn: Callable[[Any], Any] | None = None,
         pin_memory: bool = False,
         drop_last: bool = False,
@@ -74,13 +80,20 @@ class DataLoader(data.DataLoader[_T_co]):
         max_shared_bytes: int | None = None,
         reuse_workers: bool = True,
         native: bool = True,
+        light_hosts: bool = True,
     ) -> None:
+        if isinstance(num_workers, str):
+            if num_workers != "auto":
+                raise ValueError(f'num_workers must be a whole number or "auto", but got {num_workers!r}')
+            is_iterable = isinstance(dataset, data.IterableDataset)
+            num_workers, seeding = scaling.most_workers(is_iterable), seeding if is_iterable else "batch"
         self.device = device
         self.seeding = seeding
         self.max_restarts = max_restarts
         self.max_shared_bytes = max_shared_bytes
         self.reuse_workers = reuse_workers
         self.native = native
+        self.light_hosts = light_hosts
         options = Options.of(self)
         super().__init__(
             dataset,
@@ -119,6 +132,43 @@ class DataLoader(data.DataLoader[_T_co]):
     def stats(self) -> dict[str, Any]:
         """Returns where the latest epoch's time went, with advice. The result is a dict that prints as a table."""
         return (LoaderHistory.of(self).stats or make_stats)()
+
+    def explain(self) -> dict[str, Any]:
+        """Prints how the dataset reaches a worker, and returns the same as a dict.
+
+        That is who serves the loader; what is pickled, shared, reopened, left behind or served by the trainer; which
+        settings travel; which statements run again; what hosts import; and which steps run in C++. If the loader has
+        not been iterated, one worker loads the dataset for this. No sample is read.
+
+        Example:
+            >>> [item["path"] for item in loader.explain()["items"] if item["how"] == "reopened"]
+            ['dataset.file']
+        """
+        from spawnloader._trainer import explanation
+
+        print(result := explanation.explain(self, Options.of(self)))
+        return result
+
+    def verify(self, batches: int = 2) -> "Verification":
+        """Loads the same batches in this process and in a worker, with the same seeds, and compares them.
+
+        It prints the result. The generators, the sampler and the dataset's attributes are left as they were.
+
+        Args:
+            batches: How many batches to compare.
+
+        Returns:
+            An object that is true if all are equal. Otherwise its `batch`, `sample` and `field` name the first
+            difference.
+
+        Example:
+            >>> assert loader.verify()
+            2 batches are the same in the trainer and in a worker.
+        """
+        from spawnloader._trainer import verification
+
+        print(result := verification.verify(self, batches, DataLoader))
+        return result
 
     def close(self) -> None:
         """Ends this loader's iterators, and waits until their workers have dropped the dataset.

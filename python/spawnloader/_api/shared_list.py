@@ -10,7 +10,8 @@ from typing import Any, TypeVar, overload
 
 from spawnloader import _native
 from spawnloader._core import definition_ids
-from spawnloader._transfer.definitions import Definitions
+from spawnloader._transfer import context, index_pickler
+from spawnloader._transfer.code.definitions import Definitions
 
 _T = TypeVar("_T")
 # A pickle starts with a byte that UTF-8 never starts with, so strings need no mark of their own.
@@ -87,6 +88,7 @@ class SharedList(Sequence[_T]):
         own = ("_segment", "_definitions", "_ends", "_body", "_positions")
         extras = {name: value for name, value in vars(self).items() if name not in own}
         segment = self._segment
+        context.current().kept.append(self)
         return (
             _open,
             (type(self), segment.name, segment.size, len(self)),
@@ -118,7 +120,9 @@ class _Packer(pickle.Pickler):
         return self.file.tell()
 
     def reducer_override(self, value: Any) -> Any:
-        if not isinstance(value, type | FunctionType) or value in self._by_name:
+        if not isinstance(value, type | FunctionType):
+            return index_pickler.reduce_if_tensor(value, keeps_device=True)
+        if value in self._by_name:
             return NotImplemented
         self.definitions[id(value)] = value
         if self._judge.goes_by_name(value):

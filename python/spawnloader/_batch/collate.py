@@ -71,6 +71,12 @@ class Collation:
         return torch.stack(batch, 0, out=out)
 
 
+def is_stock() -> bool:
+    """Whether `default_collate` treats numbers, arrays and plain containers as torch made it to."""
+    has_stock_table = _only_adds_other_classes(torch_internals.collators, torch_internals.stock_collators)
+    return has_stock_table and torch_internals.collates_by_its_table() and torch_internals.default_device() != "meta"
+
+
 def _put_back(before: dict[Any, Any]) -> None:
     """Keeps collators of other classes, because a package registers them only once, when it is imported."""
     for key in filter(_claims_plain_samples, torch_internals.collators.keys() - before.keys()):

@@ -9,3 +9,10 @@ LEAF = pickle.PickleBuffer(bytearray(1))
 
 def load(structure: bytes, leaves: list[Any]) -> Any:
     return pickle.loads(structure, buffers=leaves)
+
+
+def convert(sample: Any) -> Any:
+    """For a worker without torch, which leaves `default_convert` to the trainer."""
+    from torch.utils.data import default_convert
+
+    return default_convert(sample)

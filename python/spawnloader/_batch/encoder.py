@@ -12,6 +12,8 @@ from spawnloader._batch.leaves import Leaves
 from spawnloader._compat import mp_internals
 from spawnloader._core import definition_ids
 
+DEFINITIONS = (FunctionType, type)
+
 
 class ResultPickler(pickle.Pickler):
     dispatch_table = mp_internals.REDUCERS  # As under stock, whatever multiprocessing can send may be in a batch.
@@ -46,8 +48,8 @@ class ResultPickler(pickle.Pickler):
         return reducer(value)
 
     def _choose(self, kind: type) -> Any:
-        if kind is FunctionType or issubclass(kind, type):
-            return _reduce_definition
+        if issubclass(kind, DEFINITIONS):
+            return reduce_definition
         if (numpy := sys.modules.get("numpy")) and kind is numpy.ndarray:
             return self.leaves.reduce_array
         if "torch" in sys.modules:
@@ -58,7 +60,7 @@ class ResultPickler(pickle.Pickler):
         return lambda _value: NotImplemented
 
 
-def _reduce_definition(value: Any) -> Any:
+def reduce_definition(value: Any) -> Any:
     if number := definition_ids.copy_numbers.get(id(value)):
         return definition_ids.require, (number,)
     if "<" in value.__qualname__ or value.__module__ not in sys.modules:

@@ -1,15 +1,31 @@
-"""On Linux, makes the locks of multiprocessing's fork context reachable from hosts."""
+"""On Linux, makes the locks of multiprocessing's fork context reachable from hosts.
 
+Such a lock has no name, so no host could open it. Its semaphore is therefore put in a memory file, which many share.
+"""
+
+import contextlib
 import functools
+import mmap
 import os
 import sys
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 from spawnloader._core.import_hooks import when_imported
 
-# For each lock made for fork, a descriptor of its semaphore's file.
-semaphore_files: "weakref.WeakKeyDictionary[object, int]" = weakref.WeakKeyDictionary()
+_SEMAPHORE_BYTES = 32  # sizeof(sem_t)
+_FILE_BYTES = 1 << 16
+
+
+class Place(NamedTuple):
+    descriptor: int
+    offset: int
+
+
+places: "weakref.WeakKeyDictionary[object, Place]" = weakref.WeakKeyDictionary()
+# No place is reused and no file is unmapped, because another process or a bound method may still use the semaphore.
+_mappings: dict[int, mmap.mmap] = {}  # For each descriptor.
+_descriptors: dict[int, int] = {}  # For each inode.
 
 
 def watch() -> None:
@@ -17,29 +33,54 @@ def watch() -> None:
         when_imported("multiprocessing.synchronize", _keep_locks_reachable)
 
 
-def _keep_locks_reachable() -> None:
-    """A lock made for fork has no name, so no host could open it. This gives it a file that the kernel frees."""
-    lock_type = sys.modules["multiprocessing.synchronize"].SemLock
-    initialise = lock_type.__init__
+def add_file(descriptor: int) -> int:
+    """Takes over the descriptor, and returns the one under which this process has mapped that file."""
+    known = _descriptors.setdefault(os.fstat(descriptor).st_ino, descriptor)
+    if known != descriptor:
+        os.close(descriptor)
+    else:
+        _mappings[known] = mmap.mmap(known, _FILE_BYTES)
+    return known
 
-    @functools.wraps(initialise)
-    def initialise_with_file(self: Any, kind: int, value: int, maxvalue: int, *, ctx: Any) -> None:
-        initialise(self, kind, value, maxvalue, ctx=ctx)
-        if self._semlock.name is not None:
-            return
-        name = self._make_name()
-        native = sys.modules["_multiprocessing"]
-        try:
-            semaphore = native.SemLock(kind, value, maxvalue, name, False)
-            try:
-                file = os.open(f"/dev/shm/sem.{name.lstrip('/')}", os.O_RDWR)
-            finally:
-                native.sem_unlink(name)
-        except OSError:
-            return  # The lock works as it is. Only sending it to a worker will fail, and say why.
-        self._semlock = semaphore
-        self._make_methods()
-        semaphore_files[self] = file
-        weakref.finalize(self, os.close, file).atexit = False
 
-    lock_type.__init__ = initialise_with_file
+def _address_of(place: Place) -> int:
+    import ctypes
+
+    return ctypes.addressof(ctypes.c_char.from_buffer(_mappings[place.descriptor], place.offset))
+
+
+def attach(lock: Any, place: Place, kind: int, maxvalue: int) -> None:
+    # With no name, the handle is taken as the semaphore's address.
+    lock._semlock = sys.modules["_multiprocessing"].SemLock._rebuild(_address_of(place), kind, maxvalue, None)
+    lock._make_methods()
+    places[lock] = place
+
+
+if sys.platform != "win32":
+    _unused: dict[int, list[Place]] = {}  # For each process, since a forked child must not take its parent's.
+
+    def _new_semaphore(value: int) -> Place:
+        import ctypes
+
+        unused = _unused.setdefault(os.getpid(), [])
+        if not unused:
+            os.ftruncate(descriptor := os.memfd_create("spawnloader-locks"), _FILE_BYTES)
+            add_file(descriptor)
+            unused += [Place(descriptor, offset) for offset in range(0, _FILE_BYTES, _SEMAPHORE_BYTES)]
+        place = unused.pop()
+        ctypes.pythonapi.sem_init(ctypes.c_void_p(_address_of(place)), 1, ctypes.c_uint(value))
+        return place
+
+    def _keep_locks_reachable() -> None:
+        lock_type = sys.modules["multiprocessing.synchronize"].SemLock
+        initialise = lock_type.__init__
+
+        @functools.wraps(initialise)
+        def initialise_in_file(self: Any, kind: int, value: int, maxvalue: int, *, ctx: Any) -> None:
+            initialise(self, kind, value, maxvalue, ctx=ctx)
+            if self._semlock.name is None:
+                # Otherwise the lock works as it is. Only sending it to a worker will fail, and say why.
+                with contextlib.suppress(OSError):
+                    attach(self, _new_semaphore(value), kind, maxvalue)
+
+        lock_type.__init__ = initialise_in_file

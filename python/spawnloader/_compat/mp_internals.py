@@ -4,6 +4,7 @@ import copyreg
 import multiprocessing
 import multiprocessing.util
 from collections import ChainMap
+from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -27,3 +28,23 @@ def run_exit_steps() -> None:
             child.terminate()
         child.join()
     util._run_finalizers()
+
+
+def before_each_start(action: Callable[[], object]) -> None:
+    """Makes every `Process.start()` call the action first."""
+    process: Any = multiprocessing.process.BaseProcess
+    start = process.start
+
+    def start_after_action(self: Any) -> None:
+        action()
+        start(self)
+
+    process.start = start_after_action
+
+
+def override_pickling(reducer_override: Callable[[Any, Any], Any]) -> Callable[[], None]:
+    """Gives ForkingPickler this method, unless it has one. Returns a way to undo that."""
+    if "reducer_override" in vars(ForkingPickler):
+        return lambda: None
+    ForkingPickler.reducer_override = reducer_override  # type: ignore[method-assign]
+    return lambda: delattr(ForkingPickler, "reducer_override")

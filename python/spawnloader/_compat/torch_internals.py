@@ -137,6 +137,16 @@ def is_default_collate(function: Any) -> bool:
     return getattr(function, "__globals__", None) is vars(_collate) and function.__name__ == "default_collate"
 
 
+def default_collate() -> Callable[[Any], Any]:
+    return cast(Callable[[Any], Any], _collate.default_collate)
+
+
+def is_default_collation(function: Any, is_batched: bool) -> bool:
+    """Whether it is the function that torch gives such a loader by default."""
+    name = "default_collate" if is_batched else "default_convert"
+    return getattr(function, "__globals__", None) is vars(_collate) and function is getattr(_collate, name)
+
+
 def reduce_sparse(tensor: torch.Tensor) -> Any:
     reduce = getattr(_find("multiprocessing.reductions"), "reduce_sparse_tensor", None)
     return reduce(tensor) if reduce else tensor.__reduce_ex__(4)
@@ -158,6 +168,10 @@ def cpu_autocast() -> torch.dtype | None:
 def is_iterable(loader_or_iterator: Any) -> bool:
     """Whether the dataset is read as a stream. fastai's is, without being an IterableDataset."""
     return bool(loader_or_iterator._dataset_kind == _ITERABLE)
+
+
+def is_batched(loader: Any) -> bool:
+    return bool(loader._auto_collation)
 
 
 def index_sampler(loader: Any) -> Any:
@@ -221,6 +235,19 @@ def storage_identity(storage: torch.UntypedStorage) -> int:
 def is_resizable(storage: torch.UntypedStorage) -> bool:
     """False if NumPy or another library shares the memory. Older versions cannot tell."""
     return bool(storage.resizable()) if hasattr(storage, "resizable") else False
+
+
+def base_of(tensor: torch.Tensor) -> torch.Tensor | None:
+    return tensor._base
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    """A count of the writes to the tensor. Those through `.data` or NumPy are missing."""
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
+def empty_of_class(kind: Any) -> Any:
+    return torch.Tensor._make_subclass(kind, torch.empty(0, device="cpu"), False)
 
 
 def negated_view(tensor: torch.Tensor) -> torch.Tensor:

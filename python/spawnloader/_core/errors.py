@@ -1,6 +1,7 @@
 """The errors and warnings of the runtime itself. A dataset's own exceptions keep their types."""
 
 import pickle
+import sys
 import warnings
 from typing import Any
 
@@ -54,4 +55,12 @@ _warned: set[str] = set()
 def warn_once(text: str, category: type[Warning] = CompatibilityWarning) -> None:
     if text not in _warned:
         _warned.add(text)
-        warnings.warn(f"spawnloader: {text}", category, stacklevel=2)
+        warnings.warn(f"spawnloader: {text}", category, stacklevel=_callers_level())
+
+
+def _callers_level() -> int:
+    """The stack level of the nearest line outside this package and torch, which is the one that the user knows."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in ("spawnloader", "torch"):
+        level, frame = level + 1, frame.f_back
+    return level

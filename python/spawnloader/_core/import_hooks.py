@@ -8,11 +8,16 @@ from types import ModuleType
 from typing import Any
 
 _waiting: dict[str, list[Callable[[], object]]] = {}
+_before: dict[str, list[Callable[[], object]]] = {}
+_importing: set[str] = set()
 
 
-def when_imported(name: str, action: Callable[[], object]) -> Callable[[], None]:
-    """Runs the action now if the module is there, and otherwise after its import. Returns a way to cancel."""
-    if name in sys.modules:
+def when_imported(name: str, action: Callable[[], object], wait_for_import: bool = False) -> Callable[[], None]:
+    """Runs the action now if the module is there, and otherwise after its import. Returns a way to cancel.
+
+    With `wait_for_import`, it also waits for an import that has begun under an earlier call for the same name.
+    """
+    if name in sys.modules and not (wait_for_import and name in _importing):
         action()
         return lambda: None
     if _FINDER not in sys.meta_path:
@@ -25,6 +30,15 @@ def when_imported(name: str, action: Callable[[], object]) -> Callable[[], None]
             actions.remove(action)
 
     return cancel
+
+
+def before_import(name: str, action: Callable[[], object]) -> None:
+    """Runs the action now if the module is there, and otherwise as its import begins."""
+    if name in sys.modules:
+        action()
+    else:
+        when_imported(name, lambda: None)
+        _before.setdefault(name, []).append(action)
 
 
 class _Finder:
@@ -52,7 +66,13 @@ class _Loader(importlib.abc.Loader):
         assert module.__spec__
         name = module.__spec__.name
         module.__spec__.loader = module.__loader__ = self._real
-        self._real.exec_module(module)
+        for action in _before.pop(name, []):
+            action()
+        _importing.add(name)
+        try:
+            self._real.exec_module(module)
+        finally:
+            _importing.discard(name)
         for action in _waiting.pop(name, []):
             action()
 

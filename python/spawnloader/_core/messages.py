@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-# This stands on the command line of a host for a C++ dataset, in place of the modules to import.
-CPP_DATASET = "-"
+# One of these stands on a host's command line.
+CPP_DATASET, PYTHON_DATASET = "-", "python"
+PRELOAD_VARIABLE = "SPAWNLOADER_PRELOAD"  # It names the modules that a host imports while it waits for work.
+LOAD_REPORT = b"loaded:"  # A note that starts with this holds a `LoadReport`.
 
 
 class UserObjects(NamedTuple):
@@ -37,7 +39,7 @@ class PayloadLocation(NamedTuple):
 
     name: str
     size: int
-    label_offset: int
+    plan_offset: int
     # The version of each of the user's modules: a host that has loaded another cannot serve.
     versions: dict[str, int]
 
@@ -49,3 +51,14 @@ class Assignment(NamedTuple):
     payload: PayloadLocation
     side_table: list[bytes]
     position: bytes
+    takes_requests: bool  # If so, the side table ends with the pipe on which the trainer replies.
+    has_default_collation: bool  # If so, the host may collate without torch.
+    torch_takes_booleans: bool  # By DLPack.
+
+
+class LoadReport(NamedTuple):
+    """What a worker tells the trainer once it has loaded the dataset, and again after a late import."""
+
+    imports: list[Any]
+    failures: list[str]
+    private_memory: int

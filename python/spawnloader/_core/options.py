@@ -7,6 +7,7 @@ from typing import Any
 
 # `run --no-native` sets this variable. It also holds for loaders that the script makes with `native=True`.
 NO_NATIVE = "SPAWNLOADER_NO_NATIVE"
+NO_LIGHT_HOSTS = "SPAWNLOADER_NO_LIGHT_HOSTS"  # The same, for `run --no-light-hosts`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Options:
     max_shared_bytes: int | None = None
     reuse_workers: bool = True
     native: bool = True
+    light_hosts: bool = True
 
     def __post_init__(self) -> None:
         if self.device is not None:
@@ -30,11 +32,12 @@ class Options:
             if size <= 0:
                 raise ValueError(f"max_shared_bytes must be positive, or None for no limit, but got {size}")
             object.__setattr__(self, "max_shared_bytes", min(size, 2**63))
-        for name in ("reuse_workers", "native"):
+        for name in ("reuse_workers", "native", "light_hosts"):
             if not isinstance(value := getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, but got {value!r}")
-        if os.environ.get(NO_NATIVE) == "1":
-            object.__setattr__(self, "native", False)
+        for name, variable in (("native", NO_NATIVE), ("light_hosts", NO_LIGHT_HOSTS)):
+            if os.environ.get(variable) == "1":
+                object.__setattr__(self, name, False)
 
     @property
     def uploads(self) -> bool:

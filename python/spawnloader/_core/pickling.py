@@ -16,6 +16,16 @@ class Call:
         return self._reduced
 
 
+class Reduction:
+    """Unpickles by these parts, which are what `__reduce__` returns."""
+
+    def __init__(self, *parts: Any) -> None:
+        self._parts = parts
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._parts
+
+
 def same(value: Any) -> Any:
     return value
 
@@ -27,6 +37,15 @@ def with_attributes(function: Callable[..., Any], arguments: Any, attributes: di
 
 def _fill(value: Any, attributes: dict[str, Any]) -> None:
     vars(value).update(attributes)
+
+
+def fill_attributes(value: Any, state: Any) -> None:
+    """Does what pickle does, but without asking the empty object's `__getattr__` for a `__setstate__`."""
+    attributes, slots = state if isinstance(state, tuple) else (state, None)
+    if attributes:
+        object.__getattribute__(value, "__dict__").update(attributes)
+    for name, each in (slots or {}).items():
+        object.__setattr__(value, name, each)
 
 
 def is_static(cls: type) -> bool:

@@ -3,11 +3,14 @@
 import array
 import base64
 import contextlib
+import importlib
 import json
 import random
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
+
+batch_seed: int | None = None  # The latest argument of `seed_all`.
 
 
 def draw_seed(generator: Any = None) -> int:
@@ -22,18 +25,26 @@ def derive(epoch_seed: int, number: int) -> int:
 
 
 def seed_all(seed: int) -> None:
+    global batch_seed
+    batch_seed = seed
     random.seed(seed)
-    if numpy := sys.modules.get("numpy"):
-        numpy.random.seed((seed ^ 0x5851F42D) & 0xFFFFFFFF)  # With the same seed it would draw torch's numbers.
-    if torch := sys.modules.get("torch"):
+    for name in ("numpy", "torch"):
+        seed_one(name, seed)
+
+
+def seed_one(library: str, seed: int) -> None:
+    if library == "numpy" and (generators := sys.modules.get("numpy.random")):
+        generators.seed((seed ^ 0x5851F42D) & 0xFFFFFFFF)  # With the same seed it would draw torch's numbers.
+    if library == "torch" and (torch := sys.modules.get("torch")):
         torch.default_generator.manual_seed(seed)
 
 
 def capture() -> dict[str, Any]:
     states: dict[str, Any] = {"random": random.getstate()}
-    if numpy := sys.modules.get("numpy"):
-        states["numpy"] = numpy.random.get_state(legacy=False)
-    if torch := sys.modules.get("torch"):
+    # Either module may be in the middle of its import.
+    if hasattr(generators := sys.modules.get("numpy.random"), "get_state"):
+        states["numpy"] = cast(Any, generators).get_state(legacy=False)
+    if hasattr(torch := cast(Any, sys.modules.get("torch")), "default_generator"):
         states["torch"] = torch.default_generator.get_state()
     return states
 
@@ -42,9 +53,9 @@ def restore(states: dict[str, Any]) -> None:
     if "random" in states:
         random.setstate(states["random"])
     if "numpy" in states:
-        sys.modules["numpy"].random.set_state(states["numpy"])
+        importlib.import_module("numpy.random").set_state(states["numpy"])
     if "torch" in states:
-        sys.modules["torch"].default_generator.set_state(states["torch"])
+        importlib.import_module("torch").default_generator.set_state(states["torch"])
 
 
 @contextlib.contextmanager
@@ -68,7 +79,7 @@ def torch_state_to_text(state: Any) -> str:
 
 
 def torch_state_from_text(text: str) -> Any:
-    torch = sys.modules["torch"]
+    torch = importlib.import_module("torch")
     return torch.frombuffer(bytearray(base64.b64decode(text)), dtype=torch.uint8)
 
 
@@ -85,7 +96,9 @@ def to_text(states: dict[str, Any]) -> dict[str, str]:
 def from_text(texts: dict[str, str]) -> dict[str, Any]:
     def revive(part: dict[str, Any]) -> Any:
         return (
-            sys.modules["numpy"].frombuffer(base64.b64decode(part["bytes"]), part["dtype"]) if "bytes" in part else part
+            importlib.import_module("numpy").frombuffer(base64.b64decode(part["bytes"]), part["dtype"])
+            if "bytes" in part
+            else part
         )
 
     states: dict[str, Any] = {}

@@ -7,7 +7,7 @@ programs from `recognition`. This module imports nothing until it is needed.
 
 import importlib
 import sys
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from spawnloader._core.errors import PerformanceWarning, warn_once
 from spawnloader._pipelines.description import Step
@@ -34,7 +34,7 @@ def _load_extension() -> str:
     return ""
 
 
-def _may_be_native(dataset: Any) -> bool:
+def may_be_native(dataset: Any) -> bool:
     is_candidate = "torchvision.transforms" in sys.modules or type(dataset).__module__ == "torch.utils.data.dataset"
     return is_candidate and not _load_extension()
 
@@ -51,7 +51,7 @@ def accelerate(
         session: A worker's session, or None in the trainer.
         times: In the trainer, where the times for `stats()` are added up. A worker sends them as notes.
     """
-    if not _may_be_native(dataset):
+    if not may_be_native(dataset):
         return fetcher
     from spawnloader._pipelines.fetcher import NativeFetcher
     from spawnloader._pipelines.times import Times
@@ -74,7 +74,7 @@ def standalone(dataset: Any, collate_fn: Any) -> "Standalone | None":
 
     It refers to the dataset's lists and memory, so ask again for each iterator. See `Standalone.start`.
     """
-    if not _may_be_native(dataset):
+    if not may_be_native(dataset):
         return None
     from spawnloader._pipelines import detach
     from spawnloader._pipelines.recipe import Unsupported
@@ -83,3 +83,14 @@ def standalone(dataset: Any, collate_fn: Any) -> "Standalone | None":
         return detach.make_standalone(dataset, collate_fn)
     except Unsupported:
         return None
+
+
+def is_standalone(dataset: Any) -> bool:
+    return type(dataset).__module__ == f"{__name__}.light"
+
+
+def start_standalone(dataset: "Standalone", session: "_native.Session", seed: int) -> Any:
+    """The fetcher of a worker with this seed."""
+    from spawnloader._pipelines.light import SeededFetcher
+
+    return SeededFetcher(dataset, session, seed)

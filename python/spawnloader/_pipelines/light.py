@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 from spawnloader import _native
+from spawnloader._core import random_state
 from spawnloader._pipelines import files
 from spawnloader._pipelines.batches import BatchMaker
-from spawnloader._pipelines.generators import RandomSource
+from spawnloader._pipelines.generators import OwnGenerator, RandomSource
 from spawnloader._pipelines.outputs import LeafOutput, TensorOutput
 from spawnloader._pipelines.sources import Source
 from spawnloader._pipelines.steps import Range
@@ -58,3 +59,19 @@ class StandaloneFetcher:
             self._dataset = originals.rebuild(self._standalone.source)
         with files.applied(self._standalone.pillow):
             return originals.fetch(self._dataset, indices, self._random)
+
+
+class SeededFetcher:
+    """Keeps a generator of its own in step with the seeds that torch's would get."""
+
+    def __init__(self, standalone: Standalone, session: _native.Session, seed: int) -> None:
+        self._random = OwnGenerator(seed)
+        self._fetcher = standalone.start(session, self._random)
+
+    def fetch(self, indices: Any) -> Any:
+        if random_state.batch_seed is not None:
+            self._random.seed(random_state.batch_seed)
+        return self._fetcher.fetch(indices)
+
+    def finish(self) -> None:
+        """Call before the dataset's next epoch."""

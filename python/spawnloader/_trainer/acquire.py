@@ -8,15 +8,16 @@ from typing import Any
 
 import torch
 
-from spawnloader import _native
+from spawnloader import _native, _pipelines
 from spawnloader._compat import fastai_internals, pyinstaller, torch_internals
 from spawnloader._core import errors, pools, worker_positions
 from spawnloader._core.options import Options, saves_state
 from spawnloader._cuda import gpu
-from spawnloader._trainer import launch
+from spawnloader._trainer import early_start, launch, preload
 from spawnloader._trainer.cpp_protocol import needs_no_python
 from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.python_protocol import tag_of
+from spawnloader._trainer.scaling import AutoWorkers, Scaling
 
 # Keyed by the loader's id, because a subclass need not be hashable, and an attribute would be pickled with the loader.
 _prestarts: dict[int, _native.Prestart] = {}
@@ -77,22 +78,50 @@ def check(loader: Any, options: Options) -> None:
         )
 
 
-def _requirements_of(loader: Any, options: Options) -> _native.HostRequirements:
-    return launch.requirements(tag_of(loader.worker_init_fn), options.reuse_workers, needs_no_python(loader))
+def requirements_of(loader: Any, options: Options) -> _native.HostRequirements:
+    is_cpp = needs_no_python(loader)
+    modules = [] if is_cpp else _modules_to_preload(loader, options)
+    return launch.requirements(tag_of(loader.worker_init_fn), options.reuse_workers, is_cpp, modules)
+
+
+def _modules_to_preload(loader: Any, options: Options) -> list[str]:
+    history = LoaderHistory.of(loader)
+    if history.preload is None:
+        history.preload = preload.for_objects(loader.dataset, loader.collate_fn) if options.light_hosts else ["torch"]
+        may_stand_alone = (
+            options.light_hosts and options.native and loader.worker_init_fn is None and not saves_state(loader)
+        )
+        if history.preload and may_stand_alone and _pipelines.standalone(loader.dataset, loader.collate_fn):
+            history.preload = []
+    return history.preload
+
+
+def scaling_of(loader: Any, options: Options) -> Scaling | None:
+    """None unless the number of workers is chosen at run time."""
+    if type(loader.num_workers) is not AutoWorkers or options.seeding != "batch" or torch_internals.is_iterable(loader):
+        return None
+    history = LoaderHistory.of(loader)
+    history.scaling = history.scaling or Scaling(loader.num_workers)
+    return history.scaling
+
+
+def _workers_at_first(loader: Any, options: Options) -> int:
+    return scaling.active if (scaling := scaling_of(loader, options)) else int(loader.num_workers)
 
 
 def _prestart(loader: Any, options: Options, requirements: _native.HostRequirements) -> None:
     """Keeps hosts ready for the loader's next iterator, within the cores and the free memory, until it is dropped."""
-    prestart = _native.Prestart(pools.pool(options.uploads), requirements, loader.num_workers)
+    prestart = _native.Prestart(pools.pool(options.uploads), requirements, _workers_at_first(loader, options))
+    early_start.hand_over()
     if id(loader) not in _prestarts:
         weakref.finalize(loader, _prestarts.pop, id(loader), None).atexit = False
     _prestarts[id(loader)] = prestart
 
 
 def reserve(loader: Any, options: Options) -> _native.HostRequirements:
-    """Starts all the hosts that an iterator of this loader is about to use."""
-    requirements = _requirements_of(loader, options)
-    pools.pool(options.uploads).reserve(requirements, loader.num_workers)
+    """Starts the first hosts of an iterator of this loader. Its group starts the rest, as these become ready."""
+    requirements = requirements_of(loader, options)
+    pools.pool(options.uploads).reserve(requirements, min(_workers_at_first(loader, options), _native.usable_cores()))
     _prestart(loader, options, requirements)  # The loader may have changed since it was constructed, or be a copy.
     return requirements
 
@@ -100,6 +129,11 @@ def reserve(loader: Any, options: Options) -> _native.HostRequirements:
 def warm_up(loader: Any, options: Options) -> None:
     check(loader, options)
     # In a host, loaders are constructed by scripts that run there only for their definitions.
-    if type(loader.num_workers) is int and loader.num_workers > 0 and can_serve(loader) and not pools.is_host:
+    if (
+        type(loader.num_workers) in (int, AutoWorkers)
+        and loader.num_workers > 0
+        and can_serve(loader)
+        and not pools.is_host
+    ):
         with contextlib.suppress(OSError, MemoryError):  # Iterating will try again, and report it.
-            _prestart(loader, options, _requirements_of(loader, options))
+            _prestart(loader, options, requirements_of(loader, options))

@@ -36,6 +36,7 @@ class CppProtocol:
 
     crash_hint = ""
     snapshots: object = None
+    server: Any = None
 
     def __init__(self, dataset: Any, batched: bool) -> None:
         self._dataset, self._selections = _unwrap(dataset)

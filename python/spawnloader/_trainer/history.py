@@ -8,6 +8,8 @@ from spawnloader._core import random_state, worker_positions
 from spawnloader._core.options import saves_state
 from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._trainer.epoch_sampler import EpochSampler, RandomStart, SamplerProgress
+from spawnloader._trainer.host_reports import HostReports
+from spawnloader._trainer.scaling import Scaling
 from spawnloader._trainer.stats import Stats
 
 
@@ -18,6 +20,9 @@ class LoaderHistory:
         self._owner = owner
         self.iterators: weakref.WeakSet[Any] = weakref.WeakSet()
         self.snapshots: object = None  # The shared copies of the dataset's arrays, for the next iterator.
+        self.hosts: HostReports | None = None  # Those of the latest iterator.
+        self.preload: list[str] | None = None  # What its new hosts import while they wait.
+        self.scaling: Scaling | None = None
         self.stats: Callable[[], Stats] | None = None
         self.finish_epoch: Callable[[], None] | None = None  # For a dataset that runs in this process.
         self.own_iterator = ""  # Why the loader's own kind of iterator, which is not torch's, was left in place.

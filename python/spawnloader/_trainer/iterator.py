@@ -19,9 +19,11 @@ from spawnloader._trainer import acquire
 from spawnloader._trainer.cpp_protocol import CppProtocol, needs_no_python
 from spawnloader._trainer.epoch_sampler import EpochSampler
 from spawnloader._trainer.history import LoaderHistory
+from spawnloader._trainer.host_reports import TooManyWorkers
 from spawnloader._trainer.lookahead import Lookahead, Pinning
 from spawnloader._trainer.proxy import WorkerProxy
 from spawnloader._trainer.python_protocol import PythonProtocol, WorkerProtocol
+from spawnloader._trainer.timeout import announced_if_slow
 from spawnloader._trainer.worker_group import Schedule, TaskResult, WorkerGroup
 
 # A dropped iterator waits only this long for its workers. That is enough for most to close their files, which a script
@@ -55,22 +57,33 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         self.needs_no_python = needs_no_python(loader)
         acquire.check(loader, options)
         requirements = acquire.reserve(loader, options)  # Hosts can start while the dataset is pickled.
-        protocol: WorkerProtocol = (
-            CppProtocol(self._dataset, self._auto_collation)
-            if self.needs_no_python
-            else PythonProtocol(UserObjects(self._dataset, self._collate_fn, self._worker_init_fn), self._num_workers)
-        )
+        protocol = self.make_protocol()
         self.lookahead = self.make_lookahead()
         self.start_sampler(loader, first_iter=True)
         positions, first_worker = self.starting_point()
-        schedule = Schedule(self._prefetch_factor, bool(self._in_order), first_worker)
+        schedule = Schedule(
+            self._prefetch_factor, bool(self._in_order), first_worker, acquire.scaling_of(loader, options)
+        )
         self.group = WorkerGroup(protocol, requirements, self.settings(), options, schedule, positions)
         self._shutdown = False
         self._workers = [WorkerProxy(self.group, worker) for worker in range(self._num_workers)]
         self.history.iterators.add(self)
         self.history.snapshots = protocol.snapshots
         self.history.stats = self.group.epoch_stats.read
+        self.history.hosts = self.group.hosts
         self.prefetch()
+        try:
+            self.group.check_memory()
+        except MemoryError:
+            self.close(0)
+            raise
+
+    def make_protocol(self) -> WorkerProtocol:
+        if self.needs_no_python:
+            return CppProtocol(self._dataset, self._auto_collation)
+        objects = UserObjects(self._dataset, self._collate_fn, self._worker_init_fn)
+        with announced_if_slow("preparing the dataset for the workers"):
+            return PythonProtocol(objects, self.settings(), self.options.light_hosts)
 
     def next_epoch(self, loader: Any) -> EpochSampler | None:
         return self.history.next_epoch(loader) if self.saves or self.options.seeding == "batch" else None
@@ -165,7 +178,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         while not self._shutdown:
             try:
                 result = self.take(True) if self.lookahead is None else self.lookahead.next(self.take)
-            except WorkerDied as death:
+            except (WorkerDied, TooManyWorkers) as death:
                 self.failure = _copy_of(death)
                 self.close(0)
                 raise

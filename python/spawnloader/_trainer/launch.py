@@ -4,15 +4,14 @@ import functools
 import os
 import subprocess
 import sys
+from collections.abc import Iterable
 
 from spawnloader import _native
 from spawnloader._compat import pyinstaller
 from spawnloader._core import process_start
 from spawnloader._core.extension import HOST_PROGRAM, PACKAGE
-from spawnloader._core.messages import CPP_DATASET
+from spawnloader._core.messages import CPP_DATASET, PRELOAD_VARIABLE, PYTHON_DATASET
 
-# These are imported while a host waits for its first iterator.
-PRELOAD: tuple[str, ...] = ("numpy", "torch")
 # Each of these libraries would otherwise start a thread for every core, in every worker.
 _THREAD_CAPS = (
     "OMP_NUM_THREADS",
@@ -40,13 +39,17 @@ def worker_environment() -> dict[str, str]:
     return environment
 
 
-def requirements(tag: str, reuse: bool, cpp_dataset: bool = False) -> _native.HostRequirements:
+def requirements(
+    tag: str, reuse: bool, cpp_dataset: bool = False, preload: Iterable[str] = ()
+) -> _native.HostRequirements:
+    """A new host imports `preload` while it waits. Any host may still serve, since it imports what it lacks."""
     environment = worker_environment()
     if sys.flags.ignore_environment:
         # The flag itself cannot be passed on, because the host must read the hash seed.
         environment = {name: value for name, value in environment.items() if not name.startswith("PYTHON")}
     for name in ("PYTHONINSPECT", "PYTHONWARNINGS"):
         environment.pop(name, None)
+    environment[PRELOAD_VARIABLE] = ",".join(preload)
     environment["PYTHONHASHSEED"] = process_start.hash_seed
     folders = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
     environment["SPAWNLOADER_PATH"] = os.pathsep.join([*folders, str(PACKAGE.parent)])
@@ -57,7 +60,7 @@ def requirements(tag: str, reuse: bool, cpp_dataset: bool = False) -> _native.Ho
         # Without this, Python 3.10 takes the running program for sys.executable, and seeks its library from there.
         environment["__PYVENV_LAUNCHER__"] = interpreter
         interpreter = base  # A venv's python.exe only starts the real one, whose process is the one to watch.
-    boot = [*_interpreter_flags(), "-c", _BOOT, CPP_DATASET if cpp_dataset else ",".join(PRELOAD)]
+    boot = [*_interpreter_flags(), "-c", _BOOT, CPP_DATASET if cpp_dataset else PYTHON_DATASET]
     commands = [_as_the_debugger_wants([interpreter, *boot, "interpreter"])]
     if pyinstaller.can_host:
         commands = [[sys.executable, pyinstaller.FLAG, boot[-1], "interpreter"]]

@@ -78,14 +78,14 @@ class EpochStats:
 
 
 def make_stats(batches: int = 0, first: float = 0, seconds: float = 0, waited: float = 0, **rest: Any) -> Stats:
-    seeds_batches = rest.pop("seeds_batches", False)
+    seeds_batches, served = rest.pop("seeds_batches", False), rest.pop("served", [])
     rest["pipeline"] = _pipeline(rest.pop("times", Times()))
     stats = Stats(batches=batches, first_batch_seconds=first, seconds=seconds, waited_seconds=waited)
     stats._timeline = rest.pop("timeline", Stats._timeline)
     stats.update(
         {"workers": [], "slowest": [], "shared_bytes": 0, "pool_bytes": 0, "restarts": 0, "cuda_route": None} | rest
     )
-    stats["advice"] = _advice(stats, seeds_batches)
+    stats["advice"] = _advice(stats, seeds_batches, served)
     if stats["advice"].startswith(_BOTTLENECK) and (more := _pipeline_advice(stats)):
         stats["advice"] += f" {more}"
     return stats
@@ -123,7 +123,7 @@ def _pipeline_advice(stats: Stats) -> str:
     return ""
 
 
-def _advice(stats: Stats, seeds_batches: bool) -> str:
+def _advice(stats: Stats, seeds_batches: bool, served: list[str]) -> str:
     workers = stats["workers"]
     if stats["batches"] < 2:
         return "There is too little to judge by: iterate the loader first."
@@ -132,6 +132,11 @@ def _advice(stats: Stats, seeds_batches: bool) -> str:
     start = _BOTTLENECK
     if not workers:
         return f"{start}: set num_workers, so that batches are made while the trainer works."
+    if served:
+        return (
+            f"{start}: the trainer runs the calls on {served[0]}, for one worker at a time. Make it in each worker, or "
+            "give it a reducer with register_reducer."
+        )
     samples, collation, idle = (
         sum(each[f"{part}_seconds"] for each in workers) for part in ("sample", "collation", "idle")
     )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from spawnloader import _native
 from spawnloader._core import pools, task_encoding, worker_positions
-from spawnloader._core.messages import EpochSettings
+from spawnloader._core.messages import LOAD_REPORT, EpochSettings
 from spawnloader._core.options import Options
 from spawnloader._core.pools import SLICE_SECONDS
 from spawnloader._core.worker_positions import WorkerPosition
@@ -17,9 +17,13 @@ from spawnloader._cuda import batches
 from spawnloader._native import BATCH, DEATH, ERROR, FINISHED, NEEDS_TASK, NOTE, NOTHING, Activity
 from spawnloader._pipelines import times
 from spawnloader._trainer import diagnosis, worker_output
-from spawnloader._trainer.python_protocol import WorkerProtocol
+from spawnloader._trainer.host_reports import HostReports
+from spawnloader._trainer.python_protocol import PythonProtocol, WorkerProtocol
+from spawnloader._trainer.scaling import Scaling
 from spawnloader._trainer.stats import EpochStats, Stats, make_stats
 from spawnloader._trainer.timeout import WaitTimer
+from spawnloader._transfer import call_client
+from spawnloader._transfer.call_server import Server
 
 # A sample that has killed this many workers in a row will kill the next one too.
 _MOST_DEATHS_AT_ONE_SAMPLE = 5
@@ -38,6 +42,7 @@ class Schedule(NamedTuple):
     prefetch: int
     in_order: bool
     first_worker: int
+    scaling: Scaling | None = None
 
 
 class WorkerGroup:
@@ -65,10 +70,18 @@ class WorkerGroup:
             schedule.first_worker,
             options.max_shared_bytes,
             options.max_restarts > 0,
+            schedule.scaling.active if schedule.scaling else settings.num_workers,
         )
+        self._server, self._scaling = protocol.server, schedule.scaling
+        if self._scaling:
+            self._scaling.restart()
+        self.hosts = HostReports(settings.num_workers)
+        if self._server:
+            self.hosts.served = self._server.served
         self._receiver: batches.Receiver | None = None
         self._deaths: list[tuple[bytes | None, int]] = []
         self._times = times.Times()
+        self._serving_seconds, self._delivered_before = 0.0, 0  # Like other waits, they count after the first batch.
         self.epoch_stats = EpochStats(self._measure)
         self._closed = False
         self._reported_stall = False
@@ -95,6 +108,9 @@ class WorkerGroup:
         self._positions = [worker_positions.for_next_epoch(position) for position in self._positions]
         self._deaths.clear()
         self._times.clear()
+        self._serving_seconds, self._delivered_before = 0.0, self.handle.delivered
+        if self._scaling:
+            self._scaling.restart()
         self.handle.begin_epoch(pickle.dumps(settings))
         if self._receiver is not None:
             self._receiver.begin_epoch()
@@ -107,7 +123,10 @@ class WorkerGroup:
         timer = None
         first = 0.0 if timeout is None else min(timeout or SLICE_SECONDS, SLICE_SECONDS)
         while True:
-            kind, body, count = self.handle.next(first)
+            if self._scaling is None:
+                kind, body, count = self.handle.next(first)
+            else:
+                kind, body, count = self._next_while_scaling(self._scaling, first)
             if kind < NOTE:
                 return self._open(kind, count, *body)
             if kind == FINISHED:
@@ -120,10 +139,47 @@ class WorkerGroup:
                 feed()
             elif timeout is None:
                 return None
+            elif self._server and self._server.is_contended:
+                self._free_stuck_holder(self._server)
             # This runs after a note too, so that a worker that is stuck but keeps printing still times out.
             if timeout is not None:
                 timer = timer or WaitTimer(timeout, self._activities, self._indices, first * (kind == NOTHING))
                 self._reported_stall |= timer.check(not self._reported_stall)
+
+    def _next_while_scaling(self, scaling: Scaling, seconds: float) -> tuple[int, Any, int]:
+        began = time.monotonic()
+        event = self.handle.next(seconds)
+
+        def has_room(count: int) -> bool:
+            """While a host starts, waiting says nothing about the number."""
+            is_starting = any(self.activity(worker).is_starting for worker in range(scaling.active))
+            return not is_starting and self.hosts.surely_fit(2 * count)
+
+        def busy_seconds() -> float:
+            return sum(each["sample_seconds"] + each["collation_seconds"] for each in self._measure()["workers"])
+
+        if not self._closed and scaling.after_wait(time.monotonic() - began, busy_seconds, has_room):
+            self.handle.set_active_workers(scaling.active)
+        return event
+
+    def _free_stuck_holder(self, server: Server) -> None:
+        """A worker that waits for memory may get none until the workers behind it have finished their batches."""
+        if server.holder is not None and self.activity(server.holder).stage == _native.LEASING:
+            server.release(server.holder)
+
+    def _unstarted(self) -> int:
+        return 0 if self._scaling else sum(each.pid == 0 for each in self._activities())
+
+    def check_memory(self) -> None:
+        """If the hosts might not fit, waits for the first to report its size. Raises `TooManyWorkers`."""
+        new_hosts = self._settings.num_workers - len(self._pool.view()[0])
+        if isinstance(self._protocol, PythonProtocol) and new_hosts > 0 and not self.hosts.surely_fit(new_hosts):
+            self.wait_for_report()
+
+    def wait_for_report(self) -> None:
+        while self.hosts.fullest is None and self.is_open:
+            if (note := self.handle.next_note(SLICE_SECONDS)) is not None:
+                self._handle_note(note)
 
     def _open(self, kind: int, count: int, worker: int, structure: bytes, leaves: list[Any], task: int) -> TaskResult:
         assert self._protocol
@@ -148,6 +204,15 @@ class WorkerGroup:
     def _handle_note(self, note: bytes) -> None:
         if note.startswith(times.NOTE):
             self._times.add_note(note)
+        elif note.startswith(LOAD_REPORT):
+            if self.hosts.add(note) and not self._closed:
+                self.hosts.check(self._unstarted())
+        elif note.startswith(call_client.NOTE):
+            if self._server and not self._closed:
+                began = time.monotonic()
+                self._server.handle(note)
+                if self.handle.delivered > self._delivered_before:
+                    self._serving_seconds += time.monotonic() - began
         elif not note.startswith(batches.NOTE):
             worker_output.deliver(note)
         elif not self._closed:
@@ -183,6 +248,9 @@ class WorkerGroup:
         if self.handle.inherited:
             return
         self.handle.stop()
+        if self._server:
+            self._server.close()
+            self._server = None
         if (protocol := self._protocol) is not None:
             self.epoch_stats.stop(self._measure())
             self._protocol = None
@@ -201,12 +269,13 @@ class WorkerGroup:
         pools.release_kept()
 
     def _measure(self) -> Stats:
-        *totals, workers, slowest, (age, spans) = self.handle.counters()
+        count, first, seconds, waited, workers, slowest, (age, spans) = self.handle.counters()
         _, capacity, used = self._pool.view()
         parts = ("batches", "sample_seconds", "collation_seconds", "idle_seconds")
         samples = [(seconds, position, self._indices(task)) for seconds, position, task in slowest]
         return make_stats(
-            *totals,
+            *(count, first, seconds, min(waited + self._serving_seconds, seconds)),
+            served=sorted(self.hosts.served),
             workers=[dict(zip(parts, each, strict=True)) for each in workers],
             slowest=[
                 {"indices": indices[at : at + 1] or indices, "seconds": seconds} for seconds, at, indices in samples

@@ -1,129 +1,156 @@
-"""Everything that an iterator's workers need, in shared memory."""
+"""Everything that an iterator's workers need, in shared memory: the dataset's pickle, and then its plan."""
 
-import io
+import functools
 import pickle
-import sys
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-from spawnloader._core import definition_ids, errors
+from spawnloader._core import errors
 from spawnloader._core.errors import TransferError
 from spawnloader._core.messages import PayloadLocation, UserObjects
-from spawnloader._transfer import live, snapshots
-from spawnloader._transfer.definitions import Definitions
-from spawnloader._transfer.packing import Packing
-from spawnloader._transfer.setting import Modes, Surroundings
-from spawnloader._transfer.sources import Source
+from spawnloader._transfer import left_objects, placeholder, registry, snapshots
+from spawnloader._transfer.code.definitions import Definitions
+from spawnloader._transfer.context import Context
+from spawnloader._transfer.packing import Hints, Packing
+from spawnloader._transfer.pickler import FoundLargeList, Pickler
+from spawnloader._transfer.plan import LeftObject, Plan
+from spawnloader._transfer.reducers import multiprocessing
+from spawnloader._transfer.state.settings import Modes, Surroundings
 
-READ_ONLY_HINT = (
-    "The dataset's arrays are read-only in workers, because the commit limit has no room for each worker's private "
-    "view. Copy a sample before changing it in place, lower num_workers, or enlarge the paging file."
-)
-
-
-class Label(NamedTuple):
-    """What a host must know before it can read the pickle."""
-
-    surroundings: Surroundings
-    modes: Modes
-    sources: list[Source]
-    imports: list[str]
-    script_identity: dict[str, Any]
-    script_to_run: Source | None
-    wanted: set[tuple[str, str]]
-    manifest: snapshots.Manifest
+_MOST_REMEMBERED_SEARCHES = 16
+_searches: dict[Any, left_objects.Findings] = {}
 
 
-def _pack(objects: UserObjects) -> Packing:
-    with live.spawning():
-        packing = Packing(objects, careful=False)
+def pack(
+    objects: UserObjects, is_light: bool, on_reduced: Callable[[Any, registry.Entry], None] | None = None
+) -> tuple[Packing, list[LeftObject]]:
+    """Tries the quickest way first, and again for each thing that it finds out."""
+    registry.load_entry_points()
+    hints = Hints(is_light)
+    while True:
+        packing = Packing(objects, hints, on_reduced)
         try:
-            packing.write()
-        except MemoryError:
-            raise
-        except Exception:
-            packing.release()
-        else:
-            return packing
-        packing = Packing(objects, careful=True)
-        try:
-            packing.write()
+            with packing.context.entered(), multiprocessing.spawning():
+                packing.write()
+        except FoundLargeList:
+            hints.packs_lists = True
         except RecursionError:
-            raise TransferError(
-                "the dataset is nested too deeply to be sent to a worker: keep long chains of objects in a list, or "
-                "call sys.setrecursionlimit()"
-            ) from None
-        return packing
+            if hints.is_deep:
+                raise TransferError(
+                    "the dataset is nested too deeply to be sent to a worker, through objects that have their own way "
+                    "to pickle: keep such a chain in a list, or call sys.setrecursionlimit()"
+                ) from None
+            hints.is_deep = True
+        else:
+            findings = _search(packing)
+            conflicts, wrappers = _lists_that_share_items(packing), findings.wrappers - hints.stays
+            if not (conflicts or wrappers):
+                return packing, _describe_left(packing, findings, objects)
+            hints.unpackable |= conflicts
+            hints.stays |= wrappers
+        packing.release()
+
+
+def _lists_that_share_items(packing: Packing) -> set[int]:
+    """The packed lists that a worker would get wrong, because it also gets them or their items in another way."""
+    packed = packing.context.packed
+    # heapq reads a list's storage directly.
+    if any(module.module == "heapq" for each in packing.facts for module, _ in each.imports):
+        return set(packed)
+    # A packed item is made anew, so it would not keep its id.
+    if packing.context.changeable and packing.modules_that_call_id():
+        return packing.context.changeable
+    seen = set(packing.pickler.memo.copy()) if packed else set()
+    conflicts = seen & packed.keys() & packing.pickler.held_lists.keys()
+    for key, shared in packed.items():
+        if not seen.isdisjoint(ids := set(map(id, shared))):
+            conflicts.add(key)
+        seen |= ids
+    return conflicts
+
+
+def _search(packing: Packing) -> left_objects.Findings:
+    values = [value for value, _ in packing.pickler.left]
+    key = packing.script.version, id(packing.roots["dataset"]), frozenset((id(each), type(each)) for each in values)
+    if key not in _searches:
+        if len(_searches) >= _MOST_REMEMBERED_SEARCHES:
+            del _searches[next(iter(_searches))]
+        _searches[key] = left_objects.search(
+            values, packing.roots.items(), packing.top_level_values(), packing.catalogue
+        )
+    return _searches[key]
+
+
+def _describe_left(packing: Packing, findings: left_objects.Findings, objects: UserObjects) -> list[LeftObject]:
+    left = []
+    for value, error in packing.pickler.left:
+        path = findings.paths.get(id(value), "a part of the dataset")
+        origin = findings.origins.get(id(value))
+        # Running a module's statement is worth its time only for an object that some function uses.
+        is_in_job = path.startswith(UserObjects._fields)
+        if (
+            origin
+            and not is_in_job
+            and not any(origin.name in each.attributes or origin.name in each.inner_globals for each in packing.facts)
+        ):
+            origin = None
+        left.append(about := left_objects.describe(value, path, error, origin))
+        if value is objects.dataset and origin is None:
+            raise placeholder.refusal(about, "the trainer does not read samples for workers")
+        if isinstance(error, registry.MustTravel) and is_in_job:
+            raise placeholder.refusal(about, "the trainer cannot use it for a worker")
+    return left
 
 
 class DatasetPayload:
     """Hosts read it for as long as it is held."""
 
-    def __init__(self, objects: UserObjects, workers: int) -> None:
-        packing = _pack(objects)
-        for notice in packing.notices:
-            errors.warn_once(notice)
-        manifest, self.snapshots = snapshots.take(packing.reducer.spans, workers)
-        main = vars(sys.modules["__main__"])
-        script = packing.script
-        label = Label(
-            Surroundings(),
-            Modes(),
-            [packing.catalogue.captured(name).source for name in packing.modules],
-            list(packing.imports),
-            {name: main[name] for name in ("__file__", "__package__") if name in main},
-            Source("__main__", script.path, script.text, None, script.version) if packing.reruns_script else None,
-            packing.wanted,
-            manifest,
-        )
-        label_offset = packing.file.tell()
-        pickle.dump(label, packing.file)
-        self._segment = snapshots.new_segment(packing.file.tell(), "the dataset's Python objects")
-        self._segment.write(0, packing.file.getbuffer())
-        versions = {source.name: source.version for source in label.sources}
-        self.location = PayloadLocation(self._segment.name, self._segment.size, label_offset, versions)
-        self.crash_hint = READ_ONLY_HINT if manifest.read_only else ""
-        self.side_table = packing.reducer.live.side_table
-        self._definitions = packing.sent
-        self.kept = packing.reducer.kept
+    def __init__(self, objects: UserObjects, workers: int, is_light: bool) -> None:
+        packing, left = pack(objects, is_light)
+        context, file = packing.context, packing.pickler.file
+        manifest, copies = snapshots.take(context.spans, workers)
+        self.plan = plan = plan_of(packing, left, manifest)
+        plan_offset = file.tell()
+        pickle.dump(plan, file)
+        self._segment = snapshots.new_segment(file.tell(), "the dataset's Python objects")
+        self._segment.write(0, file.getbuffer())
+        versions = {source.name: source.version for source in plan.code.modules}
+        self.location = PayloadLocation(self._segment.name, self._segment.size, plan_offset, versions)
+        self.reusable = [*copies, *context.reusable]  # The loader's next iterator may find these unchanged.
+        self.kept = context.kept
+        self.sent = packing.sent
+        self.left = [value for value, _ in packing.pickler.left]
+        self.takes_requests = bool(left or context.on_request)
+        self._side_table, self._fetched, self._workers = context.side_table, context.fetched, workers
+        self._on_request, self._before_request = context.on_request, context.before_request
+        notices = context.notices
         packing.release()
+        for notice in notices:
+            errors.warn_once(notice)
 
-    def dumps_plain(self, value: Any) -> bytes:
-        """For an index or a bookmark."""
-        file = io.BytesIO()
-        _IndexPickler(file, self._definitions).dump(value)
-        return file.getvalue()
+    def side_table(self, reply_pipe: Any = None) -> list[bytes]:
+        """Call it for each worker."""
+        extras = [] if reply_pipe is None else [multiprocessing.reduce_reply_pipe(reply_pipe)]
+        return multiprocessing.dumps_for_one_worker([*self._side_table, *extras])
+
+    @functools.cached_property
+    def requested(self) -> bytes:
+        """The manifest and the pickle of what is sent only on request. All workers get the same."""
+        for action in self._before_request:
+            action()
+        context = Context()
+        pickler = Pickler(context, Definitions())
+        with context.entered():
+            pickler.dump(self._on_request)
+        manifest, copies = snapshots.take(context.spans, self._workers)
+        self.reusable += copies
+        self.kept += context.kept
+        return pickle.dumps((manifest, pickler.file.getvalue()))
 
 
-class _IndexPickler(pickle.Pickler):
-    """A sampler may yield anything, even instances of the script's classes."""
-
-    def __init__(self, file: io.BytesIO, sent: dict[int, Any]) -> None:
-        super().__init__(file, 4)
-        self._sent = sent
-        self._definitions: Definitions | None = None
-
-    def reducer_override(self, value: Any) -> Any:
-        if id(value) in self._sent:
-            return definition_ids.require, (definition_ids.number(value),)
-        if (torch := sys.modules.get("torch")) and type(value) is torch.Tensor:
-            from spawnloader._batch.tensors import reduce_tensor
-
-            return reduce_tensor(value, self)
-        if not callable(value) or str(getattr(value, "__module__", "")).partition(".")[0] in (
-            "numpy",
-            "torch",
-            "builtins",
-        ):
-            return NotImplemented
-        self._definitions = self._definitions or Definitions(only_scripts=True)
-        return self._definitions.reduce(value)
-
-    def reduce_cpu(self, tensor: Any) -> Any:
-        """Leaves the tensor's storage behind, which is often the whole epoch's permutation."""
-        try:
-            return sys.modules["torch"].from_numpy, (tensor.numpy(force=True).copy(),)
-        except TypeError:  # NumPy lacks some dtypes.
-            return tensor.clone().__reduce_ex__(4)
-
-    def reduce_cuda(self, tensor: Any, _ordinal: int) -> Any:
-        return self.reduce_cpu(tensor.cpu())
+def plan_of(packing: Packing, left: list[LeftObject], manifest: snapshots.Manifest) -> Plan:
+    code = packing.code()
+    for about in left:
+        if about.origin:
+            code.wanted.setdefault(about.origin.module, set()).add(about.origin.name)
+    return Plan(code, Surroundings(), Modes(), left, manifest)

@@ -5,10 +5,10 @@ them, so a view costs no more than its span and views that overlap still alias i
 """
 
 import bisect
-import ctypes
+import contextlib
 import pickle
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from spawnloader import _native
@@ -17,9 +17,9 @@ from spawnloader._core import pools
 # A region this large gets a segment of its own, so that it is kept when others change.
 _LARGE = 4 << 20
 _ALIGNMENT = 64
-_PYBUF_READ = 0x100
-_view_of_memory = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_size_t, ctypes.c_ssize_t, ctypes.c_int)(
-    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+READ_ONLY_HINT = (
+    "The dataset's arrays are read-only in workers, because the commit limit has no room for each worker's private "
+    "view. Copy a sample before changing it in place, lower num_workers, or enlarge the paging file."
 )
 
 Range = tuple[int, int]  # The first address in the trainer, and the address after the last.
@@ -83,7 +83,7 @@ class Snapshot:
             self.segment.write(offset, source)
 
     def _sources(self) -> Iterable[tuple[int, memoryview]]:
-        views = (_view_of_memory(start, end - start, _PYBUF_READ) for start, end in self._regions)
+        views = (_native.view_of_memory(start, end - start) for start, end in self._regions)
         return zip(self.offsets, views, strict=True)
 
     def is_current(self) -> bool:
@@ -98,14 +98,6 @@ class Manifest(NamedTuple):
     regions: list[tuple[int, int, int, int]]  # Start, end, segment and offset, in the order of their addresses.
     buffers: list[Range]
     read_only: bool
-
-    def open(self) -> list[memoryview]:
-        """Maps the segments afresh, so that earlier writes are gone. Returns the buffers for the unpickler."""
-        segments: list[Any] = [_native.Segment.open(name, size, not self.read_only) for name, size in self.segments]
-        views = [memoryview(segment) for segment in segments]
-        _starts[:] = [region[0] for region in self.regions]
-        _mapped[:] = [views[segment][offset : offset + end - start] for start, end, segment, offset in self.regions]
-        return [memory_of(span) for span in self.buffers]
 
 
 # In a worker, while it loads its dataset: each region's address in the trainer, and its memory here.
@@ -124,10 +116,21 @@ def memory_of(span: Range) -> memoryview:
     return memory[span[0] - start : span[1] - start]
 
 
-def close() -> None:
-    """Call when the dataset is loaded. Its arrays then keep their own segments mapped."""
-    _starts.clear()
-    _mapped.clear()
+@contextlib.contextmanager
+def opened(manifest: Manifest) -> Iterator[list[memoryview]]:
+    """In a worker: maps the segments afresh, so that earlier writes are gone, and gives the unpickler's buffers.
+
+    Afterwards the arrays keep their own segments mapped.
+    """
+    segments: list[Any] = [_native.Segment.open(name, size, not manifest.read_only) for name, size in manifest.segments]
+    views = [memoryview(segment) for segment in segments]
+    before = _starts[:], _mapped[:]
+    _starts[:] = [region[0] for region in manifest.regions]
+    _mapped[:] = [views[segment][offset : offset + end - start] for start, end, segment, offset in manifest.regions]
+    try:
+        yield [memory_of(span) for span in manifest.buffers]
+    finally:
+        _starts[:], _mapped[:] = before
 
 
 _recent: "weakref.WeakValueDictionary[tuple[Range, ...], Snapshot]" = weakref.WeakValueDictionary()

@@ -1,9 +1,9 @@
-"""In a host: how to take back what this term of service has changed."""
+"""The list of steps that take back what a host has done for its iterator. `AppliedPlan.close` runs them."""
 
 from collections.abc import Callable
 from typing import Any
 
-ABSENT: Any = object()
+from spawnloader._core.introspection import ABSENT
 
 _steps: list[Callable[[], object]] = []
 

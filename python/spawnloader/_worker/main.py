@@ -11,11 +11,11 @@ from typing import NoReturn
 
 from spawnloader import _native
 from spawnloader._core import pools
-from spawnloader._core.messages import CPP_DATASET
+from spawnloader._core.messages import CPP_DATASET, PRELOAD_VARIABLE
 
 
 def main() -> NoReturn:
-    preload, started_by, channel, trainer, crash_pipe = sys.argv[1:]
+    kind, started_by, channel, trainer, crash_pipe = sys.argv[1:]
     del sys.argv[1:]
     code = _native.EXIT_CANNOT_SERVE
     report = _descriptor(int(crash_pipe))
@@ -23,21 +23,25 @@ def main() -> NoReturn:
         if started_by == "interpreter":
             _native.become_host(int(trainer), int(crash_pipe))
         faulthandler.enable(report)
-        if preload == CPP_DATASET:
+        if kind == CPP_DATASET:
             _native.serve_native_dataset(channel)
             os._exit(0)
         pools.is_host = True
         session = _native.Session(channel)
 
+        gc.disable()  # Imports make no garbage to speak of, and collecting is a fifth of their time.
+        from spawnloader._transfer.code import deferred
         from spawnloader._worker import output
         from spawnloader._worker.session import WorkerSession
 
         output.install(session)
         handler = WorkerSession(session)
-        gc.disable()  # Imports make no garbage to speak of, and collecting is a fifth of their time.
         with output.muted():
-            for name in filter(None, preload.split(",")):
-                with contextlib.suppress(ModuleNotFoundError):
+            for name in filter(None, os.environ.pop(PRELOAD_VARIABLE, "").split(",")):
+                with (
+                    contextlib.suppress(ModuleNotFoundError),
+                    deferred.noting_imports("the dataset was expected to use it"),
+                ):
                     importlib.import_module(name)
         handler.finish_start()
         gc.enable()

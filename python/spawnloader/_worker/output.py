@@ -8,13 +8,13 @@ import pickle
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 from spawnloader import _native
 from spawnloader._core import definition_ids
+from spawnloader._core.introspection import found_by_name, is_constant
 from spawnloader._core.pickling import Call
-from spawnloader._transfer.definitions import found_by_name, is_constant
 
 _session: _native.Session | None = None
 _streams: list["_Stream"] = []
@@ -116,10 +116,13 @@ def muted() -> Iterator[None]:
     """Drops output, for code that has already run and printed in the trainer."""
     global _muted
     before, _muted = _muted, True
+    known = set() if before else _handlers()
     try:
         yield
     finally:
         _muted = before
+        if not before:
+            note_inherited_handlers(known)
         _take_over()
 
 
@@ -133,8 +136,12 @@ def begin() -> None:
     _serving = True
 
 
-def note_inherited_handlers() -> None:
-    _inherited_handlers.update(handler for logger in _loggers() for handler in logger.handlers)
+def _handlers() -> set[logging.Handler]:
+    return {handler for logger in _loggers() for handler in logger.handlers}
+
+
+def note_inherited_handlers(except_for: Iterable[logging.Handler] = ()) -> None:
+    _inherited_handlers.update(_handlers().difference(except_for))
 
 
 def send_pending() -> None:
@@ -151,7 +158,7 @@ def end() -> None:
         for handler in [each for each in logger.handlers if each not in _inherited_handlers]:
             logger.removeHandler(handler)
             handler.close()
-    _inherited_handlers.intersection_update(handler for logger in _loggers() for handler in logger.handlers)
+    _inherited_handlers.intersection_update(_handlers())
     _take_over()
 
 

@@ -1,9 +1,7 @@
 """What the C++ worker loop calls: loads a dataset, answers batch requests, then resets for the next iterator."""
 
-import contextlib
 import functools
 import gc
-import io
 import os
 import pickle
 import sys
@@ -16,17 +14,16 @@ from spawnloader._batch.encoder import ResultPickler
 from spawnloader._compat import mp_internals
 from spawnloader._core import definition_ids, pools, random_state, task_encoding
 from spawnloader._core.import_hooks import when_imported
-from spawnloader._core.messages import Assignment, EpochSettings, UserObjects
+from spawnloader._core.messages import LOAD_REPORT, Assignment, EpochSettings, LoadReport, UserObjects
 from spawnloader._native import BATCH, ERROR, EXHAUSTED, SKIPPED
-from spawnloader._transfer import children, live, rebuild, undo
-from spawnloader._transfer.payload import READ_ONLY_HINT
-from spawnloader._worker import output
+from spawnloader._transfer import undo
+from spawnloader._transfer.applied import AppliedPlan
+from spawnloader._transfer.code import children, deferred
+from spawnloader._transfer.code.user_modules import UserModules
+from spawnloader._transfer.snapshots import READ_ONLY_HINT
+from spawnloader._worker import output, seeding
+from spawnloader._worker.collation import DefaultCollation
 from spawnloader._worker.reuse_policy import ReusePolicy
-from spawnloader._worker.seeding import seed_worker
-from spawnloader._worker.unpack import unpack
-from spawnloader._worker.user_modules import UserModules
-
-_BUFFERED_FILES = frozenset([io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom])
 
 
 class _Progress:
@@ -42,31 +39,29 @@ class _Progress:
 class WorkerSession:
     def __init__(self, connection: _native.Session) -> None:
         self._connection = connection
-        self._home = os.path.abspath(os.sep)
         self._modules = UserModules()
         self._reuse_policy = ReusePolicy()
         self._pickler = ResultPickler(connection)
         self._assignment: Assignment
         self._settings: EpochSettings
+        self._applied: AppliedPlan | None = None
         self._objects: UserObjects | None = None
+        self._collate: Any = None  # What the fetcher calls, in place of the user's collate_fn.
         self._fetcher: fetchers.Fetcher | None = None
-        self._users_collate: Any = None
         self._failure: BaseException | None = None
-        self._read_only = False
+        self._reported_imports = 0
         sys.meta_path.insert(0, _Progress(connection))
+        deferred.muted = output.muted
         # A pool inside a dataset must not run the script either.
         definition_ids.script_is_elsewhere = True
         children.set_child_setup(int)
-        os.chdir(self._home)
+        os.chdir(os.path.abspath(os.sep))
 
     def finish_start(self) -> None:
         """Call after the first imports."""
         if "torch" in sys.modules:
             from spawnloader._batch import collate  # noqa: F401
-            from spawnloader._transfer import (
-                tensors,  # noqa: F401
-                torch_modes,  # noqa: F401
-            )
+            from spawnloader._transfer.state import torch_modes  # noqa: F401
         self._reuse_policy.note_threads()
         gc.freeze()
 
@@ -81,47 +76,66 @@ class WorkerSession:
         self._settings = assignment.settings
         output.begin()
         mp_internals.name_this_process(assignment.worker_id + 1)
+        self._applied = AppliedPlan(assignment, self._modules, self._connection.note)
         try:
-            self._objects, label = unpack(assignment, self._modules)
+            self._objects = self._applied.load()
+        except _native.IteratorClosed:
+            self._failure = RuntimeError("the iterator has been closed")
         except Exception as error:
-            self._failure = _with_note(
-                error, "A worker failed to load the dataset.", *self._modules.skipped_statements()
-            )
-            return
-        self._users_collate = self._objects.collate_fn if self._settings.batched else None
-        self._read_only = label.manifest.read_only
+            self._failure = _with_note(error, "A worker failed to load the dataset.", *self._skipped_statements())
+        output.note_inherited_handlers()
+        self._report()
+        if self._objects is not None:
+            self._initialise(self._objects)
+        self._release_trainers_objects()
+
+    def _initialise(self, objects: UserObjects) -> None:
+        assignment = self._assignment
         self._reuse_policy.note_threads()
         self._connection.enter(_native.INITIALISING)
-        seed_worker(self._settings.base_seed, assignment.worker_id)
-        undo.later(when_imported("torch", self._set_up_torch))
         try:
+            self._collate = objects.collate_fn
+            if assignment.has_default_collation:
+                self._collate = DefaultCollation(
+                    self._connection, objects.collate_fn, self._settings.batched, assignment.torch_takes_booleans
+                )
+            else:
+                self._collate = deferred.resolved(objects.collate_fn)
+            self._seed()
+            undo.later(when_imported("torch", self._set_up_torch))
             self._seed_datapipe()
-            if self._objects.worker_init_fn is not None:
-                self._objects.worker_init_fn(assignment.worker_id)
+            if objects.worker_init_fn is not None:
+                objects.worker_init_fn(assignment.worker_id)
+        except _native.IteratorClosed:
+            self._failure = RuntimeError("the iterator has been closed")
         except Exception as error:
             self._failure = error
         else:
             self._start_epoch(assignment.position)
 
+    def _seed(self) -> None:
+        assert self._objects
+        worker_id, settings = self._assignment.worker_id, self._settings
+        seeding.seed_worker(settings.base_seed, worker_id)
+        # The undo steps must not keep the dataset alive, so they get it from here when they need it.
+        seeding.set_worker_info(
+            worker_id,
+            settings.num_workers,
+            settings.base_seed + worker_id,
+            lambda: self._objects and self._objects.dataset,
+        )
+
     def _set_up_torch(self) -> None:
         from spawnloader._batch import collate
         from spawnloader._compat import torch_internals
 
-        self._set_worker_info()
-        undo.later(torch_internals.clear_worker_info)
         collation = collate.Collation(self._connection)
         undo.later(collation.close)
-        if self._objects and torch_internals.is_default_collate(self._objects.collate_fn):
-            self._objects = self._objects._replace(
-                collate_fn=functools.partial(collation.into_leaves, self._objects.collate_fn)
-            )
-
-    def _set_worker_info(self) -> None:
-        if self._objects and (torch := sys.modules.get("spawnloader._compat.torch_internals")):
-            worker_id, settings = self._assignment.worker_id, self._settings
-            torch.set_worker_info(
-                worker_id, settings.num_workers, settings.base_seed + worker_id, self._objects.dataset
-            )
+        if type(self._collate) is DefaultCollation:
+            if self._settings.batched:
+                self._collate.with_torch = functools.partial(collation.into_leaves, torch_internals.default_collate())
+        elif torch_internals.is_default_collate(self._collate):
+            self._collate = functools.partial(collation.into_leaves, self._collate)
 
     def _seed_datapipe(self) -> None:
         if self._settings.datapipe_seed is not None and self._objects:
@@ -131,31 +145,60 @@ class WorkerSession:
 
     def _start_epoch(self, pickled_position: bytes) -> None:
         assert self._objects
-        worker_id = self._assignment.worker_id
+        worker_id, settings, dataset = self._assignment.worker_id, self._settings, self._objects.dataset
         last, self._fetcher = self._fetcher, None
         try:
             if last is not None:
                 last.finish()
-            del last
-            if self._settings.reseeds:
-                seed_worker(self._settings.base_seed, worker_id)
-                self._set_worker_info()
-            position = pickle.loads(pickled_position) if pickled_position else {}
-            self._fetcher = fetchers.start(self._connection, self._objects, self._settings, worker_id, position)
-            if self._settings.native:
-                self._fetcher = _pipelines.accelerate(
-                    self._fetcher, self._objects.dataset, self._users_collate, self._connection
+            if settings.reseeds:
+                self._seed()
+            if _pipelines.is_standalone(dataset):
+                # A persistent worker's generator runs on, unless the epoch seeds it again.
+                keeps = last is not None and not settings.reseeds
+                self._fetcher = (
+                    last
+                    if keeps
+                    else _pipelines.start_standalone(dataset, self._connection, settings.base_seed + worker_id)
                 )
+                return
+            del last
+            position = pickle.loads(pickled_position) if pickled_position else {}
+            objects = self._objects._replace(collate_fn=self._collate)
+            self._fetcher = fetchers.start(self._connection, objects, settings, worker_id, position)
+            if settings.native and "torch" in sys.modules:
+                self._accelerate()
+            if settings.native and "torchvision" not in sys.modules:  # A sample may be the first to use it.
+                undo.later(when_imported("torchvision", self._accelerate))
         except _native.IteratorClosed:
             self._failure = RuntimeError("the iterator has been closed")
         except Exception as error:
             self._failure = error
+
+    def _accelerate(self) -> None:
+        if self._objects and self._fetcher:
+            collate_fn = deferred.resolved(self._objects.collate_fn) if self._settings.batched else None
+            self._fetcher = _pipelines.accelerate(self._fetcher, self._objects.dataset, collate_fn, self._connection)
+
+    def _report(self) -> None:
+        self._reported_imports = len(deferred.imports)
+        report = LoadReport(deferred.imports, self._modules.failures(), _native.private_memory())
+        self._connection.note(LOAD_REPORT + pickle.dumps(report))
+
+    def _skipped_statements(self) -> list[str]:
+        return [
+            f"This statement failed in the worker, and was skipped: {text}" for text in self._modules.failures()[:5]
+        ]
+
+    def _release_trainers_objects(self) -> None:
+        if self._applied and (client := self._applied.client) and client.holds_objects:
+            client.release()
 
     def begin_epoch(self, payload: bytes) -> None:
         if self._failure is None:
             self._settings = pickle.loads(payload)
             self._seed_datapipe()
             self._start_epoch(b"")
+            self._release_trainers_objects()
 
     def run(self, index: Any) -> None:
         connection = self._connection
@@ -191,14 +234,22 @@ class WorkerSession:
                 traceback.format_tb(error.__traceback__, -3)
             ):
                 _with_note(error, "A sample contains itself, or is nested too deeply to be collated.")
-            elif self._read_only and isinstance(error, ValueError) and "read-only" in str(error):
+            elif (
+                isinstance(error, ValueError)
+                and "read-only" in str(error)
+                and self._applied
+                and self._applied.plan.manifest.read_only
+            ):
                 _with_note(error, READ_ONLY_HINT)
             elif isinstance(error, NameError):
-                _with_note(error, *self._modules.skipped_statements())
+                _with_note(error, *self._skipped_statements())
             self._answer_error(error)
 
     def _answer(self, outcome: int, structure: bytes) -> None:
         self._pickler.leaves.end_task()
+        self._release_trainers_objects()
+        if len(deferred.imports) != self._reported_imports:
+            self._report()
         output.send_pending()
         self._connection.answer(outcome, structure)
 
@@ -211,34 +262,21 @@ class WorkerSession:
             self._answer(ERROR, exceptions.pack(plain, worker_id, self._pickler.dumps))
 
     def drop(self) -> None:
-        self._objects = self._fetcher = self._failure = self._users_collate = None
+        applied, self._applied = self._applied, None
+        if applied:
+            applied.stop_calls()
+        self._objects = self._fetcher = self._failure = self._collate = None
         self._connection.discard_leaves()
         self._pickler = ResultPickler(self._connection)
         mp_internals.run_exit_steps()
         pools.close()
-        if (torch := sys.modules.get("spawnloader._compat.torch_internals")) is not None:
-            torch.clear_worker_info()
-        _flush_files()
-        gc.collect()  # This comes before the namespaces are cleared, since a __del__ may use them.
-        undo.everything()
-        self._modules.restore()
-        rebuild.forget()
-        definition_ids.forget_copies()
-        gc.collect()
-        live.forget()
-        os.chdir(self._home)
+        seeding.clear_worker_info()
+        if applied:
+            applied.close()
         output.end()
 
     def reset(self) -> bool:
         return self._reuse_policy.can_be_reused()
-
-
-def _flush_files() -> None:
-    """The collector may close a file in a cycle before the buffer in front of it, and what that held would be lost."""
-    for each in gc.get_objects():
-        if type(each) in _BUFFERED_FILES:
-            with contextlib.suppress(OSError, ValueError):
-                each.flush()
 
 
 def _with_note(error: BaseException, *notes: str) -> BaseException:

@@ -6,7 +6,9 @@ import multiprocessing
 import multiprocessing.context
 import os
 import pickle
+import sys
 import threading
+import types
 
 import pytest
 import torch
@@ -55,6 +57,19 @@ def test_install_serves_stock_loaders_and_uninstall_puts_everything_back():
     assert served_by_hosts(dataloader._MultiProcessingDataLoaderIter(made_earlier))  # As fastai does.
     spawnloader.uninstall()
     assert (vars(data.DataLoader), vars(dataloader._MultiProcessingDataLoaderIter)) == before
+
+
+def test_uninstall_takes_back_the_pickling_of_a_scripts_definitions(monkeypatch):
+    from multiprocessing import reduction, spawn
+
+    main = types.ModuleType("__main__")  # It has no main guard.
+    main.__spec__ = None
+    monkeypatch.setitem(sys.modules, "__main__", main)
+    spawnloader.install()
+    spawn.get_preparation_data("child")
+    assert "reducer_override" in vars(reduction.ForkingPickler)
+    spawnloader.uninstall()
+    assert "reducer_override" not in vars(reduction.ForkingPickler)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver", multiprocessing.get_context("spawn")], ids=str)
@@ -242,3 +257,11 @@ def test_a_dropped_iterator_frees_its_workers_without_the_collector():
         assert "serving" not in host_states()
     finally:
         gc.enable()
+
+
+def test_install_gives_a_loader_without_workers_its_native_pipeline():
+    dataset = data.TensorDataset(torch.arange(6))
+    spawnloader.install()
+    batches = iter(data.DataLoader(dataset, 3))
+    assert type(batches._dataset_fetcher).__name__ == "NativeFetcher"
+    assert [batch.tolist() for [batch] in batches] == [[0, 1, 2], [3, 4, 5]]

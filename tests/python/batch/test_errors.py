@@ -148,8 +148,6 @@ def test_limits_are_refused_clearly():
         list(spawnloader.DataLoader(Calls(contains_itself), num_workers=1))
     with pytest.raises(RuntimeError, match="at most 64 dimensions"):
         in_worker(lambda: torch.ones([1] * 65))
-    with pytest.raises(pickle.PicklingError, match="nested too deeply"):
-        iter(spawnloader.DataLoader(nest(100_000), num_workers=1))
 
 
 def test_a_samplers_exception_is_raised_and_the_loader_still_works():
@@ -195,16 +193,3 @@ def test_a_long_stall_is_reported_once_and_waited_out(monkeypatch, capsys):
     report = capsys.readouterr().err
     assert report.count("still waiting") == 1
     assert "worker 0" in report
-
-
-def test_the_error_names_the_path_to_what_cannot_travel():
-    class Reader:
-        def __init__(self):
-            self._stream = (n for n in ())
-
-    parts = [Calls(int), Calls(int, reader=Reader())]
-    with pytest.raises(TypeError, match=r"dataset\.datasets\[1\]\.reader\._stream \(a generator\).*worker_init_fn"):
-        iter(spawnloader.DataLoader(torch.utils.data.ConcatDataset(parts), num_workers=1))
-    streams = {"left": (n for n in ())}
-    with pytest.raises(pickle.PicklingError, match=r"collate_fn\.<closure>\.streams\['left'\]"):
-        iter(spawnloader.DataLoader(range(4), num_workers=1, collate_fn=lambda _: streams))

@@ -13,9 +13,7 @@ from support import FASHION_MNIST, ROOT, eventually, run_python, start_python, w
 pytestmark = pytest.mark.usefixtures("folder")
 
 # Only the trainer then imports torch, which halves the time.
-LIGHT = "import spawnloader._trainer.launch as launch; launch.PRELOAD = ()"
-BUSY = f"""
-    {LIGHT}
+BUSY = """
     import ctypes, os, subprocess, sys, threading, time
     import spawnloader
     from calls import Calls, same
@@ -87,10 +85,9 @@ def test_run_serves_an_unguarded_script_and_its_other_children(folder):
     write("sitecustomize.py", "import sys; sys.customised = True")
     script = write(
         "with space/tráin.py",
-        f"""
+        """
         import multiprocessing, os, subprocess, sys
         assert "torch" not in sys.modules and sys.customised and __name__ == "__main__"
-        {LIGHT}
         with open("starts", "a") as file:
             file.write("x")
 
@@ -125,7 +122,7 @@ def test_run_serves_an_unguarded_script_and_its_other_children(folder):
     assert (folder / "starts").read_text() == "x"
 
 
-PROGRAM = f"""{LIGHT}
+PROGRAM = """
 import string, torch.utils.data
 string.LOUD = True
 SCALE = 10
@@ -153,8 +150,7 @@ def test_run_takes_modules_commands_and_a_prompt(way):
 if sys.platform != "win32":
 
     def test_256_descriptors_are_enough_for_many_workers_and_kept_batches():
-        script = f"""
-            {LIGHT}
+        script = """
             import resource, spawnloader
             resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
             collate = lambda i: __import__("numpy").full(20_000, i)

@@ -15,7 +15,7 @@ from spawnloader._cli.doctor import cuda_checks as self_test
 from spawnloader._cli.doctor.outcomes import CheckFailed
 from spawnloader._core import pools
 from spawnloader._cuda import routes
-from spawnloader._trainer import launch
+from spawnloader._trainer import preload
 from support import CUDA_DOUBLE, in_worker, loader_of, run_python
 
 
@@ -33,7 +33,7 @@ def machine(monkeypatch, _own_hosts):
     torch.cuda.is_available()  # So that torch has looked for a driver before there is one.
     monkeypatch.setenv("SPAWNLOADER_CUDA_DRIVER", CUDA_DOUBLE)
     cuda_double.install(functools.partial(monkeypatch.setattr, raising=False))
-    monkeypatch.setattr(launch, "PRELOAD", ("cuda_double",))
+    monkeypatch.setattr(preload, "for_objects", lambda *_: ["cuda_double"])
     cuda_double.forget_contexts()
     yield cuda_double.Machine()
     gc.collect()

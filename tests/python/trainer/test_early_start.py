@@ -25,7 +25,7 @@ def stub_hosts(light_hosts, monkeypatch):
     command = [os.fsencode(BUILT / ("spawnloader_fake_host" + ".exe" * WINDOWS)), b"hang"]
     environment = [os.fsencode(f"{name}={value}") for name, value in os.environ.items()]
     monkeypatch.setattr(
-        launch, "requirements", lambda *_: _native.HostRequirements([command], environment, "stub", "", "", True)
+        launch, "requirements", lambda *_, **__: _native.HostRequirements([command], environment, "stub", "", "", True)
     )
 
 
@@ -64,7 +64,7 @@ def test_loader_with_prestarted_hosts_still_pickles(stub_hosts):
     assert pickle.loads(pickle.dumps(spawnloader.DataLoader(range(4), num_workers=1))).num_workers == 1
 
 
-def test_iterating_starts_every_worker(stub_hosts):
+def test_iterating_starts_no_more_hosts_at_once_than_there_are_cores(stub_hosts):
     iterator = iter(loader_of(abs, workers=CORES + 3))
-    assert starts() == CORES + 3
+    assert starts() == CORES
     iterator.close()

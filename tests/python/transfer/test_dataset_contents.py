@@ -28,7 +28,7 @@ from hypothesis import strategies as st
 import spawnloader
 from calls import Calls
 from spawnloader import SharedList, WorkerDied, _native
-from support import assert_same, in_worker, loader_of
+from support import assert_same, in_worker, loader_of, open_handles, write
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -121,11 +121,6 @@ def test_files_archives_and_maps_are_opened_again():
     assert Path("log").read_text() == "trainer worker"
 
 
-def test_a_file_open_for_writing_is_refused_with_the_fix():
-    with open("out", "w") as file, pytest.raises(TypeError, match=r"dataset\.out .*mode 'a'"):
-        iter(spawnloader.DataLoader(Calls(int, out=file), num_workers=1))
-
-
 @pytest.mark.parametrize("place", ["rows.db", ":memory:"])
 def test_sqlite(place):
     connection = sqlite3.connect(place, detect_types=sqlite3.PARSE_DECLTYPES)
@@ -177,11 +172,25 @@ def test_a_managers_proxy_and_a_socket_stay_live():
 
 if sys.platform != "win32":
 
+    def test_fork_locks_share_a_descriptor_and_a_forked_childs_are_its_own():
+        context = multiprocessing.get_context("fork")
+        before = open_handles().total()
+        semaphores = [context.Semaphore(number % 3) for number in range(1500)]
+        assert open_handles().total() <= before + 2
+        assert in_worker(lambda: [each.get_value() for each in semaphores]) == [0, 1, 2] * 500
+        go = context.Event()
+        child = context.Process(target=lambda: go.wait() and context.Semaphore(7))
+        child.start()
+        own = context.Semaphore(1)
+        go.set()
+        child.join()
+        assert (child.exitcode, own.get_value()) == (0, 1)
+
     def test_a_fork_lock_from_before_our_import_is_refused_by_its_path():
         from spawnloader._compat import fork_locks
 
         lock = multiprocessing.get_context("fork").Lock()
-        del fork_locks.semaphore_files[lock]
+        del fork_locks.places[lock]
         with pytest.raises(TypeError, match=r"dataset\.lock .*import spawnloader first"):
             iter(spawnloader.DataLoader(Calls(int, lock=lock), num_workers=1))
 
@@ -311,6 +320,14 @@ def test_a_shared_list_reads_like_a_list(items, part):
         shared[len(items)]
 
 
+def test_a_shared_list_of_a_tensors_rows_holds_each_row_once():
+    rows = torch.arange(100_000.0).reshape(1000, 100)
+    before = _native.shared_memory_usage()[0]
+    shared = spawnloader.SharedList(list(rows))
+    assert _native.shared_memory_usage()[0] - before < 4 * rows.nbytes
+    assert torch.equal(shared[999], rows[999])
+
+
 def test_a_shared_list_is_mapped_by_workers_and_may_hold_local_classes():
     @dataclasses.dataclass
     class Note:
@@ -322,3 +339,16 @@ def test_a_shared_list_is_mapped_by_workers_and_may_hold_local_classes():
     assert list(batches) == [Note("first"), "path 199999", "\ud800"]
     with pytest.raises(TypeError, match="item 1 of a SharedList"):
         SharedList([1, (n for n in ())])
+
+
+if sys.platform == "win32":
+
+    def test_a_file_on_a_drive_that_the_mount_manager_does_not_know_is_opened_again(monkeypatch):
+        from spawnloader._transfer.reducers import file_paths
+
+        ask = file_paths._kernel.GetFinalPathNameByHandleW
+        # As on a RAM disk, only the path in the kernel's namespace is given.
+        refuse_letters = lambda handle, path, size, kind: kind and ask(handle, path, size, kind)
+        monkeypatch.setattr(file_paths._kernel, "GetFinalPathNameByHandleW", refuse_letters)
+        with open(write("rows.txt", "row")) as file:
+            assert in_worker(lambda: (type(file).__name__, file.read())) == ("TextIOWrapper", "row")

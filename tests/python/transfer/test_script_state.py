@@ -132,6 +132,7 @@ def test_a_global_that_cannot_travel_is_an_error_only_when_used():
         from support import in_worker
 
         lines = (line for line in "ab")
+        next(lines)
         def sample(use):
             return next(lines) if use else "fine"
 

@@ -22,8 +22,7 @@ _ITERATORS = 24
 # Its worker starts a child and then hangs in a sample. The worker imports no torch, so that it starts quickly.
 _TRAINER = """
 import json, os, subprocess, sys, time
-import spawnloader, spawnloader._trainer.launch
-spawnloader._trainer.launch.PRELOAD = ()
+import spawnloader
 def collate(index):
     time.sleep(600 * index)
     return os.getpid(), subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid

@@ -68,6 +68,35 @@ TEST(WorkerGroup, ManyThreadsMayRunGroupsOfOnePool) {
   }
 }
 
+TEST(WorkerGroup, AllWorkersServeWhenTheyStartOneAtATime) {
+  HostPool pool;
+  auto staged = options(4);
+  staged.max_starting = 1;
+  WorkerGroup group(pool, staged, payloads(4));
+  for (int number = 0; number < 4; ++number) group.submit(fill(100, number));
+  for (std::size_t number = 0; number < 4; ++number) EXPECT_EQ(next_batch(group).worker, number);
+}
+
+TEST(WorkerGroup, OnlyActiveWorkersGetTasksAndNoneIsLostWhenTheirNumberChanges) {
+  HostPool pool;
+  auto scaled = options(3);
+  scaled.schedule.any_worker = true;
+  scaled.active_workers = 1;
+  WorkerGroup group(pool, scaled, payloads(3));
+  for (const std::size_t active : {1U, 3U, 1U, 2U}) {
+    group.submit("sleep 5 " + fill(20'000, 9));
+    group.set_active_workers(active);
+    EXPECT_TRUE(next_batch(group).is_filled_with(9));
+    for (int number = 0; number < 6; ++number) group.submit("sleep 2 " + fill(20'000, number));
+    for (int number = 0; number < 6; ++number) {
+      const Batch batch = next_batch(group);
+      EXPECT_TRUE(batch.is_filled_with(number));
+      EXPECT_LT(batch.worker, active);
+    }
+  }
+  EXPECT_THROW(group.set_active_workers(0), std::invalid_argument);
+}
+
 TEST(WorkerGroup, HasNoCeilingAtSixtyFourWorkers) {
   HostPool pool;
   WorkerGroup group(pool, options(100), payloads(100));

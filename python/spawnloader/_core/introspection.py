@@ -1,0 +1,57 @@
+"""Asks about objects without running any of their code, which might import, warn or lie."""
+
+import contextlib
+import sys
+from typing import Any
+
+ABSENT: Any = object()
+_ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes, type(Ellipsis)])
+
+
+def is_constant(value: Any, depth: int = 16) -> bool:
+    """Tuples that are nested deeper than `depth` do not count."""
+    if type(value) in _ATOMS:
+        return True
+    if type(value) not in (tuple, frozenset) or not depth:
+        return False
+    return _ATOMS.issuperset(map(type, value)) or all(is_constant(each, depth - 1) for each in value)
+
+
+def is_a(value: Any, kind: Any) -> bool:
+    """Unlike isinstance, it does not ask the value for its `__class__`."""
+    return issubclass(type(value), kind)
+
+
+def is_dunder(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def package_of(definition: Any) -> str:
+    return str(getattr(definition, "__module__", "")).partition(".")[0]
+
+
+def found_by_name(definition: Any) -> bool:
+    found: Any = sys.modules.get(getattr(definition, "__module__", None) or "")
+    try:
+        for part in definition.__qualname__.split("."):
+            found = getattr(found, part)
+    except AttributeError:
+        return False
+    return found is definition
+
+
+def attributes_of(owner: Any) -> dict[str, Any]:
+    """The owner's own attributes, without those of its class. Do not change the result."""
+    with contextlib.suppress(AttributeError, TypeError):
+        found = dict(vars(owner)) if is_a(owner, type) else object.__getattribute__(owner, "__dict__")
+        if is_a(found, dict):
+            return found
+    return {}
+
+
+def lookup(owner: Any, name: str) -> Any:
+    """The attribute as it is stored on the owner or on its classes, or ABSENT."""
+    if not is_a(owner, type) and name in (own := attributes_of(owner)):
+        return own[name]
+    classes = owner.__mro__ if is_a(owner, type) else type(owner).__mro__
+    return next((vars(each)[name] for each in classes if name in vars(each)), ABSENT)

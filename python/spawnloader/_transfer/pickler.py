@@ -1,0 +1,130 @@
+"""The pickler of a dataset. Each object goes by its reducer if it has one, and otherwise stays behind a placeholder."""
+
+import functools
+import io
+import pickle
+from collections.abc import Callable, Container
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any
+
+from spawnloader._core.errors import TransferError
+from spawnloader._core.introspection import found_by_name, is_a
+from spawnloader._core.pickling import Call, Reduction
+from spawnloader._transfer import large_lists, nesting, placeholder, registry
+from spawnloader._transfer.code import definitions
+from spawnloader._transfer.code.baseline import CACHED_FUNCTION
+from spawnloader._transfer.context import Context
+
+
+class FoundLargeList(BaseException):
+    """Asks for another attempt that packs lists. Looking for them costs a call for each object, so it starts off."""
+
+
+class Pickler(pickle.Pickler):
+    def __init__(
+        self,
+        context: Context,
+        code: definitions.Definitions,
+        stays: Container[int] = (),
+        packs_lists: bool = False,
+        is_deep: bool = False,
+        on_reduced: Callable[[Any, registry.Entry], None] | None = None,
+    ) -> None:
+        """`stays` holds the ids of objects that must be left behind although they pickle."""
+        self.file = io.BytesIO()
+        self.left: list[tuple[Any, Exception]] = []
+        self.held_lists: dict[int, Reduction | None] = {}
+        self._context, self._code, self._stays, self._on_reduced = context, code, stays, on_reduced
+        self._packs_lists = packs_lists
+        self._chosen: dict[type, registry.Reduce] = {Call: _as_it_is, Reduction: _as_it_is}
+        self._singletons = definitions.singletons()
+        self._flattener = nesting.Flattener(self._is_ordinary, self.held_lists) if is_deep else None
+        super().__init__(self.file, 5, buffer_callback=context.spans.add_buffer)
+
+    def reducer_override(self, value: Any) -> Any:
+        if (key := id(value)) in self._singletons:
+            return self._singletons[key]
+        if key in self._stays:
+            return self._leave(value, TransferError("a native part of it does not pickle"))
+        kind = type(value)
+        reduce = self._chosen.get(kind)
+        if reduce is None:
+            reduce = self._chosen[kind] = self._choose(kind)
+        try:
+            return reduce(value)
+        except (MemoryError, RecursionError):
+            raise
+        except Exception as error:
+            return self._leave(value, error.with_traceback(None))
+
+    def _leave(self, value: Any, error: Exception) -> Any:
+        self.left.append((value, error))
+        return placeholder.for_left_object, (len(self.left) - 1,)
+
+    def _choose(self, kind: type) -> registry.Reduce:
+        last: registry.Reduce = self._reduce_ordinary
+        if issubclass(kind, type | FunctionType | ModuleType | CACHED_FUNCTION):
+            last = self._reduce_definition
+        elif kind is BuiltinFunctionType:
+            last = self._reduce_builtin
+        return functools.partial(self._reduce_by, entries, last) if (entries := registry.find(kind)) else last
+
+    def _is_ordinary(self, kind: type) -> bool:
+        if kind not in self._chosen:
+            self._chosen[kind] = self._choose(kind)
+        return self._chosen[kind] == self._reduce_ordinary
+
+    def _reduce_by(self, entries: list[registry.Entry], last: registry.Reduce, value: Any) -> Any:
+        for entry in entries:
+            if (reduced := entry.reduce(value)) is not NotImplemented:
+                if not isinstance(reduced, tuple | str):
+                    raise TypeError(f"its reducer returned {reduced!r:.80}, and not a tuple as __reduce__ does")
+                if self._on_reduced and entry.how:
+                    self._on_reduced(value, entry)
+                return reduced
+        return last(value)
+
+    def _reduce_definition(self, value: Any) -> Any:
+        reduced = self._code.reduce(value)
+        if reduced is NotImplemented and not found_by_name(value):
+            pickle.dumps(value)  # If it fails, it must fail here, where the object can still be left behind.
+        return reduced
+
+    def _reduce_builtin(self, function: BuiltinFunctionType) -> Any:
+        reduced = self._code.reduce_builtin(function)
+        return self._reduce_ordinary(function) if reduced is NotImplemented else reduced
+
+    def _reduce_ordinary(self, value: Any) -> Any:
+        reduced = value.__reduce_ex__(5)
+        if isinstance(reduced, str):
+            pickle.dumps(value)
+        elif len(reduced) > 2 and type(reduced[2]) is dict and not hasattr(type(value), "__setstate__"):
+            self.notice_lists(reduced[2])
+        elif is_a(value, tuple):
+            self.notice_lists(value, 0)
+        return reduced
+
+    def notice_lists(self, holder: Any, depth: int = 2) -> None:
+        """Marks the large lists in these attributes or globals. A list that a reducer made must stay a real one."""
+        for value in holder.values() if type(holder) is dict else holder:
+            if (kind := type(value)) is list and len(value) >= large_lists.SHORTEST:
+                if self._context.is_light and not self._packs_lists:
+                    raise FoundLargeList
+                if self._packs_lists and id(value) not in self.held_lists:
+                    self.held_lists[id(value)] = large_lists.reduce(value, self._context)
+                    if self._on_reduced and self.held_lists[id(value)]:
+                        self._on_reduced(value, registry.Entry(_as_it_is, "shared", "items are made as they are read"))
+            elif depth and kind in (dict, list, tuple) and len(value) <= 16:
+                self.notice_lists(value, depth - 1)
+
+
+class SubstitutingPickler(Pickler):
+    """pickle calls no reducer for a list or dict, so this replaces them through `persistent_id`."""
+
+    def persistent_id(self, value: Any) -> Any:
+        found = self.held_lists.get(id(value))
+        return self._flattener.replace(value) if found is None and self._flattener else found
+
+
+def _as_it_is(_value: Any) -> Any:
+    return NotImplemented

@@ -1,0 +1,208 @@
+"""Reduces a dataset's tensors to views of snapshots. Those that the user has shared stay shared."""
+
+import copyreg
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from spawnloader import _native
+from spawnloader._batch.tensors import PORTABLE, reduce_tensor
+from spawnloader._compat import torch_internals
+from spawnloader._core.errors import TransferError
+from spawnloader._core.pickling import Call, Reduction, same, with_attributes
+from spawnloader._cuda.snapshots import Snapshots
+from spawnloader._transfer import context, large_lists, registry, snapshots
+from spawnloader._transfer.reducers import multiprocessing, torch_weights
+
+# A tensor this small gets memory of its own in the worker, so that it can be resized.
+_SMALL = 4096
+
+
+class _Tensors:
+    """Reduces the tensors of one pickle."""
+
+    def __init__(self) -> None:
+        self._on_devices = Snapshots(context.current().kept)
+        self._storages: dict[int, tuple[torch.UntypedStorage, Call]] = {}
+        self._spans = context.current().spans
+        self.weights = torch_weights.Weights()
+
+    def reduce(self, tensor: torch.Tensor) -> Any:
+        if stand_in := self.weights.reduce(tensor):
+            return stand_in
+        reduced = reduce_tensor(tensor, self)
+        if tensor.requires_grad and tensor.is_leaf and tensor.grad is not None and len(reduced) == 2:
+            reduced = torch_weights.with_gradient, (Reduction(*reduced), tensor.grad)
+        is_ours = type(tensor) is torch.Tensor and len(reduced) == 2
+        return with_attributes(reduced[0], reduced[1], vars(tensor)) if is_ours else reduced
+
+    def reduce_storage(self, storage: Any) -> Any:
+        if type(storage) is torch.UntypedStorage:
+            return same, (self._whole(storage),)
+        return torch_internals.typed, (self._whole(torch_internals.untyped(storage)), storage.dtype)
+
+    def reduce_cuda(self, tensor: torch.Tensor, ordinal: int) -> Any:
+        # It is copied item by item, so one that repeats its items goes as the memory that it spans.
+        length = snapshots.span_of(0, tensor.shape, tensor.stride(), 1)[1]
+        if 0 < length < tensor.numel():
+            return torch.as_strided, (tensor.as_strided((length,), (1,)), tuple(tensor.shape), tensor.stride())
+        try:
+            return self._on_devices.reduce(tensor, ordinal)
+        except _native.CudaOutOfMemory as error:
+            raise registry.MustTravel(str(error)) from None
+
+    def reduce_cpu(self, tensor: torch.Tensor) -> Any:
+        storage, size = tensor.untyped_storage(), tensor.element_size()
+        source: Any
+        if storage.is_shared():
+            source, offset = self._whole(storage), tensor.storage_offset()
+        elif tensor.numel():
+            span = snapshots.span_of(tensor.data_ptr(), tensor.shape, [size * each for each in tensor.stride()], size)
+            source, offset = self._add(storage, span), span[0]
+        else:
+            source, offset = Call(torch.UntypedStorage), 0
+        view = (tensor.dtype, offset, tuple(tensor.shape), tensor.stride())
+        return _tensor, (source, view, tensor.is_conj(), tensor.is_neg())
+
+    def _add(self, storage: torch.UntypedStorage, span: snapshots.Range) -> Call:
+        whole = storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+        is_private = 0 < storage.nbytes() <= _SMALL and torch_internals.is_resizable(storage)
+        self._spans.add(whole if is_private else span, storage)
+        return self._once(storage, lambda: Call(_Parts, whole, is_private))
+
+    def _whole(self, storage: torch.UntypedStorage) -> Call:
+        if storage.device.type != "cpu":
+            return self._once(storage, lambda: Call(_to_device, self._whole(storage.cpu()), storage.device))
+        if storage.is_shared():
+            return self._once(storage, lambda: Call(same, Reduction(*multiprocessing.for_each_worker(storage))))
+        if not storage.nbytes():
+            return Call(torch.UntypedStorage)
+        return Call(_Parts.whole, self._add(storage, (storage.data_ptr(), storage.data_ptr() + storage.nbytes())))
+
+    def _once(self, storage: torch.UntypedStorage, make: Callable[[], Call]) -> Call:
+        key = torch_internals.storage_identity(storage)
+        if key not in self._storages:
+            self._storages[key] = storage, make()
+        return self._storages[key][1]
+
+
+class _Parts:
+    """In a worker: the parts of one of the trainer's storages that have been sent, each as a storage of its own."""
+
+    def __init__(self, whole: snapshots.Range, is_private: bool) -> None:
+        self._whole, self._is_private = whole, is_private
+        self._storages: dict[int, torch.UntypedStorage] = {}
+
+    def at(self, address: int, item_size: int) -> tuple[torch.UntypedStorage, int]:
+        """The storage that holds this address of the trainer, and the number of items before it."""
+        region, memory = snapshots.region_at(address)
+        start, end = max(region, self._whole[0]), min(region + len(memory), self._whole[1])
+        start += (address - start) % item_size  # A view of another dtype may have started the region.
+        if start not in self._storages:
+            data = _bytes_over(memory[start - region : end - region])
+            self._storages[start] = (data.clone() if self._is_private else data).untyped_storage()
+        return self._storages[start], (address - start) // item_size
+
+    def whole(self) -> torch.UntypedStorage:
+        return self.at(self._whole[0], 1)[0]
+
+
+def _bytes_over(memory: memoryview) -> torch.Tensor:
+    if not memory.readonly:
+        return torch.frombuffer(memory, dtype=torch.uint8)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # A write crashes the worker, and WorkerDied then says why.
+        return torch.frombuffer(memory, dtype=torch.uint8)
+
+
+def _to_device(storage: torch.UntypedStorage, device: torch.device) -> torch.UntypedStorage:
+    return torch_internals.storage_bytes(storage).to(device).untyped_storage()
+
+
+def _tensor(source: Any, view: tuple[Any, ...], is_conjugate: bool, is_negated: bool) -> torch.Tensor:
+    dtype, offset, shape, strides = view
+    if type(source) is _Parts:
+        source, offset = source.at(offset, dtype.itemsize)
+    tensor = torch_internals.tensor_over(source, dtype, offset, shape, strides)
+    tensor = tensor.conj() if is_conjugate else tensor
+    return torch_internals.negated_view(tensor) if is_negated else tensor
+
+
+def _tensors() -> _Tensors:
+    return context.current().part(_Tensors)
+
+
+def _reduce_model(model: torch.nn.Module) -> Any:
+    _tensors().weights.add_model(model)
+    if torch.nn.utils.parametrize.is_parametrized(model):  # It refuses to pickle, only because its class has no name.
+        return vars(copyreg)["__newobj__"], (type(model),), torch.nn.Module.__getstate__(model)
+    return NotImplemented
+
+
+def _reduce_optimizer(optimizer: torch.optim.Optimizer) -> Any:
+    _tensors().weights.add_optimizer(optimizer)
+    return NotImplemented
+
+
+def _reduce_process_group(group: Any) -> Any:
+    if group is torch.distributed.group.WORLD:
+        return type(None), ()  # Every function takes None for the default group, whose queries a worker can answer.
+    raise registry.NotServed("it is a process group")
+
+
+def _refuse_iterator(_iterator: Any) -> Any:
+    raise TransferError("it is the iterator of a loader")
+
+
+def _rule(kind: type) -> registry.Entry | None:
+    entries = {
+        torch.Tensor: registry.Entry(lambda tensor: _tensors().reduce(tensor), "shared"),
+        (torch.UntypedStorage, torch.TypedStorage): registry.Entry(
+            lambda storage: _tensors().reduce_storage(storage), "shared"
+        ),
+        torch.nn.Module: registry.Entry(_reduce_model),
+        torch.optim.Optimizer: registry.Entry(_reduce_optimizer),
+        torch_internals.BaseIterator: registry.Entry(_refuse_iterator),
+        torch.distributed.ProcessGroup: registry.Entry(_reduce_process_group),
+    }
+    return next((entry for base, entry in entries.items() if issubclass(kind, base)), None)
+
+
+def _pack_tensor(length: int, tensor: torch.Tensor) -> Any:
+    is_simple = torch_internals.is_plain(tensor) and not (
+        tensor.requires_grad or vars(tensor) or tensor.is_conj() or tensor.is_neg()
+    )
+    if not (is_simple and 0 < tensor.nbytes <= large_lists.LARGEST_ARRAY):
+        return None
+    storage, base = tensor.untyped_storage(), torch_internals.base_of(tensor)
+    if base is None and storage.nbytes() == tensor.nbytes and tensor.is_contiguous() and tensor.dtype in PORTABLE:
+        return (
+            None
+            if storage.is_shared()
+            else (_from_bytes, (tensor.dtype, tuple(tensor.shape), bytes(_native.bytes_of(tensor))), True)
+        )
+    # The whole base travels, so the list's views must cover a good part of it.
+    if (
+        type(base) is not torch.Tensor
+        or base.dtype != tensor.dtype
+        or not storage.nbytes() == base.nbytes <= 4 * length * tensor.nbytes
+    ):
+        return None
+    return _view_of, (base, tuple(tensor.shape), tensor.stride(), tensor.storage_offset()), True
+
+
+def _from_bytes(dtype: torch.dtype, shape: tuple[int, ...], data: bytes) -> torch.Tensor:
+    return torch.frombuffer(bytearray(data), dtype=dtype).view(shape).clone()
+
+
+def _view_of(base: torch.Tensor, shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> torch.Tensor:
+    return base.as_strided(shape, strides, base.storage_offset() + offset)
+
+
+registry.register_rule(_rule, is_first=True)
+large_lists.ways["torch"] = lambda kind, length: (
+    functools.partial(_pack_tensor, length) if kind is torch.Tensor else None
+)

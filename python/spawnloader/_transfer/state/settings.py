@@ -1,0 +1,226 @@
+"""The trainer's process-wide settings that no module attribute holds: a fixed list."""
+
+import contextlib
+import functools
+import locale
+import logging
+import multiprocessing
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from spawnloader._compat import pandas_internals
+from spawnloader._core import process_start
+from spawnloader._core.import_hooks import when_imported
+from spawnloader._core.introspection import is_constant
+from spawnloader._transfer import undo
+
+_added_dll_directories: set[str] = set()
+
+
+class Surroundings:
+    """What imports depend on."""
+
+    def __init__(self) -> None:
+        self.path = list(sys.path)
+        self.argv = list(sys.argv)
+        try:
+            self.directory: str | None = os.getcwd()
+        except FileNotFoundError:
+            self.directory = None
+        self.dll_directories = list(process_start.dll_directories)
+        self.authkey = bytes(multiprocessing.current_process().authkey)
+        self.start_method = multiprocessing.get_start_method(allow_none=True)
+        self.recursion_limit = sys.getrecursionlimit()
+        self.time_zone = time.tzname
+        self.locale = locale.setlocale(locale.LC_ALL)
+
+    def apply(self, environment: dict[str, str]) -> None:
+        if (current := dict(os.environ)) != environment:
+            for name in current.keys() - environment.keys():
+                del os.environ[name]
+            os.environ.update({name: value for name, value in environment.items() if current.get(name) != value})
+        if sys.platform != "win32" and time.tzname != self.time_zone:
+            time.tzset()
+        sys.path[:] = self.path
+        sys.argv[:] = self.argv
+        if self.directory is not None:
+            os.chdir(self.directory)
+        if sys.platform == "win32":
+            for folder in set(self.dll_directories) - _added_dll_directories:
+                with contextlib.suppress(OSError):
+                    os.add_dll_directory(folder)
+                    _added_dll_directories.add(folder)
+        multiprocessing.current_process().authkey = self.authkey
+        multiprocessing.set_start_method(self.start_method, force=True)
+        sys.setrecursionlimit(self.recursion_limit)
+        with contextlib.suppress(locale.Error):
+            locale.setlocale(locale.LC_ALL, self.locale)
+
+
+def _csv_state() -> Any:
+    csv = sys.modules["csv"]
+    fields = (
+        "delimiter",
+        "doublequote",
+        "escapechar",
+        "lineterminator",
+        "quotechar",
+        "quoting",
+        "skipinitialspace",
+        "strict",
+    )
+    dialects = {
+        name: {field: getattr(csv.get_dialect(name), field) for field in fields} for name in csv.list_dialects()
+    }
+    return csv.field_size_limit(), dialects
+
+
+def _set_csv_state(state: Any) -> None:
+    csv = sys.modules["csv"]
+    csv.field_size_limit(state[0])
+    for name in csv.list_dialects():
+        csv.unregister_dialect(name)
+    for name, fields in state[1].items():
+        csv.register_dialect(name, **fields)
+
+
+def _torch_state() -> Any:
+    from spawnloader._transfer.state import torch_modes
+
+    return torch_modes.capture()
+
+
+def _set_torch_state(state: Any) -> None:
+    from spawnloader._transfer.state import torch_modes
+
+    torch_modes.apply(state)
+
+
+def _decimal_state() -> Any:
+    context = sys.modules["decimal"].getcontext()
+    return context.prec, context.rounding
+
+
+def _set_decimal_state(state: Any) -> None:
+    context = sys.modules["decimal"].getcontext()
+    context.prec, context.rounding = state
+
+
+def _numpy_state() -> Any:
+    numpy = sys.modules["numpy"]
+    return numpy.geterr(), {name: value for name, value in numpy.get_printoptions().items() if is_constant(value)}
+
+
+def _set_numpy_state(state: Any) -> None:
+    numpy = sys.modules["numpy"]
+    numpy.seterr(**state[0])
+    numpy.set_printoptions(**state[1])
+
+
+def _pandas_state() -> Any:
+    return pandas_internals.options()
+
+
+def _set_pandas_state(state: Any) -> None:
+    for name, value in state.items() - pandas_internals.options().items():
+        sys.modules["pandas"].set_option(name, value)
+
+
+def _by_functions(module: str, getter: str, setter: str) -> tuple[Callable[[], Any], Callable[[Any], object]]:
+    return lambda: getattr(sys.modules[module], getter)(), lambda state: getattr(sys.modules[module], setter)(state)
+
+
+# For each module, how to read its native state and how to set it.
+_NATIVE: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
+    "csv": (_csv_state, _set_csv_state),
+    "decimal": (_decimal_state, _set_decimal_state),
+    "cv2": _by_functions("cv2", "useOptimized", "setUseOptimized"),
+    "numpy": (_numpy_state, _set_numpy_state),
+    "pandas": (_pandas_state, _set_pandas_state),
+    "socket": _by_functions("socket", "getdefaulttimeout", "setdefaulttimeout"),
+    **(
+        {"sys": _by_functions("sys", "get_int_max_str_digits", "set_int_max_str_digits")}
+        if hasattr(sys, "get_int_max_str_digits")
+        else {}
+    ),
+    "torch": (_torch_state, _set_torch_state),
+}
+
+
+class Registered(NamedTuple):
+    """The states of `register_state`: for each its getter, its setter and the trainer's value."""
+
+    states: list[tuple[Callable[[], Any], Callable[[Any], object], Any]]
+
+    def apply(self) -> None:
+        for get, put, value in self.states:
+            undo.later(functools.partial(put, get()))
+            put(value)
+
+
+class Modes:
+    """What samples depend on."""
+
+    def __init__(self) -> None:
+        self.native = {name: read() for name, (read, _) in _NATIVE.items() if name in sys.modules}
+        loggers = {"root": logging.root, **logging.root.manager.loggerDict}
+        self.levels = {
+            name: each.level for name, each in loggers.items() if isinstance(each, logging.Logger) and each.level
+        }
+        self.logging_floor = logging.root.manager.disable
+        self.logging_is_configured = bool(logging.root.handlers)
+
+    def apply(self) -> None:
+        for name, state in self.native.items():
+            undo.later(when_imported(name, _setter(name, state)))
+        levels = (
+            {"root": 0} | {name: 0 for name in logging.root.manager.loggerDict if name in _set_levels} | self.levels
+        )
+        _set_levels.update(self.levels)
+        for name, level in levels.items():
+            if (logger := logging.getLogger(None if name == "root" else name)).level != level:
+                logger.setLevel(level)
+        logging.disable(self.logging_floor)
+        # With a handler there, basicConfig() does nothing, as in a forked worker.
+        logging.root.handlers[:] = [logging.NullHandler()] if self.logging_is_configured else []
+
+
+_set_levels: set[str] = set()
+
+
+def _setter(name: str, state: Any) -> Callable[[], object]:
+    return lambda: _NATIVE[name][1](state)
+
+
+def warning_filters(is_installed: Callable[[str], bool]) -> list[tuple[Any, ...]]:
+    """An installed category goes by name, so that a filter does not make the host import its package."""
+    filters: Any = warnings.filters
+    return [
+        (action, message, (kind.__module__, kind.__qualname__) if is_installed(kind.__module__) else kind, module, line)
+        for action, message, kind, module, line in filters
+    ]
+
+
+def set_warning_filters(filters: list[tuple[Any, ...]]) -> None:
+    warnings.resetwarnings()  # It also makes Python forget which warnings it has shown.
+    found: Any = warnings.filters
+    for action, message, kind, module, line in filters:
+        if isinstance(kind, tuple):
+            kind = getattr(sys.modules.get(kind[0]), kind[1], None) or _category_named(*kind)
+        found.append((action, message, kind, module, line))
+
+
+class _MatchesByName(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return any(
+            (each.__module__, each.__qualname__) == (cls.__module__, cls.__qualname__) for each in category.__mro__
+        )
+
+
+def _category_named(module: str, name: str) -> type:
+    """Takes the place in a filter of a category whose package is not imported yet."""
+    return _MatchesByName(name, (Warning,), {"__module__": module, "__qualname__": name})
