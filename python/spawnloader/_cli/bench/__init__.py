@@ -18,7 +18,7 @@ import torch
 
 import spawnloader
 from spawnloader._cli.arguments import positive
-from spawnloader._cli.bench import chart, costs, pipelines, starts, throughput
+from spawnloader._cli.bench import chart, costs, pipelines, scripts, starts, throughput
 from spawnloader._cli.bench.measure import RATE, Table
 from spawnloader._cli.bench.sides import OURS
 from spawnloader._cli.bench.workloads import WORKLOADS
@@ -45,12 +45,20 @@ _CASES = {
     "start-list": _start("1.3 million paths in a list", starts.paths),
     "start-shared-list": _start("the same in a SharedList", lambda: spawnloader.SharedList(starts.paths())),
     "start-array": _start("a 1 GB array", lambda: np.ones((1 << 20, 256), np.float32)),
-    "script": _Case("A whole script: 10 short epochs with validation", starts.whole_script),
+    "start-arrays": _start("100,000 small arrays in a list", starts.arrays),
+    "start-records": _start("200,000 records in a list", starts.records),
+    **{name: _Case(*case) for name, case in scripts.CASES.items()},
+    "list-memory": _Case("Memory of 1.3 million paths in a list, with 8 workers", costs.list_memory, "psutil"),
     "memory": _Case("Memory", costs.memory, "psutil"),
     "overheads": _Case("Overheads", costs.overheads, "psutil"),
     "growth": _Case("500 batches of 32 samples with 6 leaves, and ten times each", costs.growth),
     "gpu": _Case('Images to the GPU, with device="cuda"', throughput.gpu, "a GPU"),
     "gpu-tensors": _Case("Images that are CUDA tensors in the workers", throughput.gpu_tensors, "a GPU"),
+}
+_GROUPS = {
+    "all": list(_CASES),
+    "pipelines": list(pipelines.CASES),
+    "scripts": [name for name in scripts.CASES if name != "script"],
 }
 _DEFAULT = (*WORKLOADS, "jpeg", "start", "memory")
 
@@ -88,15 +96,18 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         "cases",
         nargs="*",
         metavar="CASE",
-        help=f"all, pipelines, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}",
+        help=f"all, pipelines, scripts, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}",
     )
-    parser.add_argument("--workers", type=positive, default=2)
+    parser.add_argument("--workers", type=positive, help="default: 2, and 8 for whole scripts")
     parser.add_argument("--rounds", type=positive, default=5)
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
-    parser.add_argument("--chart", type=Path, help="draw the throughput in this SVG or PNG file")
+    parser.add_argument(
+        "--chart", type=Path, help="draw the whole scripts, or else the throughput, in this SVG or PNG file"
+    )
     parser.add_argument("--native", type=Path, help="the library that examples/cpp/image_folder.cpp builds")
     args = parser.parse_args(arguments)
-    for case in set(args.cases) - {"all", "pipelines"}:
+    args.workers, args.script_workers = args.workers or 2, args.workers or 8
+    for case in args.cases - _GROUPS.keys():
         if case not in _CASES:
             parser.error(f"no case is called {case}; choose from {', '.join(_CASES)}")
         if not _has(_CASES[case].needs, args):
@@ -113,9 +124,10 @@ def run(arguments: list[str]) -> int:
     args = _parse(arguments)
     warnings.filterwarnings("ignore", "This DataLoader will create")
     report: dict[str, Any] = {"machine": _machine(), "workers": args.workers, "rounds": args.rounds, "cases": {}}
-    print(f"{_machine()}\n{args.workers} workers; medians of {args.rounds} interleaved rounds (lowest to highest)")
-    groups = {"all": list(_CASES), "pipelines": list(pipelines.CASES)}
-    for name in dict.fromkeys(each for given in args.cases or _DEFAULT for each in groups.get(given, [given])):
+    report["script_workers"] = args.script_workers
+    print(f"{_machine()}\n{args.workers} workers, and {args.script_workers} in whole scripts")
+    print(f"Medians of {args.rounds} interleaved rounds (lowest to highest)")
+    for name in dict.fromkeys(each for given in args.cases or _DEFAULT for each in _GROUPS.get(given, [given])):
         case = _CASES[name]
         print(f"\n{case.title}", flush=True)
         if not _has(case.needs, args):

@@ -1,14 +1,47 @@
-"""Draws a report's throughput as multiples of the stock loader's. It needs matplotlib."""
+"""Draws a report: its whole scripts if it has any, and otherwise its throughput. It needs matplotlib."""
 
 from pathlib import Path
 from typing import Any
 
+from spawnloader._cli.bench import scripts
 from spawnloader._cli.bench.measure import RATE
 from spawnloader._cli.bench.sides import OURS, PEERS, STOCK
+
+_COLOURS = ("#1f6feb", "#57606a", "#afb8c1", "#d4a72c", "#eac54f")
 
 
 def draw(report: dict[str, Any], path: Path) -> None:
     import matplotlib
+
+    cases = [case for name, case in report["cases"].items() if name in scripts.CASES]
+    figure = _scripts(cases) if cases else _throughput(report)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
+        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
+def _scripts(cases: list[dict[str, Any]]) -> Any:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 1.2 + 1.0 * len(cases)), layout="constrained")
+    panels, names = figure.subplots(1, 3, sharey=True), list(cases[0]["sides"])
+    height = 0.85 / len(names)
+    for axes, what in zip(panels, (scripts.FIRST_BATCH, scripts.EPOCH, scripts.MEMORY), strict=True):
+        for row, (name, colour) in enumerate(zip(names, _COLOURS, strict=False)):
+            values = [case["sides"][name].get(what, {}).get("median", 0) for case in cases]
+            places = [place + height * (row - (len(names) - 1) / 2) for place in range(len(cases))]
+            bars = axes.barh(places, values, height, label=name, color=colour)
+            axes.bar_label(
+                bars, [f"{each:,.0f}" if each >= 10 else f"{each:.2g}" for each in values], padding=3, size=8
+            )
+        axes.margins(x=0.2)
+        axes.set_xlabel(what)
+    panels[0].set_yticks(range(len(cases)), [case["title"].partition(": ")[2] for case in cases])
+    panels[0].invert_yaxis()
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=len(names), frameon=False)
+    return figure
+
+
+def _throughput(report: dict[str, Any]) -> Any:
     from matplotlib.figure import Figure
 
     rows = {}
@@ -32,5 +65,4 @@ def draw(report: dict[str, Any], path: Path) -> None:
     axes.margins(x=0.15)
     axes.set_xlabel(f"batches a second, as a multiple of {STOCK} ({report['workers']} workers)")
     figure.legend(loc="outside upper right", ncols=2, frameon=False)
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
-        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+    return figure

@@ -5,11 +5,12 @@ import collections
 import functools
 import gc
 import statistics
+import sys
 import time
 from typing import Any
 
 import spawnloader
-from spawnloader._cli.bench import measure, sides, workloads
+from spawnloader._cli.bench import measure, sides, starts, workloads
 from spawnloader._cli.bench.measure import RATE, Table
 from spawnloader._cli.bench.sides import OURS
 from spawnloader._cli.bench.workloads import WORKLOADS, Cycle
@@ -23,32 +24,47 @@ def _processes(loader: Any) -> list[Any]:
     return [psutil.Process(worker.pid) for worker in loader._iterator._workers]
 
 
+def _footprint(make_loader: sides.Side, dataset: Any) -> tuple[float, dict[str, float]]:
+    """The MB that an epoch with persistent workers adds to all processes together, and a worker's own figures."""
+    import psutil
+
+    spawnloader.shutdown()
+    gc.collect()
+    before = psutil.Process().memory_full_info()
+    loader = make_loader(dataset, persistent_workers=True)
+    collections.deque(loader, 0)
+    workers = [process.memory_full_info() for process in _processes(loader)]
+    added = measure.total_memory(psutil.Process().memory_full_info(), workers) - measure.total_memory(before, [])
+    return added / _MB, {
+        "a worker's private MB": statistics.mean(each.uss for each in workers) / _MB,
+        "its commit, MB": statistics.mean(getattr(each, "data", each.vms) for each in workers) / _MB,
+    }
+
+
 def memory(args: argparse.Namespace) -> Table:
     import psutil
 
-    def footprint(name: str, megabytes: int) -> tuple[float, dict[str, float]]:
-        spawnloader.shutdown()
-        gc.collect()
-        dataset = workloads.Summed(megabytes)
-        before = psutil.Process().memory_full_info()
-        loader = sides.loaders(args.workers)[name](dataset, persistent_workers=True)
-        collections.deque(loader, 0)
-        workers = [process.memory_full_info() for process in _processes(loader)]
-        after = psutil.Process().memory_full_info()
-        # Linux divides each shared page among those that map it. Elsewhere the trainer's working set has them once.
-        own, others = ("pss", "pss") if hasattr(after, "pss") else ("rss", "uss")
-        added = getattr(after, own) - getattr(before, own) + sum(getattr(each, others) for each in workers)
-        return added / _MB, {
-            "a worker's private MB": statistics.mean(each.uss for each in workers) / _MB,
-            "its commit, MB": statistics.mean(getattr(each, "data", each.vms) for each in workers) / _MB,
-        }
+    def measure_once(name: str) -> dict[str, float]:
+        make = sides.loaders(args.workers)[name]
+        small, worker = _footprint(make, workloads.Summed(1))
+        if name == "stock spawn" and psutil.virtual_memory().available < (args.workers + 3) << 30:
+            return worker
+        return {"MB added by a 1 GB array": _footprint(make, workloads.Summed(1024))[0] - small} | worker
+
+    return measure.interleaved({name: functools.partial(measure_once, name) for name in sides.loaders(1)}, 1)
+
+
+def list_memory(_args: argparse.Namespace) -> Table:
+    """Workers read every path, in a random order."""
+    paths, what = starts.paths(), "MB that the list adds to the workers"
 
     def measure_once(name: str) -> dict[str, float]:
-        small, worker = footprint(name, 1)
-        fits = name == OURS or psutil.virtual_memory().available > (args.workers + 3) << 30
-        return ({"MB added by a 1 GB array": footprint(name, 1024)[0] - small} if fits else {}) | worker
+        make = functools.partial(sides.loaders(8)[name], batch_size=4096, collate_fn=len, shuffle=True)
+        return {what: _footprint(make, paths)[0] - _footprint(make, paths[:1000])[0]}
 
-    return measure.interleaved({name: functools.partial(measure_once, name) for name in (OURS, "stock spawn")}, 1)
+    cases = {name: functools.partial(measure_once, name) for name in (OURS, sides.STOCK)}
+    one_copy = (sys.getsizeof(paths) + sum(map(sys.getsizeof, paths))) / _MB
+    return measure.interleaved({**cases, "one copy": lambda: {what: one_copy}}, 1)
 
 
 def overheads(args: argparse.Namespace) -> Table:

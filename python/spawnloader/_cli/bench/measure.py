@@ -63,17 +63,35 @@ def require_same_data(loaders: Mapping[str, Iterable[Any]]) -> None:
         raise RuntimeError(f"the loaders delivered different data: {prints}")
 
 
+def read(value: Any) -> None:
+    """Reads every value of a batch's tensors, as a training step would."""
+    if isinstance(value, torch.Tensor):
+        value.sum()
+    elif isinstance(value, dict | list | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            read(part)
+
+
 def epochs(loader: Iterable[Any], at_least: float = 0.5) -> Callable[[], dict[str, float]]:
-    """Times whole epochs, for at least that many seconds."""
+    """Times whole epochs, for at least that many seconds. Each batch is read."""
 
     def measure() -> dict[str, float]:
         start, cpu, count = time.perf_counter(), time.process_time(), 0
         while True:
-            count += sum(1 for _ in loader)
+            count += len(list(map(read, loader)))
             if (seconds := time.perf_counter() - start) >= at_least:
                 return {RATE: count / seconds, "trainer CPU, us a batch": (time.process_time() - cpu) / count * 1e6}
 
     return measure
+
+
+def total_memory(trainer: Any, workers: list[Any]) -> int:
+    """From psutil's figures for each process.
+
+    Linux divides each shared page among those that map it. Elsewhere the trainer's working set has them once.
+    """
+    own, others = ("pss", "pss") if hasattr(trainer, "pss") else ("rss", "uss")
+    return int(getattr(trainer, own) + sum(getattr(each, others) for each in workers))
 
 
 def first_batches(make_loader: Callable[[], Iterable[Any]]) -> Callable[[], dict[str, float]]:

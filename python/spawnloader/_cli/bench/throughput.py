@@ -4,15 +4,11 @@ import argparse
 import collections
 import functools
 import gc
-import os
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 import spawnloader
@@ -23,6 +19,8 @@ from spawnloader._cli.bench.workloads import WORKLOADS, Workload
 
 
 def race(loaders: Mapping[str, Any], rounds: int, same_data: bool = True, **others: Any) -> Table:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # The trainer's other threads would spin on the workers' cores.
     try:
         if same_data:
             measure.require_same_data(loaders)
@@ -31,34 +29,22 @@ def race(loaders: Mapping[str, Any], rounds: int, same_data: bool = True, **othe
                 collections.deque(loader, 0)
         return measure.interleaved({name: measure.epochs(loader) for name, loader in loaders.items()} | others, rounds)
     finally:
+        torch.set_num_threads(threads)
         for loader in loaders.values():
             getattr(loader, "close", gc.collect)()
 
 
-def _limit(workload: Workload, workers: int) -> Any:
-    """One copy of each sample into warm memory, on as many cores as there are workers."""
-    samples = [np.asarray(workload.make(number)[0]) for number in range(workload.distinct)]
-    batches = np.ones((min(workers, os.cpu_count() or 1), 2, workload.batch_size, *samples[0].shape), np.float32)
-
-    def fill(own: Any) -> None:
-        for number in range(workload.batches):
-            for row, target in enumerate(own[number % 2]):
-                np.copyto(target, samples[row % len(samples)])
-
-    def measure_once() -> dict[str, float]:
-        with ThreadPoolExecutor(len(batches)) as threads:
-            start = time.perf_counter()
-            list(threads.map(fill, batches))
-            return {RATE: len(batches) * workload.batches / (time.perf_counter() - start)}
-
-    return measure_once
+def _limit(workload: Workload) -> Any:
+    """The trainer reading batches that are there already, which no loader can exceed."""
+    batches = [torch.ones(workload.batch_size, *workload.make(0)[0].shape) for _ in range(4)]
+    return measure.epochs(batches)
 
 
 def in_memory(name: str, args: argparse.Namespace) -> Table:
     workload = WORKLOADS[name]
     options = {"batch_size": workload.batch_size, "collate_fn": workload.collate_fn, "persistent_workers": True}
     loaders = {side: make(workload.dataset(), **options) for side, make in sides.everyone(args.workers).items()}
-    limit = {"the limit": _limit(workload, args.workers)} if name in ("images", "arrays") else {}
+    limit = {"the limit": _limit(workload)} if name in ("images", "arrays") else {}
     return race(loaders, args.rounds, **limit)
 
 
@@ -148,7 +134,7 @@ def gpu(args: argparse.Namespace) -> Table:
     def link() -> dict[str, float]:
         return {RATE: measure.epochs(_Moved([[pinned()]] * 100))()[RATE]}
 
-    return race(loaders, args.rounds, **{"the limit": _limit(workload, args.workers), "the link": link})
+    return race(loaders, args.rounds, True, **{"the link": link})
 
 
 def gpu_tensors(args: argparse.Namespace) -> Table:

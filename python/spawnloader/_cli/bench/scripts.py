@@ -1,0 +1,165 @@
+"""The cases that run a whole unchanged script, timed from the start of its process. They need psutil."""
+
+import argparse
+import contextlib
+import functools
+import itertools
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from spawnloader._cli.bench import measure, photos
+from spawnloader._cli.bench.measure import Table
+from spawnloader._cli.bench.sides import OURS, STOCK
+
+FIRST_BATCH, EPOCH, WHOLE = "seconds to the first batch", "seconds for a later epoch", "seconds in all"
+MEMORY = "peak MB of all processes"
+_PERSISTENT = "spawn, persistent"
+_SAMPLING_SECONDS = 0.05
+
+# Each defines `make(size)`, which returns a dataset whose inputs have 32 features after `prepare`.
+_TABLE = """
+def make(size):
+    return torch.utils.data.TensorDataset(torch.randn(4 * size, 32), torch.randint(10, (4 * size,)))
+"""
+_FOLDER = """
+from torchvision import datasets, transforms
+
+def make(size):
+    steps = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
+    steps = steps if size > 256 else [transforms.Resize(256), transforms.CenterCrop(224)]
+    steps += [transforms.ToTensor(), transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
+    folder = datasets.ImageFolder(os.path.join(os.path.dirname(__file__), "photos"), transforms.Compose(steps))
+    return torch.utils.data.Subset(folder, [index % len(folder) for index in range(size)])
+
+def prepare(images):
+    return images.reshape(len(images), 32, -1).mean(2)
+"""
+_OWN = """
+class Signals(torch.utils.data.Dataset):
+    def __init__(self, size):
+        self.signals = np.random.default_rng(size).normal(size=(size, 1024)).astype(np.float32)
+
+    def __len__(self):
+        return len(self.signals)
+
+    def __getitem__(self, index):
+        %s
+
+def make(size):
+    return Signals(4 * size)
+"""
+_NUMPY = _OWN % "return np.abs(np.fft.rfft(self.signals[index] * np.random.rand()))[:32].astype(np.float32), index % 10"
+_TORCH = _OWN % "return torch.fft.rfft(torch.from_numpy(self.signals[index]) * torch.rand(1)).abs()[:32], index % 10"
+_SCRIPT = """
+import json, multiprocessing, os, sys, time, warnings
+import numpy as np
+import torch
+from torch.utils.data import DataLoader
+
+def prepare(inputs):
+    return inputs
+%s
+if __name__ == "__main__":
+    method, workers, is_persistent, epochs = json.loads(sys.argv[1])
+    multiprocessing.set_start_method(method)
+    warnings.simplefilter("ignore")
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    train = DataLoader(make(1024), batch_size=64, shuffle=True, num_workers=workers, persistent_workers=is_persistent)
+    test = DataLoader(make(256), batch_size=64, num_workers=workers, persistent_workers=is_persistent)
+    model = torch.nn.Linear(32, 10)
+    optimizer = torch.optim.SGD(model.parameters(), 0.001)
+    first, ends, results = None, [], []
+    for epoch in range(epochs):
+        for inputs, labels in train:
+            first = first or time.time()
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(model(prepare(inputs)), labels).backward()
+            optimizer.step()
+        with torch.no_grad():
+            results.append(sum(model(prepare(inputs)).sum().item() for inputs, _ in test))
+        ends.append(time.time())
+    print(json.dumps([first, ends, results]))
+"""
+
+
+def _memory_of(root: Any) -> tuple[int, int]:
+    """The memory of all processes together, and the private memory of the largest worker."""
+    import psutil
+
+    sizes = []
+    with contextlib.suppress(psutil.Error):
+        for process in (root, *root.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                sizes.append(process.memory_full_info())
+    if not sizes:
+        return 0, 0
+    *workers, trainer = sorted(sizes, key=lambda each: int(each.rss))  # On Windows, `run` starts the trainer.
+    return measure.total_memory(trainer, workers), max((each.uss for each in workers), default=0)
+
+
+def _peak_memory(command: list[str]) -> dict[str, float]:
+    import psutil
+
+    samples = []
+    with psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            samples.append(_memory_of(process))
+            time.sleep(_SAMPLING_SECONDS)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    total, worker = (max(each) / (1 << 20) for each in zip(*samples, strict=True))
+    return {MEMORY: total, "a worker's private MB": worker}
+
+
+def _run(dataset: str, epochs: int, args: argparse.Namespace) -> Table:
+    results: dict[str, Any] = {}
+
+    def command(name: str, count: int = epochs) -> list[str]:
+        method = "spawn" if "spawn" in name.replace(",", "").split() else STOCK.split()[1]
+        settings = [method, 0 if name == "no workers" else args.script_workers, name == _PERSISTENT, count]
+        return [sys.executable, *["-m", "spawnloader", "run"] * (name == OURS), str(script), json.dumps(settings)]
+
+    def times(name: str) -> dict[str, float]:
+        start = time.time()
+        first, ends, results[name] = json.loads(subprocess.check_output(command(name), input=b""))
+        later = statistics.median(after - before for before, after in itertools.pairwise(ends))
+        return {FIRST_BATCH: first - start, EPOCH: later, WHOLE: time.time() - start}
+
+    with tempfile.TemporaryDirectory() as folder:
+        (script := Path(folder, "train.py")).write_text(_SCRIPT % dataset)
+        if dataset == _FOLDER:
+            (place := Path(folder, "photos")).mkdir()
+            photos.write(place)
+        # Stock spawn takes minutes, so it has one round. Its epochs are all alike, so one shows its peak memory.
+        slow = ("stock spawn", _PERSISTENT)
+        quick = [name for name in (OURS, STOCK, "no workers") if name not in slow]
+        table = measure.interleaved({name: functools.partial(times, name) for name in quick}, args.rounds)
+        table |= measure.interleaved({name: functools.partial(times, name) for name in slow}, 1)
+        # Reading a process's memory slows it, so that is a run of its own.
+        sizes = {name: functools.partial(_peak_memory, command(name, 1 if name in slow else epochs)) for name in table}
+        for name, figures in measure.interleaved(sizes, 1).items():
+            table[name] |= figures
+    # Without workers, or with persistent ones, the random draws are other ones.
+    if any(results.get(name, results[OURS]) != results[OURS] for name in (STOCK, "stock spawn")):
+        raise RuntimeError("the loaders delivered different data")
+    return table
+
+
+# For each case: its title, how it runs, and the package that it needs.
+CASES = {
+    name: (f"A whole script: {title}", functools.partial(_run, dataset, epochs), needs)
+    for name, title, dataset, epochs, needs in (
+        ("script-folder", "ImageFolder", _FOLDER, 3, "torchvision"),
+        ("script-table", "TensorDataset", _TABLE, 3, "psutil"),
+        ("script-numpy", "own dataset, NumPy", _NUMPY, 3, "psutil"),
+        ("script-torch", "own dataset, torch", _TORCH, 3, "psutil"),
+        ("script", "TensorDataset for 10 epochs", _TABLE, 10, "psutil"),
+    )
+}
