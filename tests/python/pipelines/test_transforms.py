@@ -49,10 +49,18 @@ RECIPES = {
 }
 
 
+def resizes_bytes_as_floats():
+    """torchvision does so without AVX2, and in version 0.16 also with AVX-512. That has no native form."""
+    image = v1.PILToTensor()(picture(45, 60))
+    resize = v2.Resize((20, 20), antialias=True)
+    return torch.equal(resize(image), resize(image.float()).round().byte())
+
+
 @pytest.mark.parametrize("name", RECIPES)
 def test_usual_recipe_is_native_throughout(name, renders):
     dataset = in_memory(RECIPES[name](), length=16)
-    assert list(python_steps(dataset)) == ["OwnDataset"]
+    by_floats = ["RandomResizedCrop"] if name == "v2 on uint8" and resizes_bytes_as_floats() else []
+    assert list(python_steps(dataset)) == ["OwnDataset", *by_floats]
     assert_samples_as_stock(dataset)
     assert renders["samples"] >= 8
 
