@@ -59,7 +59,7 @@ bool has_all_scans(const jpeg_decompress_struct& info) {
 HuffmanTable::Definition definition_of(const JHUFF_TBL& table) {
   HuffmanTable::Definition definition;
   std::copy_n(&table.bits[1], definition.counts.size(), definition.counts.begin());
-  std::copy_n(&table.huffval[0], std::reduce(definition.counts.begin(), definition.counts.end(), 0),
+  std::copy_n(&table.huffval[0], std::accumulate(definition.counts.begin(), definition.counts.end(), 0),
               definition.symbols.begin());
   return definition;
 }

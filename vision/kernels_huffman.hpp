@@ -79,8 +79,9 @@ bool read_block(BitReader& place, const HuffmanTable& dc, const HuffmanTable& ac
     } else if (first.step == HuffmanTable::end_of_block) {
       drop(reader, first.bits);
       break;
-    } else if ((last = read_singly<Keeps>(reader, ac, last, out)) >= 63) {
-      break;
+    } else {
+      last = read_singly<Keeps>(reader, ac, last, out);
+      if (last >= 63) break;
     }
   }
   place = reader;
