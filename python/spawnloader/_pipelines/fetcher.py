@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from spawnloader import _native
@@ -35,12 +36,15 @@ class NativeFetcher:
     def __init__(self, fetcher: Any, dataset: Any, collate_fn: Any, session: _native.Session | None, times: Times):
         self._fetcher, self._dataset, self._collate_fn, self._session = fetcher, dataset, collate_fn, session
         self._hooks: Hooks | None = None
+        self._times = times
+        # Those of the latest batch that ran with the hooks, and how long all of it took.
+        self._hooked_times, self._hooked_seconds = Times(), 0.0
         recogniser = None
         if "torchvision.transforms" in sys.modules:
             from spawnloader._pipelines import hooks, recognition
 
             recogniser = recognition.Recogniser()
-            self._hooks = hooks.Hooks(recogniser, times)
+            self._hooks = hooks.Hooks(recogniser, self._hooked_times)
         self._reader = datasets.DatasetReader(recogniser)
         self._maker = BatchMaker(LeafOutput(session) if session else TensorOutput(), TorchGenerator(), times)
         self._reporter = Reporter(times, session.note) if session else None
@@ -74,11 +78,21 @@ class NativeFetcher:
         return batch
 
     def _fetch_samples(self, index: Any) -> Any:
-        if self._hooks is None or not self._hooked_batches.is_due():
+        if self._hooks is None:
             return self._fetcher.fetch(index)
-        calls = self._hooks.calls
+        began = perf_counter()
+        if not self._hooked_batches.is_due():
+            # Timing each step would slow a pipeline that gains nothing, so its shares are taken to be as before.
+            batch = self._fetcher.fetch(index)
+            if self._hooked_times.transform and self._hooked_seconds:
+                self._times.add(self._hooked_times, (perf_counter() - began) / self._hooked_seconds)
+            return batch
+        runs = self._hooks.native_runs
+        self._hooked_times.clear()
         try:
             return self._hooks.call(self._fetcher.fetch, index)
         finally:
-            if self._hooks.calls != calls:
+            self._hooked_seconds = perf_counter() - began
+            self._times.add(self._hooked_times)
+            if self._hooks.native_runs != runs:
                 self._hooked_batches.misses = 0

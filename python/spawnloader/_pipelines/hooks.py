@@ -25,7 +25,7 @@ _installing = threading.Lock()
 
 class Hooks:
     def __init__(self, recogniser: Recogniser, times: Times) -> None:
-        self.calls = 0
+        self.native_runs = 0
         self._recogniser, self._times = recogniser, times
         self._thread: int | None = None
         self._credit, self._refusals = _FIRST_CREDIT, 0
@@ -111,7 +111,6 @@ class Hooks:
             self._thread = thread
 
     def _run(self, transforms: Any, value: Any) -> Any:
-        self.calls += 1
         times, position = self._times, 0
         while position < len(transforms):
             transform, match = transforms[position], NO_FORM
@@ -136,6 +135,7 @@ class Hooks:
             value = self._without_hooks(segment.run, transforms[position : position + match.length], value)
             times.decode += segment.decode_seconds
             times.transform += perf_counter() - began - segment.decode_seconds
+            self.native_runs += 1
             position += match.length
         return value
 

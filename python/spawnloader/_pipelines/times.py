@@ -22,18 +22,22 @@ class Times:
     def add_python_step(self, step: tuple[str, str], seconds: float) -> None:
         self.python_steps[step] = self.python_steps.get(step, 0) + seconds
 
+    def add(self, other: "Times", weight: float = 1) -> None:
+        self.read += other.read * weight
+        self.decode += other.decode * weight
+        self.transform += other.transform * weight
+        for step, seconds in other.python_steps.items():
+            self.add_python_step(step, seconds * weight)
+
     def take_note(self) -> bytes:
         note = NOTE + marshal.dumps((self.read, self.decode, self.transform, self.python_steps))
         self.clear()
         return note
 
     def add_note(self, note: bytes) -> None:
-        read, decode, transform, python_steps = marshal.loads(note[len(NOTE) :])
-        self.read += read
-        self.decode += decode
-        self.transform += transform
-        for step, seconds in python_steps.items():
-            self.add_python_step(step, seconds)
+        sent = Times()
+        sent.read, sent.decode, sent.transform, sent.python_steps = marshal.loads(note[len(NOTE) :])
+        self.add(sent)
 
 
 class Reporter:

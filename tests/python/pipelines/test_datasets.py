@@ -139,6 +139,21 @@ def test_stats_split_the_time_and_name_the_python_step(photos, workers):
     assert "in Python: slow_step" in repr(loader.stats())
 
 
+def test_pipeline_with_no_native_step_is_soon_left_alone_and_still_in_the_stats():
+    original, hooked = v1.Compose.__call__, []
+
+    def slow_step(value):
+        hooked.append(v1.Compose.__call__ is not original)
+        time.sleep(0.002)
+        return value
+
+    loader = spawnloader.DataLoader(OwnDataset(range(100), v1.Compose([slow_step]), int))
+    list(loader)
+    [step] = loader.stats()["pipeline"]["python_steps"]
+    assert sum(hooked) == 5 and step["step"] == "slow_step"
+    assert step["seconds"] > 0.002 * sum(hooked) * 2
+
+
 def test_description_has_paths_and_never_calls_the_dataset(photos):
     own = OwnDataset([], {"train": v1.Compose([v1.Resize(9), v1.GaussianBlur(3), v1.ToTensor()])}, load=pytest.fail)
     assert [tuple(step) for step in _pipelines.describe(Subset(own, []), default_collate, True)] == [
