@@ -32,9 +32,11 @@ class _Probe:
         return 2
 
     def __getitem__(self, index: int) -> Any:
+        import torch
+
         from spawnloader import _native
 
-        return sys.modules["torch"].arange(50_000) + index, os.getpid(), _native.private_memory()
+        return torch.arange(50_000) + index, os.getpid(), _native.private_memory()
 
 
 def _versions(report: Report) -> None:
