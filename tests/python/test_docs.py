@@ -19,7 +19,11 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.stem)
+# The blocks of two pages are whole scripts, which tests/slow runs.
+WITH_PYTHON = [page for page in PAGES if blocks(page, "python") and page.stem not in ("frameworks", "tutorial")]
+
+
+@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.stem)
 def test_the_python_runs(page, folder):
     # With the two hosts that are warm, in place of eight new ones.
     code = "\n".join(blocks(page, "python")).replace("num_workers=8", "num_workers=2")

@@ -19,8 +19,21 @@ _undo: list[Callable[[], None]] = []
 def install(**defaults: Any) -> None:
     """Serves every `torch.utils.data.DataLoader` of this process, including those that frameworks make.
 
-    The keywords are those that `spawnloader.DataLoader` adds, and apply to all such loaders. Calling it again replaces
-    them. Without `device`, it does not import torch. Children that `multiprocessing` spawns inherit it.
+    It also serves fastai's loaders and torchdata's `StatefulDataLoader`. A loader that it cannot serve keeps its stock
+    workers, and gives a `CompatibilityWarning`. Children that `multiprocessing` spawns inherit it. Without `device`, it
+    does not import torch.
+
+    Args:
+        **defaults: Any of the keywords that `spawnloader.DataLoader` adds. They apply to all stock loaders. Another
+            call replaces them.
+
+    Raises:
+        TypeError: If a keyword is unknown, or its value has the wrong type.
+        ValueError: If a value is out of range.
+
+    Example:
+        >>> spawnloader.install(seeding="batch")
+        >>> loader = torch.utils.data.DataLoader(dataset, num_workers=8)
     """
     global _defaults
     known = [field.name for field in dataclasses.fields(Options)]
@@ -42,7 +55,7 @@ def install(**defaults: Any) -> None:
 
 
 def uninstall() -> None:
-    """Undoes `install()`. Iterators that exist already carry on."""
+    """Undoes `install()`. Iterators that exist already carry on. Without `install()`, it does nothing."""
     global _defaults
     _defaults = None
     children.set_child_setup(None)

@@ -48,6 +48,15 @@ class DataLoader(data.DataLoader[_T_co]):
         native: Whether torchvision's datasets and transforms may run in C++. The results are the same either way.
         light_hosts: Whether workers import packages, make the items of large lists and fetch a large model's weights
             only when they use them. The results are the same either way.
+
+    Raises:
+        TypeError: If one of these has the wrong type.
+        ValueError: If one is out of range, or they cannot be combined with this dataset or context.
+
+    Example:
+        >>> with DataLoader(dataset, batch_size=64, num_workers=8, collate_fn=lambda samples: samples) as loader:
+        ...     for batch in loader:
+        ...         pass
     """
 
     __module__ = "spawnloader"
@@ -130,7 +139,15 @@ class DataLoader(data.DataLoader[_T_co]):
         return Iterator(self, options)
 
     def stats(self) -> dict[str, Any]:
-        """Returns where the latest epoch's time went, with advice. The result is a dict that prints as a table."""
+        """Returns where the latest epoch's time went, with advice.
+
+        Returns:
+            A dict that prints as a table. Its method `save_trace(path)` writes the epoch's timeline.
+
+        Example:
+            >>> print(loader.stats())
+            >>> loader.stats()["waited_seconds"]
+        """
         return (LoaderHistory.of(self).stats or make_stats)()
 
     def explain(self) -> dict[str, Any]:
@@ -193,6 +210,11 @@ class StatefulDataLoader(DataLoader[_T_co]):
 
     It follows torchdata's protocol: `state_dict()` and `load_state_dict()` are honoured on the sampler, the dataset and
     their iterators. Its first epoch is torch's. Later ones follow from the first, not from torch's global generator.
+
+    Example:
+        >>> loader = StatefulDataLoader(dataset, batch_size=64, shuffle=True, num_workers=8)
+        >>> torch.save(loader.state_dict(), "loader.pt")
+        >>> loader.load_state_dict(torch.load("loader.pt"))
     """
 
     __module__ = "spawnloader"
@@ -204,6 +226,9 @@ class StatefulDataLoader(DataLoader[_T_co]):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Makes the next iterator resume from a saved state, and ends the iterators that exist.
+
+        Args:
+            state_dict: What `state_dict()` returned, in this process or another.
 
         Raises:
             ValueError: If the state is damaged, of a newer version, or of a loader that differs in a way that matters.

@@ -40,6 +40,9 @@ class NativeDataset(data.Dataset[dict[str, torch.Tensor]]):
 
     Raises:
         OSError: If the library cannot be loaded, or the constructor throws.
+
+    Example:
+        >>> loader = DataLoader(NativeDataset("build/squares"), batch_size=64, num_workers=8)
     """
 
     __module__ = "spawnloader"

@@ -23,6 +23,17 @@ class SharedList(Sequence[_T]):
 
     Workers map it instead of each unpickling a copy, so millions of paths or annotations cost no time per epoch and no
     memory per worker. Every access makes a new object: changing that object does not change the list.
+
+    Args:
+        items: The objects, which must be picklable.
+
+    Raises:
+        TypeError: If an item cannot be pickled. The message gives its position.
+
+    Example:
+        >>> paths = SharedList(f"train/{number}.jpg" for number in range(100_000))
+        >>> paths[-1]
+        'train/99999.jpg'
     """
 
     __module__ = "spawnloader"
