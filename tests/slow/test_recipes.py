@@ -12,15 +12,18 @@ from support import ROOT, WINDOWS, run_python, write
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.timeout(900)]
 
 SECTIONS = dict(re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", (ROOT / "docs/frameworks.md").read_text("utf-8")))
-WATCH = """
-import torch
-from spawnloader._compat import torch_hooks
+# It does what `run --explain` does, but leaves the call of install() to the recipe.
+EXPLAIN = """
+from spawnloader._cli import reports
 
-served_by = set()
-torch_hooks.on_new_iterator(lambda iterator, loader: loader.num_workers and served_by.add(type(iterator).__module__))
+reports.request(reports.Wanted(explain=True, stats=False, trace=None))
+reports.start()
+"""
+DATASET = """
+import torch
+
 dataset = [{"x": torch.rand(4), "labels": torch.tensor(number)} for number in range(16)]
 """
-REPORT = "\nprint('served by', {module.partition('.')[0] for module in served_by}, flush=True)\n"
 # What the reader of each recipe is taken to have.
 GIVEN = {
     "Lightning": """
@@ -62,7 +65,14 @@ def block(section, language):
 
 def recipe(section):
     code = block(section, "python").replace("workers=8", "workers=2")
-    return WATCH + textwrap.dedent(GIVEN.get(section, "")) + "\n" + code + REPORT
+    return DATASET + textwrap.dedent(GIVEN.get(section, "")) + "\n" + code
+
+
+def served_loaders(report):
+    """How many loaders the report explains. Each must have our workers."""
+    verdicts = re.findall(r"spawnloader: loader \d+, .*?: (.*)", report)
+    assert all(each.startswith("served by spawnloader, with") for each in verdicts), report
+    return len(verdicts)
 
 
 @pytest.fixture
@@ -78,23 +88,24 @@ def _pictures(folder):
 @pytest.mark.parametrize("section", [name for name in SECTIONS if name not in ("Jupyter", "torchrun")])
 def test_a_recipe_runs_on_our_hosts(section, folder):
     offline = {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": str(folder), "HF_HUB_OFFLINE": "1"}
-    output, _ = run_python(write("train.py", recipe(section)), env=offline | {"PYTHONUTF8": "1"}, encoding="utf-8")
-    assert "served by {'spawnloader'}" in output
+    script = write("train.py", EXPLAIN + recipe(section))
+    assert served_loaders(run_python(script, env=offline | {"PYTHONUTF8": "1"}, encoding="utf-8")[1])
 
 
 def test_the_jupyter_recipe():
     import nbclient
     from nbformat import v4
 
-    notebook = v4.new_notebook(cells=[v4.new_code_cell(recipe("Jupyter"))])
+    notebook = v4.new_notebook(cells=[v4.new_code_cell(EXPLAIN + recipe("Jupyter"))])
     nbclient.NotebookClient(notebook, kernel_name="python3", timeout=300, startup_timeout=300).execute()
     printed = "".join(output.get("text", "") for output in notebook.cells[0].outputs)
     assert "loading 7" in printed
-    assert "served by {'spawnloader'}" in printed
+    assert served_loaders(printed) == 1
 
 
 @pytest.mark.skipif(WINDOWS, reason="torchrun's store needs libuv")
 def test_the_torchrun_recipe():
     write("train.py", recipe("torchrun"))
-    _, *arguments = shlex.split(block("torchrun", "sh").replace("--standalone", "--standalone --local-addr=127.0.0.1"))
-    assert run_python(*arguments)[0].count("served by {'spawnloader'}") == 2
+    command = block("torchrun", "sh").replace("--standalone", "--standalone --local-addr=127.0.0.1")
+    _, *arguments = shlex.split(command.replace(" run ", " run --explain "))
+    assert served_loaders(run_python(*arguments)[1]) == 2

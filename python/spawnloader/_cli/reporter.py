@@ -11,8 +11,9 @@ from typing import Any
 
 from spawnloader._compat import torch_hooks, torch_internals
 from spawnloader._core import pools
-from spawnloader._trainer import acquire, local, tracing
+from spawnloader._trainer import acquire, explanation, local, tracing
 from spawnloader._trainer.history import LoaderHistory
+from spawnloader._trainer.iterator import Iterator
 from spawnloader._trainer.stats import Stats
 
 
@@ -21,7 +22,7 @@ class _Record:
     """Outlives its loader, and keeps neither it nor its workers."""
 
     name: str
-    why_not_ours: str = ""
+    why_no_figures: str = "it gave no batch"
     running: Callable[[], Stats] | None = None
     latest: Stats | None = None
     timelines: list[tracing.Timeline] = dataclasses.field(default_factory=list)
@@ -30,6 +31,23 @@ class _Record:
 def _say(text: str) -> None:
     if sys.stderr is not None:
         print(f"spawnloader: {text}", file=sys.stderr, flush=True)
+
+
+def _why_not_ours(loader: Any) -> str:
+    return acquire.why_left_to_stock(loader) or "it does not use torch's own iterator"
+
+
+def _explanation(iterator: Any, loader: Any) -> str:
+    """What follows the loader's title."""
+    if type(iterator) is torch_internals.StockLocalIterator:
+        return ": left to stock, because num_workers is 0"
+    if not isinstance(iterator, Iterator | local.LocalIterator):
+        return f": left to stock, because {_why_not_ours(loader)}"
+    try:
+        result = explanation.explain(loader, iterator.options)
+    except Exception as error:  # A report must not end the training, nor hide the error that it is about.
+        return f": cannot be explained, because of {error!r}"
+    return str(result).removeprefix(result["loader"])
 
 
 class Reporter:
@@ -53,21 +71,29 @@ class Reporter:
             multiprocessing.util.Finalize(None, self._finish, exitpriority=0)
         if record := self._by_loader.get(id(loader)):
             self._end_epoch(record)
-        torch_hooks.after_next_batch(iterator, lambda this: self._first_batch(this, loader))
+        torch_hooks.after_next_batch(
+            iterator, lambda this: self._first_batch(this, loader), lambda this: self._record_of(this, loader)
+        )
 
-    def _first_batch(self, iterator: Any, loader: Any) -> None:
-        is_ours = isinstance(iterator, torch_internals.Members)
+    def _record_of(self, iterator: Any, loader: Any) -> _Record:
+        """A loader is explained when it first gives a batch or an error: only then is it known what workers did."""
         if (record := self._by_loader.get(id(loader))) is None:
             record = self._by_loader[id(loader)] = _Record(
                 f"loader {len(self._records) + 1}, {acquire.name_of(loader)}"
             )
             self._records.append(record)
             weakref.finalize(loader, self._by_loader.pop, id(loader), None).atexit = False
+            if self._explain:
+                _say(f"{self._title(record)}{_explanation(iterator, loader)}")
+        return record
+
+    def _first_batch(self, iterator: Any, loader: Any) -> None:
+        record = self._record_of(iterator, loader)
         self._end_epoch(record)  # Two iterators of the loader may have been made before either gave a batch.
-        if is_ours:
+        if isinstance(iterator, torch_internals.Members):
             record.running = LoaderHistory.of(loader).stats
         else:
-            record.why_not_ours = acquire.why_left_to_stock(loader) or "it does not use torch's own iterator"
+            record.why_no_figures = _why_not_ours(loader)
 
     def _end_epoch(self, record: _Record) -> None:
         if record.running is not None:
@@ -82,7 +108,7 @@ class Reporter:
         for record in self._records:
             self._end_epoch(record)
             if record.latest is None and (self._stats or self._trace):
-                _say(f"{self._title(record)}, has no figures: {record.why_not_ours}")
+                _say(f"{self._title(record)}, has no figures: {record.why_no_figures}")
             elif self._stats:
                 _say(f"{self._title(record)}, in its latest epoch\n{record.latest}")
         if self._trace is not None and self._records:

@@ -14,7 +14,7 @@ from spawnloader._cli import reports
 from spawnloader._core import process_start
 from spawnloader._core.extension import PACKAGE
 from spawnloader._core.import_hooks import when_imported
-from spawnloader._core.options import NO_NATIVE
+from spawnloader._core.options import NO_LIGHT_HOSTS, NO_NATIVE
 from spawnloader._trainer import tracing
 
 _STARTUP = str(PACKAGE / "_cli" / "startup")
@@ -32,9 +32,11 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
         allow_abbrev=False,
     )
     options = [
+        parser.add_argument("--explain", action="store_true", help="print each loader's explain() at its first batch"),
         parser.add_argument("--stats", action="store_true", help="print each loader's stats() at exit"),
         parser.add_argument("--trace", metavar="FILE", help="write a timeline of all epochs at exit, for Perfetto"),
         parser.add_argument("--no-native", action="store_true", help="run torchvision's steps in Python, not in C++"),
+        parser.add_argument("--no-light-hosts", action="store_true", help="make workers import and load all at once"),
     ]
     with_value = {name for option in options if option.nargs != 0 for name in option.option_strings}
     count = 0
@@ -61,8 +63,10 @@ def run(arguments: list[str]) -> int:
     chosen, arguments = _parse(arguments)
     if chosen.no_native:
         os.environ[NO_NATIVE] = "1"
-    if chosen.stats or chosen.trace:
-        reports.request(reports.Wanted(False, chosen.stats, chosen.trace and os.path.abspath(chosen.trace)))
+    if chosen.no_light_hosts:
+        os.environ[NO_LIGHT_HOSTS] = "1"
+    if chosen.explain or chosen.stats or chosen.trace:
+        reports.request(reports.Wanted(chosen.explain, chosen.stats, chosen.trace and os.path.abspath(chosen.trace)))
     if sys.flags.ignore_environment or sys.flags.no_site:
         return _run_here(arguments)
     environment = {**os.environ, "PYTHONHASHSEED": process_start.hash_seed}

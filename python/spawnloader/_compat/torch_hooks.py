@@ -32,13 +32,19 @@ def on_reset(listener: Listener) -> Callable[[], None]:
     return _before("_reset", listener)
 
 
-def after_next_batch(iterator: Any, action: Callable[[Any], None]) -> None:
-    """The action takes the iterator. It replaces an earlier one that has not run yet."""
+def after_next_batch(iterator: Any, action: Callable[[Any], None], on_error: Callable[[Any], object]) -> None:
+    """Both take the iterator. They replace earlier ones that have not run yet."""
     weak = weakref.ref(iterator)  # A cycle would keep the workers of a dropped iterator.
 
     def next_then_act() -> Any:
         this: Any = weak()
-        batch = type(this)._next_data(this)
+        try:
+            batch = type(this)._next_data(this)
+        except StopIteration:
+            raise
+        except Exception:
+            on_error(this)
+            raise
         del this._next_data
         action(this)
         return batch

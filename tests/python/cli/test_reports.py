@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("folder")
     [
         ([], ["train.py", "--stats", "--help"]),
         (["--stats", "--no-native"], ["-m", "train", "--trace"]),
+        (["--explain", "--no-light-hosts"], ["train.py", "--explain"]),
         (["--trace", "a b.json", "--stats"], ["-u", "-c", "--stats"]),
         (["--trace=a.json"], ["--", "--odd.py"]),
     ],
@@ -79,7 +80,7 @@ SCRIPT = """
 
 @pytest.mark.many_starts
 def test_each_loader_of_a_script_and_of_its_children_is_reported():
-    flags = ["--stats", "--trace", "tráce.json"]
+    flags = ["--explain", "--stats", "--trace", "tráce.json"]
     child, errors = run_python("-m", "spawnloader", "run", *flags, write("train.py", SCRIPT), code=3, errors="replace")
     child = child.strip()
     for expected in (
@@ -87,6 +88,9 @@ def test_each_loader_of_a_script_and_of_its_children_is_reported():
         "loader 1, DataLoader over range, in its latest epoch\n3 batches",
         "loader 2, DataLoader over list, in its latest epoch\n2 batches",
         "loader 3, Foreign over range, has no figures: it has an iterator of its own, Own",
+        f"loader 1, DataLoader over range, in process {child}: served by the trainer itself",
+        "loader 1, DataLoader over range: served by spawnloader, with 1 worker",
+        "loader 3, Foreign over range: left to stock, because it has an iterator of its own, Own",
     ):
         assert errors.count(expected) == 1, errors
     assert "loader 4" not in errors
@@ -98,3 +102,61 @@ def test_each_loader_of_a_script_and_of_its_children_is_reported():
     ]
     assert [each["args"]["epoch"] for each in events if each["name"] == "samples"] == [0, 0, 0, 1, 1, 1]
     assert len(json.loads(Path(f"tráce.{child}.json").read_text())["traceEvents"]) == 9 + 1
+
+
+EXPLAINED = """
+    import os, warnings, zlib
+    import torch
+    from torch.utils import data
+
+    warnings.simplefilter("ignore")
+
+    class Packs(data.Dataset):
+        packer = zlib.compressobj()
+
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            return index + 0 * len(self.packer.compress(b""))
+
+    class Fails(Packs):
+        def __getitem__(self, index):
+            raise KeyError(index)
+
+    class Dies(Packs):
+        def __reduce__(self):
+            return os._exit, (5,)
+
+    torch.manual_seed(0)
+    loader = data.DataLoader(Packs(), None, shuffle=True, num_workers=1)
+    print(list(loader), list(loader), list(data.DataLoader([1], None)), torch.rand(1).item())
+    for dataset in (Fails(), Dies()):
+        try:
+            list(data.DataLoader(dataset, num_workers=1))
+        except Exception as error:
+            print(type(error).__name__)
+"""
+
+
+@pytest.mark.many_starts
+def test_explain_reports_each_loader_once_even_if_it_fails_and_changes_no_result():
+    script = write("train.py", EXPLAINED)
+    output, errors = run_python("-m", "spawnloader", "run", "--explain", script)
+    assert output == run_python("-m", "spawnloader", "run", script)[0]
+    assert output.split()[-2:] == ["KeyError", "WorkerDied"]
+    for expected in (
+        "loader 1, DataLoader over Packs: served by spawnloader",
+        "  served by the trainer  ",
+        "loader 2, DataLoader over list: left to stock, because num_workers is 0",
+        "loader 3, DataLoader over Fails: served by spawnloader",
+        "loader 4, DataLoader over Dies: cannot be explained, because of WorkerDied",
+    ):
+        assert errors.count(expected) == 1, errors
+    assert "Imported only when used" in errors
+
+
+@pytest.mark.many_starts
+def test_without_light_hosts_no_import_is_put_off():
+    code = "import spawnloader; print(spawnloader.DataLoader([1], num_workers=1).explain()['deferred'])"
+    assert run_python("-m", "spawnloader", "run", "--no-light-hosts", "-c", code)[0].splitlines()[-1] == "[]"
