@@ -18,7 +18,8 @@ def parser() -> argparse.ArgumentParser:
         "stages",
         nargs="*",
         metavar="STAGE",
-        help=f"default: {', '.join(stages.first_tier())}. Second tier: {', '.join(stages.second_tier())}. Or all",
+        help=f"default: {', '.join(stages.first_tier())}. Second tier: {', '.join(stages.second_tier())}. "
+        "Or quick, or all",
     )
     wheel = sub.add_parser("wheel", help="build the wheels and the sdist into dist/")
     wheel.add_argument("--windows", action="store_true", help="cross-build for Windows")

@@ -42,17 +42,20 @@ def _check_imports() -> bool:
     return subprocess.call(command, cwd=ROOT / "python") == 0
 
 
+def check_python() -> bool:
+    """The checks that take only seconds."""
+    return _check_imports() & _all_pass(["ruff", "format", "--check"], ["ruff", "check"])
+
+
 def check_style() -> bool:
     native = Native()
     native.prepare()
     mypy: Command = ["mypy", "--python-executable", native.python]
     return (
         _check_workflow()
-        & _check_imports()
+        & check_python()
         & _all_pass(
             ["clang-format", "--dry-run", "--Werror", *_cpp_files()],
-            ["ruff", "format", "--check"],
-            ["ruff", "check"],
             [*mypy, "--platform", "linux", "--cache-dir", DEV / "mypy/linux"],
             [*mypy, "--platform", "win32", "--cache-dir", DEV / "mypy/windows"],
         )

@@ -10,10 +10,26 @@ from functools import partial
 from pathlib import Path
 
 from tools import clang_windows, debian, docs, examples, installs, lint, targets
-from tools.shell import DEV, ROOT, WINDOWS, SetupError, quietly, say
+from tools.shell import DEV, ROOT, WINDOWS, Command, SetupError, quietly, say
 from tools.targets import Native, Target, Wine
 
 Stages = dict[str, Callable[[], bool]]
+# These cover each layer of the package, need nothing built but the package, and mostly share the warm hosts.
+_QUICK = (
+    "api/test_explain.py",
+    "api/test_loader.py",
+    "api/test_parity.py",
+    "batch/test_errors.py",
+    "pipelines/test_datasets.py",
+    "trainer/test_seeding.py",
+    "trainer/test_stats.py",
+    "transfer/test_large_lists.py",
+    "transfer/test_left_objects.py",
+    "transfer/test_light_hosts.py",
+    "transfer/test_script_state.py",
+    "transfer/test_top_level.py",
+    "transfer/test_views.py",
+)
 _FUZZ_FLAGS = ("-std=c++20", "-O1", "-g1", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all")
 
 
@@ -39,6 +55,14 @@ def _python_tests(target: Target, *selection: str) -> bool:
     target.build("spawnloader_test_libraries")
     examples.build(target)
     return target.run([target.python, "-m", "pytest", "-q", "--disable-warnings", *selection], cwd=ROOT) == 0
+
+
+def _quick_tests() -> bool:
+    native = Native()
+    native.prepare()
+    paths = [f"tests/python/{name}" for name in _QUICK]
+    command: Command = [native.python, "-m", "pytest", "-qx", "--disable-warnings", "-m", "not many_starts", *paths]
+    return lint.check_python() and native.run(command, cwd=ROOT) == 0
 
 
 def _slow_tests(target: Target) -> bool:
@@ -110,10 +134,11 @@ def second_tier() -> Stages:
 
 
 def run(names: list[str]) -> int:
-    known = first_tier() | second_tier()
+    both_tiers = first_tier() | second_tier()
+    known = {"quick": _quick_tests} | both_tiers
     if unknown := [name for name in names if name not in (*known, "all")]:
         raise SetupError(f"no stage is called {unknown[0]}; choose from all, {', '.join(known)}")
-    names = list(known if "all" in names else names or first_tier())
+    names = list(both_tiers if "all" in names else names or first_tier())
     under_wine = [name for name in names if name.startswith("wine-")]
     if not under_wine or under_wine == names:
         return _in_turn(names, known)
