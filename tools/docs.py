@@ -46,7 +46,7 @@ def _write(path: Path, text: str) -> None:
 
 def _copy_pages() -> None:
     """The copy has the checkout's layout, so that the same links work in both."""
-    for folder in ("docs", "examples", "licenses"):
+    for folder in ("docs", "examples", "licenses", "loader/include"):
         shutil.copytree(ROOT / folder, _PAGES / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("README.md", "CONTRIBUTING.md", "LICENSE"):
         shutil.copy(ROOT / name, _PAGES)

@@ -31,7 +31,7 @@ def install(**defaults: Any) -> None:
         TypeError: If a keyword is unknown, or its value has the wrong type.
         ValueError: If a value is out of range.
 
-    Example:
+    Examples:
         >>> spawnloader.install(seeding="batch")
         >>> loader = torch.utils.data.DataLoader(dataset, num_workers=8)
     """

@@ -53,7 +53,7 @@ class DataLoader(data.DataLoader[_T_co]):
         TypeError: If one of these has the wrong type.
         ValueError: If one is out of range, or they cannot be combined with this dataset or context.
 
-    Example:
+    Examples:
         >>> with DataLoader(dataset, batch_size=64, num_workers=8, collate_fn=lambda samples: samples) as loader:
         ...     for batch in loader:
         ...         pass
@@ -144,7 +144,7 @@ class DataLoader(data.DataLoader[_T_co]):
         Returns:
             A dict that prints as a table. Its method `save_trace(path)` writes the epoch's timeline.
 
-        Example:
+        Examples:
             >>> print(loader.stats())
             >>> loader.stats()["waited_seconds"]
         """
@@ -157,7 +157,7 @@ class DataLoader(data.DataLoader[_T_co]):
         settings travel; which statements run again; what hosts import; and which steps run in C++. If the loader has
         not been iterated, one worker loads the dataset for this. No sample is read.
 
-        Example:
+        Examples:
             >>> [item["path"] for item in loader.explain()["items"] if item["how"] == "reopened"]
             ['dataset.file']
         """
@@ -178,7 +178,7 @@ class DataLoader(data.DataLoader[_T_co]):
             An object that is true if all are equal. Otherwise its `batch`, `sample` and `field` name the first
             difference.
 
-        Example:
+        Examples:
             >>> assert loader.verify()
             2 batches are the same in the trainer and in a worker.
         """
@@ -211,7 +211,7 @@ class StatefulDataLoader(DataLoader[_T_co]):
     It follows torchdata's protocol: `state_dict()` and `load_state_dict()` are honoured on the sampler, the dataset and
     their iterators. Its first epoch is torch's. Later ones follow from the first, not from torch's global generator.
 
-    Example:
+    Examples:
         >>> loader = StatefulDataLoader(dataset, batch_size=64, shuffle=True, num_workers=8)
         >>> torch.save(loader.state_dict(), "loader.pt")
         >>> loader.load_state_dict(torch.load("loader.pt"))

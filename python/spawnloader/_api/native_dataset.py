@@ -41,7 +41,7 @@ class NativeDataset(data.Dataset[dict[str, torch.Tensor]]):
     Raises:
         OSError: If the library cannot be loaded, or the constructor throws.
 
-    Example:
+    Examples:
         >>> loader = DataLoader(NativeDataset("build/squares"), batch_size=64, num_workers=8)
     """
 

@@ -19,7 +19,7 @@ def register_reducer(type: type[Any] | str, function: Callable[[Any], Any]) -> N
     Raises:
         TypeError: If `type` is neither a class nor such a string, or `function` is not callable.
 
-    Example:
+    Examples:
         >>> spawnloader.register_reducer(Reader, lambda reader: (Reader, (reader.path,)))
     """
     if not (inspect.isclass(type) or (isinstance(type, str) and "." in type)):
@@ -41,7 +41,7 @@ def register_state(get: Callable[[], Any], set: Callable[[Any], object]) -> None
     Raises:
         TypeError: If either is not callable.
 
-    Example:
+    Examples:
         >>> spawnloader.register_state(gdal.GetCacheMax, gdal.SetCacheMax)
     """
     _require_callable(get=get, set=set)

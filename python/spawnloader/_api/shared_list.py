@@ -30,7 +30,7 @@ class SharedList(Sequence[_T]):
     Raises:
         TypeError: If an item cannot be pickled. The message gives its position.
 
-    Example:
+    Examples:
         >>> paths = SharedList(f"train/{number}.jpg" for number in range(100_000))
         >>> paths[-1]
         'train/99999.jpg'

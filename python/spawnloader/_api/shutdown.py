@@ -8,7 +8,7 @@ def shutdown() -> None:
 
     Iterators that are still open keep their workers, batches stay valid, and the next loader starts new hosts.
 
-    Example:
+    Examples:
         >>> spawnloader.shutdown()  # Training is over, and the rest of the script needs the memory.
     """
     pools.free_idle()
