@@ -81,7 +81,7 @@ def _pictures(folder):
         path = folder / f"pictures/{'ab'[number % 2]}/{number}.jpg"
         write(path.with_suffix(".txt"), "0 0.5 0.5 0.4 0.4\n")
         Image.new("RGB", (64, 64), (20 * number, 0, 0)).save(path)
-    write("data.yaml", f"path: {folder.as_posix()}\ntrain: pictures\nval: pictures/a\nnames: [box]\n")
+    write("data.yaml", f"path: {folder.as_posix()}\ntrain: pictures\nval: pictures\nnames: [box]\n")
 
 
 @pytest.mark.usefixtures("_pictures")
