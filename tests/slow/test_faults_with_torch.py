@@ -1,7 +1,7 @@
 """The fault table and random kills, with hosts that have imported torch as users' hosts have."""
 
+import functools
 import random
-import sys
 import threading
 
 import pytest
@@ -9,13 +9,21 @@ import torch
 
 import spawnloader
 from fault_table import nothing_idle, test_fault_table  # noqa: F401
+from spawnloader._trainer import preload
 from support import in_worker, loader_of
 
 pytestmark = [pytest.mark.usefixtures("own_pool"), pytest.mark.timeout(1800)]
 
 
+@pytest.fixture(autouse=True)
+def _hosts_import_torch(monkeypatch):
+    """The table's dataset needs no torch, so its hosts would not import it."""
+    monkeypatch.setattr(preload, "for_objects", lambda *_: ["torch"])
+
+
 def test_these_hosts_have_torch():
-    assert in_worker(lambda: "torch" in sys.modules)
+    # A function of this module would bring torch along by itself.
+    assert in_worker(functools.partial(eval, "'torch' in __import__('sys').modules"))
 
 
 @pytest.mark.filterwarnings("ignore:spawnloader. restart")

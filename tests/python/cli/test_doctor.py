@@ -24,6 +24,7 @@ def _no_driver(monkeypatch):
     monkeypatch.setattr(_native, "describe_driver", refuse)
 
 
+@pytest.mark.usefixtures("light_hosts")
 def test_it_moves_a_batch_and_reports(capsys):
     assert main(["doctor", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
