@@ -185,8 +185,8 @@ void bind_trainer(py::module_& module) {
       .def("view", view);
 
   py::class_<Owned<Prestart>>(module, "Prestart")
-      .def(py::init([](Owned<HostPool>& pool, const HostRequirements& requirements, std::size_t count) {
-        return Owned(std::make_unique<Prestart>(*pool, requirements, count));
+      .def(py::init([](Owned<HostPool>& pool, const HostRequirements& requirements, std::size_t count, bool is_light) {
+        return Owned(std::make_unique<Prestart>(*pool, requirements, count, is_light));
       }));
 
   py::class_<PyWorkerGroup>(module, "WorkerGroup")

@@ -73,8 +73,8 @@ HostPool::View HostPool::view() const {
   return view;
 }
 
-Prestart::Prestart(HostPool& pool, HostRequirements requirements, std::size_t count)
-    : table_(pool.table_), requirements_(std::move(requirements)), count_(count) {
+Prestart::Prestart(HostPool& pool, HostRequirements requirements, std::size_t count, bool is_light)
+    : table_(pool.table_), requirements_(std::move(requirements)), count_(count), is_light_(is_light) {
   const std::scoped_lock lock(table_->mutex);
   table_->add(*this);
 }

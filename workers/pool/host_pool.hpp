@@ -92,20 +92,24 @@ class HostPool {
 ///
 /// Until an iterator takes them, such hosts are limited over all pools of the process: one for each core, and no more
 /// than fit in three quarters of the free memory. An iterator starts the rest of its workers itself.
+///
+/// Light hosts import little. If four for each core are enough for the loader, the rest follow as others become ready.
 class Prestart {
  public:
-  Prestart(HostPool& pool, HostRequirements requirements, std::size_t count);
+  Prestart(HostPool& pool, HostRequirements requirements, std::size_t count, bool is_light = false);
   Prestart(Prestart&&) = delete;
   /// Kills the prestarted hosts that no other Prestart needs. Hosts that have served stay warm.
   ~Prestart();
 
   const HostRequirements& requirements() const noexcept { return requirements_; }
   std::size_t count() const noexcept { return count_; }
+  bool is_light() const noexcept { return is_light_; }
 
  private:
   std::shared_ptr<HostTable> table_;
   HostRequirements requirements_;
   std::size_t count_;
+  bool is_light_;
 };
 
 }  // namespace spawnloader::workers

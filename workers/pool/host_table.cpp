@@ -129,6 +129,21 @@ void HostTable::add(const Prestart& prestart) {
   retire_other_versions(*requirements.launch);
   start_ahead(requirements.launch, prestart.count() - std::min(prestart.count(), count_available(requirements)));
   prestarts_.insert(&prestart);
+  continue_light_prestarts();
+}
+
+void HostTable::continue_light_prestarts() {
+  constexpr std::size_t per_core = 4;
+  for (const Prestart* prestart : prestarts_) {
+    const auto starting = std::ranges::count(hosts, HostState::starting, &Host::state);
+    const auto alive = std::ssize(hosts) - std::ranges::count(hosts, HostState::leaving, &Host::state);
+    const bool has_spare_core = std::cmp_less(starting + 1, limits_.prestarted_hosts);  // One is the trainer's.
+    if (prestart->is_light() && has_spare_core && std::cmp_less(alive, prestart->count()) &&
+        prestart->count() <= per_core * limits_.prestarted_hosts) {
+      expect_group(prestart->count());
+      start_ahead(prestart->requirements().launch, 1, per_core);
+    }
+  }
 }
 
 void HostTable::remove(const Prestart& prestart) {
@@ -147,7 +162,7 @@ void HostTable::retire_needless_prestarts() {
   }
 }
 
-void HostTable::start_ahead(const std::shared_ptr<const LaunchSpec>& launch, std::size_t count) {
+void HostTable::start_ahead(const std::shared_ptr<const LaunchSpec>& launch, std::size_t count, std::size_t per_core) {
   // A program that makes and drops loaders in a loop must not start processes faster than they exit.
   const auto cancelled = [](const Host& host) { return host.state == HostState::leaving && !host.used; };
   if (count == 0 || std::cmp_greater(std::ranges::count_if(hosts, cancelled), 2 * limits_.prestarted_hosts)) return;
@@ -155,7 +170,7 @@ void HostTable::start_ahead(const std::shared_ptr<const LaunchSpec>& launch, std
   const auto fit = static_cast<std::size_t>(memory_headroom() / 4 * 3 / limits_.host_bytes);
   try {
     for (; count > 0; --count) {
-      auto slot = PrestartSlot::take(std::min(limits_.prestarted_hosts, fit));
+      auto slot = PrestartSlot::take(std::min(per_core * limits_.prestarted_hosts, fit));
       if (!slot) return;
       start(launch).prestart_slot = std::move(slot);
     }
@@ -236,6 +251,7 @@ void HostTable::become_idle(Host& host) {
   host.state = HostState::idle;
   host.deadline = Clock::now() + limits_.idle_host;
   begin_if_idle(host);
+  if (host.prestart_slot) continue_light_prestarts();
 }
 
 void HostTable::handle_exit(Host& host) {

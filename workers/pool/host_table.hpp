@@ -82,7 +82,8 @@ class HostTable {
  private:
   Host& start(const std::shared_ptr<const LaunchSpec>& launch);
   /// Starts up to `count` hosts, as far as the limits on prestarted hosts allow.
-  void start_ahead(const std::shared_ptr<const LaunchSpec>& launch, std::size_t count);
+  void start_ahead(const std::shared_ptr<const LaunchSpec>& launch, std::size_t count, std::size_t per_core = 1);
+  void continue_light_prestarts();
   std::size_t count_available(const HostRequirements& requirements) const;
   void retire_other_versions(const LaunchSpec& launch);
   void retire_surplus();

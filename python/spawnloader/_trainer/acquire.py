@@ -111,7 +111,8 @@ def _workers_at_first(loader: Any, options: Options) -> int:
 
 def _prestart(loader: Any, options: Options, requirements: _native.HostRequirements) -> None:
     """Keeps hosts ready for the loader's next iterator, within the cores and the free memory, until it is dropped."""
-    prestart = _native.Prestart(pools.pool(options.uploads), requirements, _workers_at_first(loader, options))
+    is_light = needs_no_python(loader) or not _modules_to_preload(loader, options)
+    prestart = _native.Prestart(pools.pool(options.uploads), requirements, _workers_at_first(loader, options), is_light)
     early_start.hand_over()
     if id(loader) not in _prestarts:
         weakref.finalize(loader, _prestarts.pop, id(loader), None).atexit = False

@@ -45,11 +45,13 @@ def _start_for(text: bytes, counts: list[bytes]) -> None:
     from spawnloader._trainer import launch
 
     if (cores := _native.usable_cores()) > 1 and not pools.is_host:
-        count = max(int(each or 1) for each in counts)
+        count = max(int(each or cores) for each in counts)
         preload = _preload_for(text)
-        # A light host is ready at once, but one that imports torch needs a core of its own.
         requirements = launch.requirements("", True, preload=preload)
-        _prestart.append(_native.Prestart(pools.pool(), requirements, min(count, cores - bool(preload))))
+        # A light host is soon ready, but one that imports torch needs a core of its own.
+        _prestart.append(
+            _native.Prestart(pools.pool(), requirements, min(count, cores - 1) if preload else count, not preload)
+        )
 
 
 def _preload_for(text: bytes) -> list[str]:

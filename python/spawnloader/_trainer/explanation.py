@@ -15,6 +15,7 @@ from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.python_protocol import PythonProtocol, objects_to_send
 from spawnloader._trainer.worker_group import Schedule, WorkerGroup
 from spawnloader._transfer import inventory
+from spawnloader._transfer.plan import Item
 
 _MOST_ROWS = 25
 
@@ -93,15 +94,22 @@ def _add_transfer(result: Explanation, loader: Any, options: Options) -> None:
     hosts = LoaderHistory.of(loader).hosts
     found = inventory.take(objects, options.light_hosts, hosts.served if hosts else set())
     report = (hosts and hosts.fullest) or _load_in_one_worker(loader, options, objects, settings)
+    items = _as_one_pipeline(found.items, loader) if _pipelines.is_standalone(objects.dataset) else found.items
     imported = {name for each in report.imports for name in each.packages}
     result.update(
-        items=[each._asdict() for each in found.items],
+        items=[each._asdict() for each in items],
         settings=found.settings,
         run_again=[{"file": path, "lines": lines} for path, lines in found.run_again.items()],
         imports=[each._asdict() for each in report.imports],
         deferred=[name for name in found.deferred if name not in imported],
         problems=[*found.notices, *report.failures],
     )
+
+
+def _as_one_pipeline(items: list[Item], loader: Any) -> list[Item]:
+    """The parts of a native pipeline have no path in the user's dataset."""
+    size = sum(each.size or 0 for each in items)
+    return [Item("dataset", type(loader.dataset).__qualname__, "shared", size, "as a native pipeline, without torch")]
 
 
 def _load_in_one_worker(loader: Any, options: Options, objects: UserObjects, settings: EpochSettings) -> LoadReport:

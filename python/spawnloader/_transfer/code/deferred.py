@@ -40,7 +40,12 @@ def noting_imports(reason: str) -> Iterator[None]:
         seconds = time.perf_counter() - start - sum(each.seconds for each in imports[counted:])
         if len(sys.modules) > before:
             new = {name.partition(".")[0] for name in sys.modules.keys() - known} - known
-            new -= {"cloudpickle", *sys.stdlib_module_names, *(name for each in imports for name in each.packages)}
+            new -= {
+                "cloudpickle",
+                "cython_runtime",
+                *sys.stdlib_module_names,
+                *(name for each in imports for name in each.packages),
+            }
             if new := {name for name in new if not name.startswith("_")}:
                 imports.append(Import(sorted(new), seconds, reason))
 

@@ -45,6 +45,20 @@ TEST(Prestart, IsLimitedByTheCoresOverAllPools) {
   EXPECT_EQ(alive(second), 1U);
 }
 
+TEST(Prestart, StartsUpToFourLightHostsForEachCoreInTurn) {
+  for (const auto& [count, expected] : {std::pair{8U, 8U}, std::pair{9U, 2U}}) {
+    HostPool pool(with_cores(2));
+    const Prestart prestart(pool, fake_requirements(), count, true);
+    eventually([&] {
+      const auto hosts = pool.view().hosts;
+      const auto starting = std::ranges::count(hosts, HostState::starting, [](const auto& host) { return host.state; });
+      EXPECT_LE(starting, 2);
+      return starting == 0;
+    });
+    EXPECT_EQ(alive(pool), expected);
+  }
+}
+
 TEST(Prestart, IsLimitedByFreeMemory) {
   HostPool pool({.prestarted_hosts = 40, .host_bytes = memory_headroom() / 10 * 3});
   const Prestart prestart(pool, fake_requirements(), 40);

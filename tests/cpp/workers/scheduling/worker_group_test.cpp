@@ -83,13 +83,18 @@ TEST(WorkerGroup, OnlyActiveWorkersGetTasksAndNoneIsLostWhenTheirNumberChanges) 
   scaled.schedule.any_worker = true;
   scaled.active_workers = 1;
   WorkerGroup group(pool, scaled, payloads(3));
+  const auto next_delivery = [&] {
+    Event event = group.next();
+    while (std::holds_alternative<NeedsTask>(event)) event = group.next();
+    return open(std::get<Delivery>(std::move(event)));
+  };
   for (const std::size_t active : {1U, 3U, 1U, 2U}) {
     group.submit("sleep 5 " + fill(20'000, 9));
     group.set_active_workers(active);
-    EXPECT_TRUE(next_batch(group).is_filled_with(9));
+    EXPECT_TRUE(next_delivery().is_filled_with(9));
     for (int number = 0; number < 6; ++number) group.submit("sleep 2 " + fill(20'000, number));
     for (int number = 0; number < 6; ++number) {
-      const Batch batch = next_batch(group);
+      const Batch batch = next_delivery();
       EXPECT_TRUE(batch.is_filled_with(number));
       EXPECT_LT(batch.worker, active);
     }
