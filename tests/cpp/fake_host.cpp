@@ -77,6 +77,11 @@ class Fake final : public Handler {
       std::fill_n(leaves.back().data.get(), number, static_cast<std::byte>(value));
     } else if (word == "sleep" && words >> number) {
       std::this_thread::sleep_for(std::chrono::milliseconds(number));
+    } else if (word == "import" && words >> number) {
+      for (; number > 0; --number) {
+        ++connection_->status().progress;
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      }
     } else if (word == "note" && words >> number) {
       connection_->send(Note{std::string(static_cast<std::size_t>(number), 'n')});
     } else if (word == "keep") {

@@ -1,6 +1,8 @@
 // Starts one host process, and exchanges messages with it.
 #include "workers/pool/host.hpp"
 
+#include <utility>
+
 namespace spawnloader::workers {
 namespace {
 
@@ -40,6 +42,11 @@ void Host::retire(std::string why) {
   deadline = shm::never;
   prestart_slot.reset();
   monitor.kill();
+}
+
+bool Host::has_advanced() {
+  const std::uint64_t progress = channel.status().progress;
+  return std::exchange(seen_progress, progress) != progress;
 }
 
 bool Host::suits(const HostRequirements& requirements) const {

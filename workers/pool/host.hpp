@@ -32,6 +32,8 @@ struct Host {
   std::optional<HostMessage> receive();
   /// Kills the host. A reason, if given, replaces the description of its exit status.
   void retire(std::string why = {});
+  /// Returns whether the host has imported anything since the last call.
+  bool has_advanced();
   /// Returns whether the host is free, or soon will be, and meets the requirements.
   bool suits(const HostRequirements& requirements) const;
 
@@ -44,12 +46,14 @@ struct Host {
 
   HostState state = HostState::starting;
   shm::Clock::time_point deadline = shm::never;         ///< The host is retired at this time.
+  shm::Clock::time_point released;                      ///< When its latest worker was told to stop.
   WorkerRef current;                                    ///< The worker that it runs, until it has dropped the dataset.
   WorkerRef claim;                                      ///< The worker that it will run once it is idle.
   std::shared_ptr<const shm::Doorbell> owner_doorbell;  ///< Keeps alive the doorbell whose name was sent in Begin.
   std::unique_ptr<PrestartSlot> prestart_slot;          ///< Held by a prestarted host until it is claimed or retired.
   std::string tag;
   std::string fault;
+  std::uint64_t seen_progress = 0;
   bool sent_hello = false;
   bool warm = false;  ///< It has finished starting and has been idle at least once.
   bool holds_dataset = false;

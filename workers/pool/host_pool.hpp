@@ -44,7 +44,7 @@ enum class HostState : std::uint8_t { starting, idle, serving, draining, leaving
 class HostPool {
  public:
   struct Limits {
-    /// How long a stopped worker may take to finish its sample before it is killed.
+    /// How long a stopped worker may take to finish its sample before it is killed. Imports extend it.
     shm::Clock::duration stop_timeout = std::chrono::seconds(5);
     shm::Clock::duration idle_host = std::chrono::minutes(10);
     shm::Clock::duration idle_segment = std::chrono::seconds(10);

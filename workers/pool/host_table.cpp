@@ -16,6 +16,8 @@ using shm::Clock;
 constexpr std::size_t idle_groups = 3;
 // Resetting takes milliseconds, so this limit only catches a host that is stuck.
 constexpr auto reset_limit = std::chrono::minutes(1);
+// A stopped worker may go on importing for this long, because a sample might import without end.
+constexpr auto import_limit = std::chrono::minutes(1);
 
 bool is_unassigned(const Host& host) {
   return host.claim.owner == nullptr && (host.state == HostState::idle || host.state == HostState::starting);
@@ -100,7 +102,9 @@ bool HostTable::release(Host& host, WorkerRef worker) {
   if (host.state == HostState::serving) {
     host.state = HostState::draining;
     host.replace_on_exit = true;
-    host.deadline = Clock::now() + limits_.stop_timeout;
+    host.released = Clock::now();
+    host.deadline = host.released + limits_.stop_timeout;
+    host.seen_progress = host.channel.status().progress;
     host.channel.status().ending = 1;
     if (std::exchange(host.awaits_grant, false)) host.queue(Grant::refuse("the iterator has been closed"));
     host.queue(End{});
@@ -278,6 +282,18 @@ void HostTable::handle_exit(Host& host) {
   }
 }
 
+// A host that is killed in the middle of its imports is replaced by one that begins them again. With short iterators,
+// such as Lightning's sanity check, it might never become ready.
+void HostTable::handle_deadline(Host& host) const {
+  const auto now = Clock::now();
+  const bool will_be_kept = host.state == HostState::draining && host.reusable && !closed;
+  if (will_be_kept && now < host.released + import_limit && host.has_advanced()) {
+    host.deadline = now + limits_.stop_timeout;
+  } else {
+    host.retire();
+  }
+}
+
 void HostTable::retire_surplus() {
   std::vector<Host*> idle;
   for (Host& host : hosts) {
@@ -308,7 +324,7 @@ Clock::time_point HostTable::tick() {
       continue;
     }
     host->flush();
-    if (host->deadline <= Clock::now()) host->retire();
+    if (host->deadline <= Clock::now()) handle_deadline(*host);
     ++host;
   }
   retire_surplus();

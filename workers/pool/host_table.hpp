@@ -86,6 +86,7 @@ class HostTable {
   void continue_light_prestarts();
   std::size_t count_available(const HostRequirements& requirements) const;
   void retire_other_versions(const LaunchSpec& launch);
+  void handle_deadline(Host& host) const;
   void retire_surplus();
   void retire_needless_prestarts();
   void handle(Host& host, HostMessage message);

@@ -1,4 +1,5 @@
 // Tests that a worker's crash, hang or invalid message is reported and leaks nothing.
+#include <algorithm>
 #include <random>
 
 #include "support.hpp"
@@ -82,6 +83,21 @@ TEST(Faults, AStoppedWorkerKeepsItsLeaseUntilItIsKilled) {
   EXPECT_TRUE(view.used != 0 || view.hosts.empty() || view.hosts[0].state == HostState::starting);
   expect<Finished>(group);
   EXPECT_EQ(pool.view().used, 0U);
+}
+
+TEST(Faults, AStoppedWorkerIsKilledOnlyOnceItHasStoppedImporting) {
+  HostPool pool({.stop_timeout = 500ms});
+  const auto survives = [&](const std::string& commands) {
+    WorkerGroup group(pool, options(1), payloads(1));
+    group.submit("note 1 " + commands);
+    expect<Note>(group);
+    const auto pid = pid_of(group, 0);
+    group.stop();
+    expect<Finished>(group);
+    return std::ranges::count(pool.view().hosts, pid, &HostPool::HostView::pid) == 1;
+  };
+  EXPECT_TRUE(survives("import 40"));
+  EXPECT_FALSE(survives("import 5 hang"));
 }
 
 TEST(Faults, AGroupOutlivesItsPool) {
