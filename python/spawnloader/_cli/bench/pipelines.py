@@ -3,33 +3,20 @@
 import argparse
 import collections
 import functools
-import gc
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from spawnloader._cli.bench import decoders, measure, photos, sides
+from spawnloader._cli.bench import decoders, measure, photos, sides, throughput
 from spawnloader._cli.bench.decoders import BATCH_SIZE, JITTER, MEAN, STD
 from spawnloader._cli.bench.measure import Table
 from spawnloader._cli.bench.sides import OURS, STOCK
 
 _REPEATS = 12  # An epoch has one batch for each repeat of the photographs.
-
-
-class _Read:
-    """Reads every value of every batch, as a training step would."""
-
-    def __init__(self, loader: Iterable[Any]) -> None:
-        self._loader = loader
-
-    def __iter__(self) -> Iterator[None]:
-        for inputs, labels in self._loader:
-            inputs.sum(), labels.sum()
-            yield None
 
 
 class OwnDataset(torch.utils.data.Dataset[Any]):
@@ -51,21 +38,14 @@ class OwnDataset(torch.utils.data.Dataset[Any]):
 def _race(
     dataset: Any, batch_size: int, args: argparse.Namespace, peers: Mapping[str, Any] | None = None, **others: Any
 ) -> Table:
-    makers, threads = sides.loaders(args.workers), torch.get_num_threads()
+    makers = sides.loaders(args.workers)
     # With equal seeds the two must deliver equal bytes, random crops and all. The peers have other pixels.
     options = {"batch_size": batch_size, "shuffle": True, "persistent_workers": True}
     loaders = {name: makers[name](dataset, generator=torch.Generator(), **options) for name in (OURS, STOCK)}
-    torch.set_num_threads(1)  # The trainer's other threads would spin on the workers' cores.
-    try:
-        for peer in (peers or {}).values():
-            collections.deque(peer, 0)
-        measure.require_same_data(loaders)
-        timed = {name: measure.epochs(_Read(loader)) for name, loader in {**loaders, **(peers or {})}.items()}
-        return measure.interleaved(timed | others, args.rounds)
-    finally:
-        torch.set_num_threads(threads)
-        loaders[OURS].close()
-        gc.collect()
+    for peer in (peers or {}).values():
+        collections.deque(peer, 0)
+    timed = {name: measure.epochs(peer) for name, peer in (peers or {}).items()}
+    return throughput.race(loaders, args.rounds, True, **timed, **others)
 
 
 def _transform(recipe: str, version: int) -> Any:
