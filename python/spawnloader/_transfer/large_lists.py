@@ -127,16 +127,20 @@ class _Unread:
         return function(*args, **(kwargs or {}))
 
 
-class _List(list[Any]):
+class FilledList(list[Any]):
     """What a lazy list becomes when it is filled."""
 
     __slots__ = ("_data", "_iterations", "_length", "_made", "_table")
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return list
 
     def __reduce_ex__(self, _protocol: Any) -> Any:
         return list, (), None, iter(self)
 
 
-class LazyList(_List):
+class LazyList(FilledList):
     """Indexing and iterating make single items. Any other use first makes all, and it is then an ordinary list."""
 
     __slots__ = ()
@@ -159,7 +163,7 @@ class LazyList(_List):
         items = self._items(0, self._length)
         if type(self) is LazyList:  # Another thread may have been quicker.
             list.__setitem__(self, slice(None), items)
-            self.__class__ = _List  # type: ignore[assignment]
+            vars(object)["__class__"].__set__(self, FilledList)
 
     def __len__(self) -> int:
         return self._length
@@ -214,4 +218,4 @@ for _name in (
     vars(list).keys() - vars(LazyList).keys() - {"__class_getitem__", "__getattribute__", "__hash__", "__sizeof__"}
 ):
     setattr(LazyList, _name, _filling(_name))
-_List.__name__ = LazyList.__name__ = "list"
+FilledList.__name__ = LazyList.__name__ = "list"

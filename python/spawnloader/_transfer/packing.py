@@ -13,7 +13,7 @@ from typing import Any
 from spawnloader._core.introspection import is_a, is_constant, package_of
 from spawnloader._core.messages import UserObjects
 from spawnloader._core.pickling import Call
-from spawnloader._transfer import registry
+from spawnloader._transfer import list_type, registry
 from spawnloader._transfer.code import (
     bytecode,
     deferred,
@@ -94,16 +94,18 @@ class Packing(Definitions):
         self.pickler.dump(settings.Registered([(get, put, get()) for get, put in registry.states]))
         self.pickler.dump(settings.warning_filters(lambda module: self.catalogue.kind(module) is Kind.INSTALLED))
         self._write_modules()
-        if modules := self.modules_that_call_id():
+        if self.context.packed and (modules := self.modules_that_use("type")):
+            self.pickler.dump(Call(list_type.install, modules))
+        if modules := self.modules_that_use("id"):
             originals = {place: key for key, (place, _) in self.pickler.memo.copy().items()}
             self.pickler.dump(Identities(modules, originals))
         self.pickler.dump(Ellipsis)
 
-    def modules_that_call_id(self) -> list[str]:
+    def modules_that_use(self, builtin: str) -> list[str]:
         """Of the script, only the functions that travel count."""
         sent = [bytecode.of(code) for _, codes in self._scripts.values() for code in codes]
         facts = [*(("__main__", each) for each in sent), *((name, self._facts_of(name)) for name in self.modules)]
-        return sorted({name for name, each in facts if "id" in each.inner_globals})
+        return sorted({name for name, each in facts if builtin in each.inner_globals})
 
     def _facts_of(self, module: str) -> bytecode.CodeNames:
         return self.catalogue.captured(module).facts

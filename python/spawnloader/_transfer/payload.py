@@ -58,7 +58,7 @@ def _lists_that_share_items(packing: Packing) -> set[int]:
     if any(module.module == "heapq" for each in packing.facts for module, _ in each.imports):
         return set(packed)
     # A packed item is made anew, so it would not keep its id.
-    if packing.context.changeable and packing.modules_that_call_id():
+    if packing.context.changeable and packing.modules_that_use("id"):
         return packing.context.changeable
     seen = set(packing.pickler.memo.copy()) if packed else set()
     conflicts = seen & packed.keys() & packing.pickler.held_lists.keys()

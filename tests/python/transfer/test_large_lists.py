@@ -1,5 +1,6 @@
 """Large lists are packed once, and still behave as lists."""
 
+import builtins
 import collections
 import copy
 import dataclasses
@@ -37,7 +38,7 @@ class Slotted:
 
 
 def is_packed(items):
-    return type(items) is large_lists.LazyList
+    return builtins.type(items) is large_lists.LazyList
 
 
 VALUES = st.recursive(
@@ -129,6 +130,9 @@ USES = {
         sum(items),
         len(items),
     ),
+    "asking its type": lambda items: [
+        (type(items) is list, items.__class__, {list: "found"}[type(items)], items.reverse()) for _ in range(2)
+    ],
     "searching": lambda items: (
         7 in items,
         items.index(9),
@@ -164,6 +168,26 @@ USES = {
 def test_a_packed_list_behaves_as_a_list(use):
     items, function = list(range(COUNT)), USES[use]
     assert in_worker(lambda: (is_packed(items), function(items))) == (True, function(items))
+
+
+def test_type_keeps_its_other_uses_beside_a_packed_list():
+    items = list(range(COUNT))
+
+    def other_uses():
+        class Meta(type):
+            def __call__(cls):
+                return "called"
+
+        made, special = type("Made", (), {"size": 3}), Meta("Special", (), {})
+        return (
+            (type(3), type(int) is type, type(made) is type, type(special) is Meta, type.__name__, str(type[int])),
+            (isinstance(int, type), isinstance(3, type), isinstance(int, Meta), isinstance(special, Meta)),
+            (issubclass(Meta, type), issubclass(builtins.type, type), issubclass(builtins.type, Meta)),
+            (made.__module__, made().size, special.__module__, special()),
+        )
+
+    assert in_worker(lambda: (is_packed(items), other_uses())) == (True, other_uses())
+    assert in_worker(lambda: type is builtins.type)
 
 
 def test_a_bad_index_raises_as_for_a_list():
@@ -210,7 +234,7 @@ def test_rows_of_one_array_stay_its_views(library):
 def test_a_list_may_be_the_dataset_and_the_switch_turns_packing_off():
     samples = [(np.full(2, n), n) for n in range(COUNT)]
     assert_same(*(list(spawnloader.DataLoader(samples, COUNT // 2, num_workers=workers)) for workers in (1, 0)))
-    assert in_worker(lambda: type(samples), light_hosts=False) is list
+    assert not in_worker(lambda: is_packed(samples), light_hosts=False)
 
 
 def test_an_array_of_objects_is_packed_and_arrives_whole():
