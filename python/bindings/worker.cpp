@@ -1,4 +1,5 @@
 // Exposes the host's main loop, sample fetching and batch packing to the Python worker.
+#include <stdexcept>
 #include <utility>
 
 #include "collate.hpp"
@@ -144,6 +145,16 @@ class Session final : public Handler {
   std::uint64_t depth_ = forks().depth;
 };
 
+// Python runs the action on its main thread, between two bytecodes.
+void add_pending_call(py::object action) {
+  const auto run = [](void* pending) {
+    const auto function = py::reinterpret_steal<py::object>(static_cast<PyObject*>(pending));
+    return py::reinterpret_steal<py::object>(PyObject_CallNoArgs(function.ptr())) ? 0 : -1;
+  };
+  if (Py_AddPendingCall(run, action.ptr()) != 0) throw std::runtime_error("Python's queue of pending calls is full");
+  action.release();
+}
+
 }  // namespace
 
 void bind_worker(py::module_& module) {
@@ -151,6 +162,7 @@ void bind_worker(py::module_& module) {
   // Pickles of an earlier release name this exception Refused.
   module.attr("Refused") =
       py::register_local_exception<OutOfSharedMemory>(module, "OutOfSharedMemory", PyExc_MemoryError);
+  module.def("add_pending_call", add_pending_call);
   module.def("become_host", become_host);
   module.def("guard_writes", guard_writes);
   module.def("refused_writes", refused_writes);

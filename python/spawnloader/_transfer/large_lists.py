@@ -16,6 +16,13 @@ from spawnloader._transfer.context import Context
 
 SHORTEST = 10_000
 LARGEST_ARRAY = 64 << 10  # A larger one is shared as it is, and so never copied by a worker.
+# These packages read a list through its methods. Native code in another may read its storage, which is not filled.
+ACCEPTED_BY = frozenset(
+    [
+        *("bisect", "builtins", "collections", "copy", "itertools", "json", "os", "pathlib", "pickle", "random"),
+        *("numpy", "pandas", "sklearn", "spawnloader", "torch", "tqdm"),
+    ]
+)
 _ITEMS_AT_ONCE = 256
 _PICKLING_METHODS = (
     "__reduce__",

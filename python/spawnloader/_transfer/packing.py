@@ -13,9 +13,10 @@ from typing import Any
 from spawnloader._core.introspection import is_a, is_constant, package_of
 from spawnloader._core.messages import UserObjects
 from spawnloader._core.pickling import Call
-from spawnloader._transfer import list_type, registry
+from spawnloader._transfer import large_lists, list_type, registry
 from spawnloader._transfer.code import (
     bytecode,
+    call_arguments,
     deferred,
     import_policy,
     rebuild,
@@ -106,6 +107,17 @@ class Packing(Definitions):
         sent = [bytecode.of(code) for _, codes in self._scripts.values() for code in codes]
         facts = [*(("__main__", each) for each in sent), *((name, self._facts_of(name)) for name in self.modules)]
         return sorted({name for name, each in facts if builtin in each.inner_globals})
+
+    def lists_that_native_code_may_read(self) -> set[int]:
+        texts = [*self.script.texts(), *(self.catalogue.captured(name).source.text or "" for name in self.modules)]
+        return {
+            key
+            for text in texts
+            for package, names in call_arguments.by_package(text).items()
+            if package not in large_lists.ACCEPTED_BY and self.catalogue.kind(package) is not Kind.USER
+            for name, key in self.pickler.list_names
+            if name in names
+        }
 
     def _facts_of(self, module: str) -> bytecode.CodeNames:
         return self.catalogue.captured(module).facts
@@ -213,13 +225,13 @@ class Packing(Definitions):
                 if is_a(value, ModuleType) and (module := self.catalogue.name_of(vars(value))):
                     self._import(module)
 
-    def saw_closure(self, contents: dict[int, Any]) -> None:
+    def saw_closure(self, contents: dict[str, Any]) -> None:
         self.pickler.notice_lists(contents)
 
     def value_of(self, namespace: dict[str, Any], name: str) -> Any:
         label = f"the global {name}" if script.is_main(namespace) else f"{namespace.get('__name__')}.{name}"
         value = self.roots[label] = namespace[name]
-        self.pickler.notice_lists([value])
+        self.pickler.notice_lists({name: value})
         return self._lazily(value)
 
     def _lazily(self, value: Any) -> Any:

@@ -43,7 +43,7 @@ def pack(
             hints.is_deep = True
         else:
             findings = _search(packing)
-            conflicts, wrappers = _lists_that_share_items(packing), findings.wrappers - hints.stays
+            conflicts, wrappers = _wrongly_packed_lists(packing), findings.wrappers - hints.stays
             if not (conflicts or wrappers):
                 return packing, _describe_left(packing, findings, objects)
             hints.unpackable |= conflicts
@@ -51,17 +51,19 @@ def pack(
         packing.release()
 
 
-def _lists_that_share_items(packing: Packing) -> set[int]:
-    """The packed lists that a worker would get wrong, because it also gets them or their items in another way."""
+def _wrongly_packed_lists(packing: Packing) -> set[int]:
+    """The packed lists that a worker would get wrong, as when it also gets them or their items in another way."""
     packed = packing.context.packed
-    # heapq reads a list's storage directly.
+    if not packed:
+        return set()
+    # heapq reads a list's storage directly, and is often given a list under a local name.
     if any(module.module == "heapq" for each in packing.facts for module, _ in each.imports):
         return set(packed)
     # A packed item is made anew, so it would not keep its id.
     if packing.context.changeable and packing.modules_that_use("id"):
         return packing.context.changeable
-    seen = set(packing.pickler.memo.copy()) if packed else set()
-    conflicts = seen & packed.keys() & packing.pickler.held_lists.keys()
+    seen = set(packing.pickler.memo.copy())
+    conflicts = (seen | packing.lists_that_native_code_may_read()) & packed.keys() & packing.pickler.held_lists.keys()
     for key, shared in packed.items():
         if not seen.isdisjoint(ids := set(map(id, shared))):
             conflicts.add(key)

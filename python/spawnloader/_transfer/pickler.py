@@ -34,6 +34,7 @@ class Pickler(pickle.Pickler):
         self.file = io.BytesIO()
         self.left: list[tuple[Any, Exception]] = []
         self.held_lists: dict[int, Reduction | None] = {}
+        self.list_names: set[tuple[str, int]] = set()  # The name under which each of those is held, with its id.
         self._context, self._code, self._stays, self._on_reduced = context, code, stays, on_reduced
         self._packs_lists = packs_lists
         self._chosen: dict[type, registry.Reduce] = {Call: _as_it_is, Reduction: _as_it_is}
@@ -99,17 +100,18 @@ class Pickler(pickle.Pickler):
         if isinstance(reduced, str):
             pickle.dumps(value)
         elif len(reduced) > 2 and type(reduced[2]) is dict and not hasattr(type(value), "__setstate__"):
-            self.notice_lists(reduced[2])
+            self.notice_lists(reduced[2], prefix=".")
         elif is_a(value, tuple):
             self.notice_lists(value, 0)
         return reduced
 
-    def notice_lists(self, holder: Any, depth: int = 2) -> None:
+    def notice_lists(self, holder: Any, depth: int = 2, prefix: str = "") -> None:
         """Marks the large lists in these attributes or globals. A list that a reducer made must stay a real one."""
-        for value in holder.values() if type(holder) is dict else holder:
+        for name, value in holder.items() if type(holder) is dict else enumerate(holder):
             if (kind := type(value)) is list and len(value) >= large_lists.SHORTEST:
                 if self._context.is_light and not self._packs_lists:
                     raise FoundLargeList
+                self.list_names.add((f"{prefix}{name}", id(value)))
                 if self._packs_lists and id(value) not in self.held_lists:
                     self.held_lists[id(value)] = large_lists.reduce(value, self._context)
                     if self._on_reduced and self.held_lists[id(value)]:

@@ -1,5 +1,6 @@
 """Large lists are packed once, and still behave as lists."""
 
+import array
 import builtins
 import collections
 import copy
@@ -180,7 +181,14 @@ def test_type_keeps_its_other_uses_beside_a_packed_list():
 
         made, special = type("Made", (), {"size": 3}), Meta("Special", (), {})
         return (
-            (type(3), type(int) is type, type(made) is type, type(special) is Meta, type.__name__, str(type[int])),
+            (
+                type(items[3]),
+                type(int) is type,
+                type(made) is type,
+                type(special) is Meta,
+                type.__name__,
+                str(type[int]),
+            ),
             (isinstance(int, type), isinstance(3, type), isinstance(int, Meta), isinstance(special, Meta)),
             (issubclass(Meta, type), issubclass(builtins.type, type), issubclass(builtins.type, Meta)),
             (made.__module__, made().size, special.__module__, special()),
@@ -188,6 +196,16 @@ def test_type_keeps_its_other_uses_beside_a_packed_list():
 
     assert in_worker(lambda: (is_packed(items), other_uses())) == (True, other_uses())
     assert in_worker(lambda: type is builtins.type)
+
+
+def test_a_list_that_the_code_passes_whole_to_an_unknown_library_is_not_packed():
+    numbers, others = list(range(COUNT)), list(range(COUNT))
+    record = Record("", list(range(COUNT)))
+
+    def convert():
+        return array.array("i", numbers).tolist(), array.array("i", record.boxes).tolist(), len(np.array(others))
+
+    assert in_worker(lambda: (is_packed(others), convert())) == (True, (numbers, numbers, COUNT))
 
 
 def test_a_bad_index_raises_as_for_a_list():

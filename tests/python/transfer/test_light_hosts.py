@@ -150,6 +150,29 @@ def test_a_late_torch_has_the_trainers_modes_and_one_thread():
     assert (had_torch, modes) == (False, (torch.float64, False, 1, seed))
 
 
+@pytest.mark.many_starts
+def test_threads_of_a_sample_may_be_the_first_to_use_torch():
+    script = run_as_main("""
+        import torch
+        from concurrent.futures import ThreadPoolExecutor
+        from calls import imported
+        from spawnloader import DataLoader
+
+        def sample(indices):
+            if not indices[0]:
+                return imported("torch")
+            with ThreadPoolExecutor(3) as threads:
+                sums = list(threads.map(lambda value: torch.full((2,), value).sum().item(), range(3)))
+            print("still heard")
+            return sums, torch.is_grad_enabled()
+
+        import contextlib, io
+        with torch.no_grad(), contextlib.redirect_stdout(io.StringIO()) as output:
+            seen = list(DataLoader([0, 1], num_workers=1, collate_fn=sample))
+    """)
+    assert (script["seen"], script["output"].getvalue()) == ([set(), ([0, 2, 4], False)], "still heard\n")
+
+
 def test_a_loop_of_persistent_loaders_keeps_no_more_hosts_than_workers():
     script = run_as_main("""
         import os

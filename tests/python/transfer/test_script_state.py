@@ -342,6 +342,37 @@ def test_changes_to_installed_packages_travel_and_are_taken_back():
     assert in_worker(look) == (False, False, "a", False)
 
 
+def test_settings_in_a_thread_local_or_behind_a_property_travel_and_are_taken_back(monkeypatch):
+    source = """
+        import threading
+        _local, _hidden = threading.local(), [1]
+
+        def _config():
+            return vars(_local).setdefault("config", {"output": "plain"})
+
+        def set_config(output):
+            _config()["output"] = output
+
+        class Flags:
+            level = property(lambda self: _hidden[0], lambda self, value: _hidden.__setitem__(0, value))
+
+        flags = Flags()
+    """
+    write("libs/configured.py", source)
+    write("libs/configured-1.dist-info/RECORD", "configured.py,,")
+    monkeypatch.syspath_prepend("libs")
+    script = run_as_main("""
+        import configured
+        from support import in_worker
+        configured.set_config("table")
+        configured.flags.level = 7
+        seen = in_worker(lambda: (configured._config()["output"], configured.flags.level))
+    """)
+    assert script["seen"] == ("table", 7)
+    look = lambda library: (library._config()["output"], library.flags.level)
+    assert in_worker(lambda: look(sys.modules["configured"])) == ("plain", 1)
+
+
 @pytest.mark.many_starts
 def test_directory_environment_and_paths_are_those_at_iter(folder, monkeypatch, light_hosts):
     loader = loader_of(lambda _: (os.getcwd(), os.environ.get("SPLIT"), sys.path[0], sys.argv), 1, 1)

@@ -10,6 +10,7 @@ import importlib
 import operator
 import pickle
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -27,6 +28,7 @@ packages: dict[str, list[str]] = {}
 muted: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
 _DERIVED_FROM_TORCH = ("DataLoader", "NativeDataset", "StatefulDataLoader")
 imports: list[Import] = []  # What this host has imported for its iterators.
+_resolving = threading.RLock()
 
 
 @contextlib.contextmanager
@@ -51,9 +53,12 @@ def noting_imports(reason: str) -> Iterator[None]:
 
 
 def module_named(name: str) -> Any:
-    if name not in sys.modules and "." in name:
-        importlib.import_module(name.partition(".")[0])  # It may make its submodules itself.
-    return sys.modules.get(name) or importlib.import_module(name)
+    package = name.partition(".")[0]
+    if name in sys.modules and package not in packages:
+        return sys.modules[name]
+    # The package may make its submodules itself. This also waits if another thread is in the middle of its import.
+    importlib.import_module(package)
+    return importlib.import_module(name)
 
 
 def attribute(module: str, name: str) -> Any:
@@ -184,8 +189,10 @@ def hold(namespace: dict[str, Any], name: str, value: Any) -> None:
 
 def settle(stand_in: Deferred, value: Any) -> None:
     object.__setattr__(stand_in, "_value", value)
-    while stand_in._actions:
-        stand_in._actions.pop(0)(value)
+    actions = stand_in._actions
+    object.__setattr__(stand_in, "_actions", [])
+    for action in actions:
+        action(value)
 
 
 def resolved(value: Any) -> Any:
@@ -193,8 +200,14 @@ def resolved(value: Any) -> Any:
     if type(value) is not Deferred:
         return value
     if value._value is ABSENT:
-        # A forked worker would have had the import behind it, so what the import draws must not count.
-        with noting_imports(f"the code uses {value._path}"), random_state.preserved(), muted():
+        with contextlib.ExitStack() as stack:
+            # These change the whole process, so only one thread enters them. Python's import lock holds the others.
+            if _resolving.acquire(blocking=False):
+                stack.callback(_resolving.release)
+                stack.enter_context(noting_imports(f"the code uses {value._path}"))
+                # A forked worker would have had the import behind it, so what the import draws must not count.
+                stack.enter_context(random_state.preserved())
+                stack.enter_context(muted())
             settle(value, resolved(value._load()))
     return value._value
 

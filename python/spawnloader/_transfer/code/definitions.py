@@ -49,7 +49,7 @@ class Definitions:
     def saw_script(self, namespace: dict[str, Any], code: CodeType | None) -> None:
         """Hears of each function of a script, and with None of each script that is used as a module."""
 
-    def saw_closure(self, contents: dict[int, Any]) -> None:
+    def saw_closure(self, contents: dict[str, Any]) -> None:
         """Hears of the values in the closure of each function that goes by value."""
 
     def value_of(self, namespace: dict[str, Any], name: str) -> Any:
@@ -188,7 +188,7 @@ class Definitions:
                 contents[position] = cell.cell_contents
             except ValueError:
                 continue
-        self.saw_closure(contents)
+        self.saw_closure({code.co_freevars[position]: value for position, value in contents.items()})
         attributes = {name: getattr(function, name) for name in _FUNCTION_ATTRIBUTES}
         attributes["__annotations__"] = self.annotations_of(function)
         lines = self._once(code.co_filename, None, lambda: _lines_of(code.co_filename))

@@ -56,9 +56,14 @@ class Script:
         namespace = vars(sys.modules["__main__"])
         codes = [frame.f_code for frame in sources.frames() if frame.f_globals is namespace]
         codes += [each.__code__ for each in list(namespace.values()) if _is_function_of(each, namespace)]
-        history = namespace.get("_ih")  # IPython keeps every cell.
-        cells = [_compile_cell(cell) for cell in history if isinstance(cell, str)] if isinstance(history, list) else []
-        return [bytecode.of(code) for code in (*cells, *codes) if code is not None]
+        return [bytecode.of(code) for code in (*map(_compile_cell, self.texts()), *codes) if code is not None]
+
+    def texts(self) -> list[str]:
+        """The script's source, or else a notebook's cells."""
+        if self.text:
+            return [self.text]
+        history = vars(sys.modules["__main__"]).get("_ih")  # IPython keeps every cell.
+        return [cell for cell in history if isinstance(cell, str)] if isinstance(history, list) else []
 
 
 def _is_function_of(value: Any, namespace: dict[str, Any]) -> bool:

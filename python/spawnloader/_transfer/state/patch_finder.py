@@ -6,6 +6,7 @@ names: attributes that it assigns, containers that it touches, and what the func
 
 import functools
 import sys
+import threading
 from collections.abc import Iterable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
@@ -24,7 +25,16 @@ from spawnloader._transfer.code import bytecode, sources
 from spawnloader._transfer.code.definitions import Definitions
 from spawnloader._transfer.code.registrations import is_setter_name
 from spawnloader._transfer.code.sources import Kind
-from spawnloader._transfer.state.patches import DISPATCH, MERGE, MERGE_AND_REMOVE, REPLACE, Patch, Path
+from spawnloader._transfer.state.patches import (
+    DISPATCH,
+    MERGE,
+    MERGE_AND_REMOVE,
+    PROPERTY,
+    REPLACE,
+    THREAD_LOCAL,
+    Patch,
+    Path,
+)
 
 _REMOVING_METHODS = ("clear", "discard", "pop", "remove")
 # Native functions that keep what they are given in a dict.
@@ -141,7 +151,8 @@ class Finder:
             if stored and position == len(attributes) - 1:
                 if installed and path:
                     self.assigned.add(Patch(path, name, REPLACE))
-                    self._add(path, value, name)
+                    is_property = not is_a(value, type) and hasattr(type(lookup(type(value), name)), "__set__")
+                    self._add(path, value, name, PROPERTY if is_property else REPLACE)
                 return
             owner, value = value, lookup(value, name)
             if value is ABSENT or is_dunder(name):
@@ -188,6 +199,9 @@ class Finder:
                 is_own_object = is_setter and package_of(type(part)) == package_of(function) and not callable(part)
                 if is_a(part, dict | list | set) or (is_own_object and attributes_of(part)):
                     self._add(path, holder, name, MERGE)
+                elif is_setter and is_a(part, threading.local):
+                    for key in vars(part):
+                        self._add((*path, name), part, key, THREAD_LOCAL)
                 elif (
                     is_setter
                     and not is_helper

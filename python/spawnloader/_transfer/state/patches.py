@@ -1,5 +1,6 @@
 """A change that the user's code made in an installed package, and how a host makes it and takes it back."""
 
+import contextlib
 import copyreg
 import functools
 import gc
@@ -13,6 +14,7 @@ from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.introspection import attributes_of, is_a, lookup, package_of
 from spawnloader._transfer import undo
 from spawnloader._transfer.code import deferred, sources
+from spawnloader._transfer.state import serving_thread
 
 Path = tuple[str, ...]  # A module's name, then attributes.
 REPLACE = "replace"
@@ -21,6 +23,8 @@ REPLACE = "replace"
 MERGE = "merge"
 MERGE_AND_REMOVE = "merge and remove"
 DISPATCH = "dispatch"  # The cases of a functools.singledispatch function.
+PROPERTY = "property"  # A descriptor keeps the value elsewhere, often in native code.
+THREAD_LOCAL = "thread-local"
 _DEEPEST_COMPARISON = 4
 
 
@@ -32,6 +36,8 @@ class Patch(NamedTuple):
 
 def values_of(patch: Patch, owner: Any) -> list[Any]:
     """In the trainer: the value to send, or none if the owner has no such attribute of its own."""
+    if patch.how in (PROPERTY, THREAD_LOCAL):
+        return _readable(owner, patch.name)
     value = lookup(owner, patch.name)
     if patch.how == DISPATCH:
         return [dict(value.registry)]
@@ -42,6 +48,13 @@ def values_of(patch: Patch, owner: Any) -> list[Any]:
     if is_a(value, dict):
         return [dict(dict.items(value))]
     return [set(value) if is_a(value, set) else list(value) if is_a(value, list) else value]
+
+
+def _readable(owner: Any, name: str) -> list[Any]:
+    """A getter may refuse, as torch's do once its old and new settings disagree."""
+    with contextlib.suppress(Exception):
+        return [getattr(owner, name)]
+    return []
 
 
 def _is_own_entry(kind: type, function: Any) -> bool:
@@ -59,7 +72,7 @@ def apply(patch: Patch, values: list[Any] | bytes) -> None:
 def _apply_now(patch: Patch, values: list[Any] | bytes) -> None:
     try:
         owner = functools.reduce(getattr, patch.path[1:], deferred.module_named(patch.path[0]))
-        target = vars(owner) if patch.how == REPLACE else getattr(owner, patch.name)
+        target = vars(owner) if patch.how in (REPLACE, PROPERTY, THREAD_LOCAL) else getattr(owner, patch.name)
     except (ImportError, AttributeError, TypeError):
         return  # The trainer made it at run time, and the host has nothing to patch.
     if isinstance(values, bytes):
@@ -69,12 +82,23 @@ def _apply_now(patch: Patch, values: list[Any] | bytes) -> None:
         undo.preserve(owner, patch.name)
     elif patch.how == DISPATCH:
         _register_cases(target, values[0])
+    elif patch.how == PROPERTY:
+        _set_property(owner, patch.name, values[0])
+    elif patch.how == THREAD_LOCAL:
+        serving_thread.run(lambda: undo.replace(owner, patch.name, values[0]))
     elif patch.how == REPLACE:
         undo.replace(owner, patch.name, values[0])
     else:
         is_kept = functools.partial(_may_be_registered_by_an_import, patch.path[0], frozenset(sys.modules))
         if not _merge(target, values[0], patch.how == MERGE_AND_REMOVE, is_kept):
             undo.replace(owner, patch.name, values[0])
+
+
+def _set_property(owner: Any, name: str, value: Any) -> None:
+    for before in _readable(owner, name):
+        if _differs(before, value):
+            setattr(owner, name, value)
+            undo.later(functools.partial(setattr, owner, name, before))
 
 
 def _may_be_registered_by_an_import(module: str, imported_before: frozenset[str], item: Any) -> bool:

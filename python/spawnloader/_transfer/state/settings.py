@@ -17,6 +17,7 @@ from spawnloader._core import process_start
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.introspection import is_constant
 from spawnloader._transfer import undo
+from spawnloader._transfer.state import serving_thread
 
 _added_dll_directories: set[str] = set()
 
@@ -106,8 +107,11 @@ def _decimal_state() -> Any:
 
 
 def _set_decimal_state(state: Any) -> None:
-    context = sys.modules["decimal"].getcontext()
-    context.prec, context.rounding = state
+    def apply() -> None:
+        context = sys.modules["decimal"].getcontext()
+        context.prec, context.rounding = state
+
+    serving_thread.run(apply)
 
 
 def _numpy_state() -> Any:
@@ -117,8 +121,7 @@ def _numpy_state() -> Any:
 
 def _set_numpy_state(state: Any) -> None:
     numpy = sys.modules["numpy"]
-    numpy.seterr(**state[0])
-    numpy.set_printoptions(**state[1])
+    serving_thread.run(lambda: (numpy.seterr(**state[0]), numpy.set_printoptions(**state[1])))
 
 
 def _pandas_state() -> Any:

@@ -8,6 +8,7 @@ import torch.distributed as dist
 
 from spawnloader._compat import torch_internals
 from spawnloader._transfer import undo
+from spawnloader._transfer.state import serving_thread
 
 
 def capture() -> dict[str, Any]:
@@ -44,6 +45,10 @@ def apply(state: dict[str, Any]) -> None:
     torch.multiprocessing.set_sharing_strategy(state["sharing"])
     if state["group"] and not dist.is_initialized():
         undo.later(torch_internals.pretend_distributed(*state["group"]))
+    serving_thread.run(lambda: _enter_modes(state))
+
+
+def _enter_modes(state: dict[str, Any]) -> None:
     modes = contextlib.ExitStack()
     undo.later(modes.close)
     if state["inference"]:
