@@ -1,5 +1,6 @@
 """What the C++ worker loop calls: loads a dataset, answers batch requests, then resets for the next iterator."""
 
+import contextlib
 import functools
 import gc
 import os
@@ -22,7 +23,6 @@ from spawnloader._transfer.code import children, deferred
 from spawnloader._transfer.code.user_modules import UserModules
 from spawnloader._transfer.snapshots import READ_ONLY_HINT
 from spawnloader._worker import output, seeding
-from spawnloader._worker.collation import DefaultCollation
 from spawnloader._worker.reuse_policy import ReusePolicy
 
 
@@ -59,6 +59,8 @@ class WorkerSession:
 
     def finish_start(self) -> None:
         """Call after the first imports."""
+        with contextlib.suppress(ModuleNotFoundError):  # NumPy may be on a path that only the plan will add.
+            from spawnloader._worker import collation  # noqa: F401
         if "torch" in sys.modules:
             from spawnloader._batch import collate  # noqa: F401
             from spawnloader._transfer.state import torch_modes  # noqa: F401
@@ -90,6 +92,8 @@ class WorkerSession:
         self._release_trainers_objects()
 
     def _initialise(self, objects: UserObjects) -> None:
+        from spawnloader._worker.collation import DefaultCollation
+
         assignment = self._assignment
         self._reuse_policy.note_threads()
         self._connection.enter(_native.INITIALISING)
@@ -128,6 +132,7 @@ class WorkerSession:
     def _set_up_torch(self) -> None:
         from spawnloader._batch import collate
         from spawnloader._compat import torch_internals
+        from spawnloader._worker.collation import DefaultCollation
 
         collation = collate.Collation(self._connection)
         undo.later(collation.close)

@@ -25,6 +25,8 @@ def _variables(group: Any) -> Iterator[Any]:
 
 
 def _path_of(group: Any) -> str:
+    while getattr(group, "parent", None) is not None:  # Only the root knows whether the file is open.
+        group = group.parent
     if isinstance(group, netCDF4.MFDataset) or not group.isopen():
         raise TransferError("it is closed, or made of several files")
     if file_paths.is_open_for_writing(path := file_paths.of_name(group.filepath())):
