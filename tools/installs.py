@@ -19,7 +19,7 @@ _TESTS = (
     "python/transfer/test_light_hosts.py",
 )
 _WINDOWS_TESTS = ("python/windows", "slow/test_windows_setups.py")
-_PACKAGES = ("torchvision", "pytest", "pytest-timeout", "hypothesis", "uv")
+_PACKAGES = ("torchvision", "pytest", "pytest-timeout", "hypothesis", "psutil", "uv")
 _RUNS: tuple[Command, ...] = (
     ("-m", "spawnloader", "doctor", "--self-test"),
     ("-m", "spawnloader", "demo", "--workers", "2", "--epochs", "1", "--samples", "2000"),

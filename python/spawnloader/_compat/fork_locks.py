@@ -15,6 +15,7 @@ from spawnloader._core.import_hooks import when_imported
 
 _SEMAPHORE_BYTES = 32  # sizeof(sem_t)
 _FILE_BYTES = 1 << 16
+_MFD_CLOEXEC = 1
 
 
 class Place(NamedTuple):
@@ -64,7 +65,10 @@ if sys.platform != "win32":
 
         unused = _unused.setdefault(os.getpid(), [])
         if not unused:
-            os.ftruncate(descriptor := os.memfd_create("spawnloader-locks"), _FILE_BYTES)
+            # A Python that was built for an old glibc, as conda's is, has no os.memfd_create. A failure gives -1,
+            # for which ftruncate raises OSError.
+            descriptor = ctypes.pythonapi.memfd_create(b"spawnloader-locks", _MFD_CLOEXEC)
+            os.ftruncate(descriptor, _FILE_BYTES)
             add_file(descriptor)
             unused += [Place(descriptor, offset) for offset in range(0, _FILE_BYTES, _SEMAPHORE_BYTES)]
         place = unused.pop()
