@@ -30,14 +30,14 @@ def _footprint(make_loader: sides.Side, dataset: Any) -> tuple[float, dict[str, 
 
     spawnloader.shutdown()
     gc.collect()
-    before = psutil.Process().memory_full_info()
+    before = measure.memory_of(psutil.Process())
     loader = make_loader(dataset, persistent_workers=True)
     collections.deque(loader, 0)
-    workers = [process.memory_full_info() for process in _processes(loader)]
-    added = measure.total_memory(psutil.Process().memory_full_info(), workers) - measure.total_memory(before, [])
+    workers = [measure.memory_of(process) for process in _processes(loader)]
+    added = measure.total_memory(measure.memory_of(psutil.Process()), workers) - measure.total_memory(before, [])
     return added / _MB, {
-        "a worker's private MB": statistics.mean(each.uss for each in workers) / _MB,
-        "its commit, MB": statistics.mean(getattr(each, "data", each.vms) for each in workers) / _MB,
+        "a worker's private MB": statistics.mean(each.private for each in workers) / _MB,
+        "its commit, MB": statistics.mean(each.commit for each in workers) / _MB,
     }
 
 

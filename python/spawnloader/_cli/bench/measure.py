@@ -3,9 +3,10 @@
 import collections
 import hashlib
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -85,13 +86,24 @@ def epochs(loader: Iterable[Any], at_least: float = 0.5) -> Callable[[], dict[st
     return measure
 
 
-def total_memory(trainer: Any, workers: list[Any]) -> int:
-    """From psutil's figures for each process.
+class Memory(NamedTuple):
+    resident: int  # With shared pages: on Linux its share of each, and on Windows all that it has touched.
+    private: int
+    commit: int
 
-    Linux divides each shared page among those that map it. Elsewhere the trainer's working set has them once.
-    """
-    own, others = ("pss", "pss") if hasattr(trainer, "pss") else ("rss", "uss")
-    return int(getattr(trainer, own) + sum(getattr(each, others) for each in workers))
+
+def memory_of(process: Any) -> Memory:
+    """Of a psutil process. On Windows the private memory is the commit, which is what runs out there."""
+    if sys.platform == "win32":
+        sizes = process.memory_info()
+        return Memory(sizes.wset, sizes.pagefile, sizes.pagefile)
+    sizes = process.memory_full_info()
+    return Memory(sizes.pss, sizes.uss, sizes.data)
+
+
+def total_memory(trainer: Memory, workers: list[Memory]) -> int:
+    """Linux divides each shared page among those that map it. On Windows the trainer's working set has them once."""
+    return trainer.resident + sum(each.private if sys.platform == "win32" else each.resident for each in workers)
 
 
 def first_batches(make_loader: Callable[[], Iterable[Any]]) -> Callable[[], dict[str, float]]:

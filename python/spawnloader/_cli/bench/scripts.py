@@ -97,11 +97,11 @@ def _memory_of(root: Any) -> tuple[int, int]:
     with contextlib.suppress(psutil.Error):
         for process in (root, *root.children(recursive=True)):
             with contextlib.suppress(psutil.Error):
-                sizes.append(process.memory_full_info())
+                sizes.append(measure.memory_of(process))
     if not sizes:
         return 0, 0
-    *workers, trainer = sorted(sizes, key=lambda each: int(each.rss))  # On Windows, `run` starts the trainer.
-    return measure.total_memory(trainer, workers), max((each.uss for each in workers), default=0)
+    *workers, trainer = sorted(sizes, key=lambda each: each.resident)  # On Windows, `run` starts the trainer.
+    return measure.total_memory(trainer, workers), max((each.private for each in workers), default=0)
 
 
 def _peak_memory(command: list[str]) -> dict[str, float]:
