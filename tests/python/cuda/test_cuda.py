@@ -16,7 +16,7 @@ from spawnloader._cli.doctor.outcomes import CheckFailed
 from spawnloader._core import pools
 from spawnloader._cuda import routes
 from spawnloader._trainer import preload
-from support import CUDA_DOUBLE, in_worker, loader_of, run_python
+from support import CUDA_DOUBLE, eventually, in_worker, loader_of, run_python
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,8 @@ def machine(monkeypatch, _own_hosts):
     cuda_double.forget_contexts()
     yield cuda_double.Machine()
     gc.collect()
-    pools.release_kept()
+    # A dropped iterator's blocks are kept until its workers have let go of them.
+    eventually(lambda: pools.release_kept() or not pools._kept)
     torch.cuda.empty_cache()
     assert cuda_double.driver().double_take_violations() == 0
     assert cuda_double.driver().double_live_memory() == 0
