@@ -46,7 +46,6 @@ std::optional<Column> Column::read(std::vector<py::object> samples, const Types&
     PyErr_Clear();  // torch's own collation runs instead, and reports any real error.
     return std::nullopt;
   }
-  if (column.row_.kind == Kind::boolean && !types.booleans) return std::nullopt;
   column.samples_ = std::move(samples);
   return column;
 }

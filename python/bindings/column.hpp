@@ -15,7 +15,6 @@ class Column {
   struct Types {
     py::object array;   ///< numpy.ndarray
     py::object scalar;  ///< numpy.generic
-    bool booleans;      ///< Whether this version of torch accepts booleans by DLPack.
   };
 
   /// Returns nothing unless all samples are contiguous CPU tensors, arrays or numbers of one type and shape.

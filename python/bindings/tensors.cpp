@@ -14,6 +14,7 @@ using workers::Array;
 py::handle torch_to_dlpack;
 py::handle torch_from_dlpack;
 py::handle torch_tensor_type;
+py::handle torch_boolean_type;  // Null unless booleans must cross as bytes.
 
 // The start of DLPack 1's table of C functions, which newer torch offers. It is ten times as quick as a capsule.
 struct Exchange {
@@ -71,7 +72,7 @@ std::optional<TensorView> view_contiguous(py::handle tensor) {
   return if_contiguous(static_cast<const DLManagedTensor*>(managed)->dl_tensor, std::move(capsule));
 }
 
-void use_dlpack(py::handle tensor_type, py::handle to_dlpack, py::handle from_dlpack) {
+void use_dlpack(py::handle tensor_type, py::handle to_dlpack, py::handle from_dlpack, py::handle boolean_type) {
   const py::object table = py::getattr(tensor_type, "__dlpack_c_exchange_api__", py::none());
   if (PyCapsule_IsValid(table.ptr(), "dlpack_exchange_api") != 0) {
     const auto* offered = static_cast<const Exchange*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
@@ -80,13 +81,18 @@ void use_dlpack(py::handle tensor_type, py::handle to_dlpack, py::handle from_dl
   torch_tensor_type = tensor_type.inc_ref();
   torch_to_dlpack = to_dlpack.inc_ref();
   torch_from_dlpack = from_dlpack.inc_ref();
+  if (!boolean_type.is_none()) torch_boolean_type = boolean_type.inc_ref();
 }
 
 py::object to_tensor(Array array) {
+  const bool as_bytes = torch_boolean_type && array.format.kind == workers::Kind::boolean;
+  if (as_bytes) array.format.kind = workers::Kind::unsigned_integer;
   auto managed = workers::export_dlpack(std::move(array), {.device_type = kDLCPU, .device_id = 0});
   const py::object capsule = checked(PyCapsule_New(managed.get(), "dltensor", drop_unless_consumed));
   [[maybe_unused]] const DLManagedTensor* now_the_capsules = managed.release();
-  return checked(PyObject_CallOneArg(torch_from_dlpack.ptr(), capsule.ptr()));
+  py::object tensor = checked(PyObject_CallOneArg(torch_from_dlpack.ptr(), capsule.ptr()));
+  if (as_bytes) return tensor.attr("view")(torch_boolean_type);
+  return tensor;
 }
 
 Array from_tensor(py::handle tensor) {

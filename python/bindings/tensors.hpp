@@ -8,7 +8,9 @@
 namespace spawnloader::python {
 
 /// Stores torch's tensor type and its two DLPack functions. Call it before the functions below.
-void use_dlpack(py::handle tensor_type, py::handle to_dlpack, py::handle from_dlpack);
+///
+/// `boolean_type` is torch.bool if this version of torch takes no booleans by DLPack, and otherwise None.
+void use_dlpack(py::handle tensor_type, py::handle to_dlpack, py::handle from_dlpack, py::handle boolean_type);
 py::object to_tensor(workers::Array array);
 /// The array keeps the tensor's memory alive. Hold the GIL when destroying it.
 workers::Array from_tensor(py::handle tensor);

@@ -174,7 +174,7 @@ void bind_worker(py::module_& module) {
   module.attr("LEASING") = static_cast<int>(Stage::leasing);
   module.attr("SENDING") = static_cast<int>(Stage::sending);
 
-  py::class_<Column::Types>(module, "ColumnTypes").def(py::init<py::type, py::type, bool>());
+  py::class_<Column::Types>(module, "ColumnTypes").def(py::init<py::type, py::type>());
   py::class_<Session>(module, "Session")
       .def(py::init<std::string>())
       .def("serve", &Session::serve)

@@ -11,7 +11,7 @@ from spawnloader._batch import decoder
 from spawnloader._batch.tensors import PORTABLE
 from spawnloader._compat import torch_internals
 
-_TYPES = _native.ColumnTypes(np.ndarray, np.generic, torch.bool in PORTABLE)
+_TYPES = _native.ColumnTypes(np.ndarray, np.generic)
 _PLAIN = (tuple, list, dict, str, bool, int, float, torch.Tensor, np.ndarray, np.generic)
 
 

@@ -12,7 +12,7 @@ PORTABLE = frozenset(
     [
         *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
         *(torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex64, torch.complex128),
-        *([torch.bool] if torch.__version__ >= "2.2" else []),
+        *([torch.bool] if torch_internals.DLPACK_HAS_BOOLEANS else []),
     ]
 )
 INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}

@@ -28,7 +28,13 @@ def _find(module: str, name: str = "") -> Any:
         raise _unknown(f"torch.{module}.{name}".rstrip(".")) from error
 
 
-_native.use_dlpack(torch.Tensor, _find("utils.dlpack", "to_dlpack"), _find("_C", "_from_dlpack"))
+DLPACK_HAS_BOOLEANS = torch.__version__ >= "2.2"
+_native.use_dlpack(
+    torch.Tensor,
+    _find("utils.dlpack", "to_dlpack"),
+    _find("_C", "_from_dlpack"),
+    None if DLPACK_HAS_BOOLEANS else torch.bool,
+)
 
 BaseIterator: Any = _find("utils.data.dataloader", "_BaseDataLoaderIter")
 StockIterator: Any = _find("utils.data.dataloader", "_MultiProcessingDataLoaderIter")

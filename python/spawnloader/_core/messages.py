@@ -53,7 +53,6 @@ class Assignment(NamedTuple):
     position: bytes
     takes_requests: bool  # If so, the side table ends with the pipe on which the trainer replies.
     has_default_collation: bool  # If so, the host may collate without torch.
-    torch_takes_booleans: bool  # By DLPack.
 
 
 class LoadReport(NamedTuple):

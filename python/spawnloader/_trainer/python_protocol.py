@@ -6,10 +6,8 @@ import marshal
 import pickle
 from typing import Any, Protocol
 
-import torch
-
 from spawnloader import _native, _pipelines
-from spawnloader._batch import collate, decoder, exceptions, tensors
+from spawnloader._batch import collate, decoder, exceptions
 from spawnloader._compat import torch_internals
 from spawnloader._core import task_encoding
 from spawnloader._core.messages import Assignment, EpochSettings, UserObjects
@@ -60,7 +58,6 @@ class PythonProtocol:
                 *(worker, settings, self._environment, self._payload.location, side_table, pickled),
                 takes_requests=self.server is not None,
                 has_default_collation=self._has_default_collation,
-                torch_takes_booleans=torch.bool in tensors.PORTABLE,
             )
         )
 

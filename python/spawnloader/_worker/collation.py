@@ -18,9 +18,9 @@ _DEEPEST = 16
 class DefaultCollation:
     """Takes the place of `default_collate` or `default_convert`, which may be a stand-in still."""
 
-    def __init__(self, session: _native.Session, stock: Any, is_batched: bool, takes_booleans: bool) -> None:
+    def __init__(self, session: _native.Session, stock: Any, is_batched: bool) -> None:
         self._session, self._stock, self._is_batched = session, stock, is_batched
-        self._types = _native.ColumnTypes(np.ndarray, np.generic, takes_booleans)
+        self._types = _native.ColumnTypes(np.ndarray, np.generic)
         self.with_torch: Callable[[Any], Any] | None = None  # The session sets it when torch is imported.
 
     def __call__(self, samples: Any) -> Any:

@@ -100,9 +100,7 @@ class WorkerSession:
         try:
             self._collate = objects.collate_fn
             if assignment.has_default_collation:
-                self._collate = DefaultCollation(
-                    self._connection, objects.collate_fn, self._settings.batched, assignment.torch_takes_booleans
-                )
+                self._collate = DefaultCollation(self._connection, objects.collate_fn, self._settings.batched)
             else:
                 self._collate = deferred.resolved(objects.collate_fn)
             self._seed()
