@@ -68,10 +68,9 @@ def _compile_commands(folder: Path, extra: str) -> dict[Path, dict[str, str]]:
     for entry in json.loads((folder / "compile_commands.json").read_text()):
         file = entry["file"]
         for source in re.findall(r'#include "(.*)"', Path(file).read_text()) if "/Unity/" in file else [file]:
-            commands[Path(source)] = entry | {
-                "file": source,
-                "command": f"{entry['command'].replace(file, source)} {extra}",
-            }
+            # Clang knows no character set but UTF-8.
+            command = re.sub(r"-fexec-charset=\S+", "", entry["command"].replace(file, source))
+            commands[Path(source)] = entry | {"file": source, "command": f"{command} {extra}"}
     return commands
 
 

@@ -17,7 +17,7 @@ _BOTTLENECK = "The loader is the bottleneck"
 
 
 class Stats(dict[str, Any]):
-    """A dict that prints as a table. docs/performance.md lists its keys."""
+    """A dict that prints as a table. docs/profiling.md lists its keys."""
 
     __module__ = "spawnloader"
     _timeline: tracing.Timeline = (0, b"")

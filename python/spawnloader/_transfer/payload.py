@@ -117,6 +117,7 @@ class DatasetPayload:
         self._segment = snapshots.new_segment(file.tell(), "the dataset's Python objects")
         self._segment.write(0, file.getbuffer())
         versions = {source.name: source.version for source in plan.code.modules}
+        versions["__main__"] = packing.script.version
         self.location = PayloadLocation(self._segment.name, self._segment.size, plan_offset, versions)
         self.reusable = [*copies, *context.reusable]  # The loader's next iterator may find these unchanged.
         self.kept = context.kept

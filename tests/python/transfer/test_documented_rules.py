@@ -1,5 +1,6 @@
 """What docs/transfer.md and docs/compatibility.md say, where no test of a single mechanism shows it."""
 
+import builtins
 import copy
 import os
 import pickle
@@ -58,10 +59,10 @@ def test_a_packed_list_is_an_instance_of_list_and_is_unpacked_by_its_third_loop(
         seen = []
         for _ in range(3):
             sum(items)
-            seen.append((type(items) is large_lists.LazyList, type(items) is list, isinstance(items, list)))
+            seen.append((builtins.type(items) is large_lists.LazyList, type(items) is list, isinstance(items, list)))
         return seen
 
-    assert in_worker(look) == [(True, False, True), (True, False, True), (False, False, True)]
+    assert in_worker(look) == [(True, True, True), (True, True, True), (False, True, True)]
 
 
 def test_explain_names_the_rarer_ways_and_a_statement_that_failed():

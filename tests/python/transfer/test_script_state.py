@@ -109,6 +109,8 @@ def test_a_guarded_scripts_top_level_runs_in_workers_without_its_effects(folder,
     assert script["results"] == [(script["RUN"], b"\x81", True, b"")] * 2
     assert (folder / "log").read_text() == "xy"
     assert capfd.readouterr().out.count("starting") == 1
+    with pytest.raises(LookupError, match="unknown encoding"):  # A later script does not inherit the registration.
+        in_worker(lambda: "ü".encode("newer_terminal"))
 
 
 def test_a_script_that_trains_outside_its_guard_is_not_run_again():

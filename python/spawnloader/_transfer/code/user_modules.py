@@ -109,6 +109,9 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._main.__name__ = "__mp_main__"  # As under spawn, so that the guard is false.
         if script.version not in self._scripts:
             self._scripts[script.version] = rerun.Rerun(script, self._main)
+        if rerun.registrations.get(script.path):
+            # They cannot be taken back, and a registered function would not find its globals under another script.
+            self._versions["__main__"] = script.version
         self._main_baseline = self._scripts[script.version].baseline
         self._main_baseline.restore()
         self._import_all(imports)
