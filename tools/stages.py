@@ -112,7 +112,6 @@ def first_tier() -> Stages:
         found["wine-cpp"] = partial(_cpp_tests, Wine())
         found["wine-python"] = partial(_python_tests, Wine(), "-m", "not many_starts")
         found["asan"] = partial(_sanitized_tests, "asan")
-        found["tsan"] = partial(_sanitized_tests, "tsan")
         found["fuzz"] = partial(fuzz, "-seed=1", "-runs=30000", "-verbosity=0")
         found["tidy"] = lint.check_cpp
     return found
@@ -121,6 +120,7 @@ def first_tier() -> Stages:
 def second_tier() -> Stages:
     found: Stages = {"slow": partial(_slow_tests, Native())}
     if not WINDOWS:
+        found["tsan"] = partial(_sanitized_tests, "tsan")
         found["wine-starts"] = partial(_python_tests, Wine(), "-m", "many_starts")
         found["wine-slow"] = partial(_slow_tests, Wine())
         found["wine-clang"] = clang_windows.check

@@ -28,8 +28,10 @@ struct RealWeights {
     spans.reserve(static_cast<std::size_t>(outputs));
     for (int output = start; output < start + outputs; ++output) {
       const double center = (output + 0.5) * scale;
+      // NOLINTBEGIN(bugprone-incorrect-roundings): the bounds must be rounded exactly as Pillow rounds them.
       const int first = std::max(static_cast<int>(center - support + 0.5), 0);
       const int count = std::min(static_cast<int>(center + support + 0.5), input_length) - first;
+      // NOLINTEND(bugprone-incorrect-roundings)
       double* const weights = &values[spans.size() * stride];
       double sum = 0;
       for (int tap = 0; tap < count; ++tap) {

@@ -21,9 +21,9 @@ bool is_device(std::wstring_view path) {
   constexpr std::array devices{LR"(\Device\)", LR"(\??\pipe\)", LR"(\??\NUL)", LR"(\??\CON)"};
   // An anonymous pipe is opened relative to its other end, with an empty name.
   return path.empty() || std::ranges::any_of(devices, [&](std::wstring_view device) {
-           const auto length = static_cast<int>(device.size());
-           return path.size() >= device.size() &&
-                  ::CompareStringOrdinal(path.data(), length, device.data(), length, TRUE) == CSTR_EQUAL;
+           const std::wstring_view start = path.substr(0, device.size());
+           return ::CompareStringOrdinal(start.data(), static_cast<int>(start.size()), device.data(),
+                                         static_cast<int>(device.size()), TRUE) == CSTR_EQUAL;
          });
 }
 

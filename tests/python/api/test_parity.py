@@ -33,7 +33,7 @@ def epochs(make, dataset, count, stop=None, seeded=False, **options):
     return seen
 
 
-@pytest.mark.parametrize("persistent", [False, True])
+@pytest.mark.parametrize("persistent", [pytest.param(False, marks=pytest.mark.many_starts), True])
 def test_three_epochs_equal_stocks_bit_for_bit(persistent):
     options = {"batch_size": 4, "shuffle": True, "num_workers": 2, "persistent_workers": persistent}
     options["worker_init_fn"] = samples.burn_random_numbers
@@ -80,6 +80,7 @@ def test_any_options_give_stocks_batches(case):
     assert_same(epochs(spawnloader.DataLoader, dataset, 2, **options), epochs(stock, dataset, 2, **options))
 
 
+@pytest.mark.many_starts
 @settings(max_examples=20)
 @given(loader_options(iterable=False), st.none() | st.integers(1, 100_000))
 def test_any_options_and_memory_limit_give_the_batches_of_no_workers(options, limit):

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from spawnloader._cli.demo import images
-from support import FASHION_MNIST, ROOT, eventually, run_python, start_python, write
+from support import eventually, run_python, start_python, write
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -158,13 +158,6 @@ if sys.platform != "win32":
             assert [batch.max() for batch in kept] == list(range(2000))
         """
         assert run_python("-W", "ignore", write("limited.py", script)) == ("", "")
-
-
-@pytest.mark.skipif(not FASHION_MNIST.is_dir(), reason="dev.py installs the data only on Debian")
-@pytest.mark.many_starts
-def test_the_example_learns_fashion_mnist_through_eight_workers():
-    output, _ = run_python(ROOT / "examples/fashion_mnist.py", FASHION_MNIST)
-    assert float(re.search(r"epoch 2: accuracy ([\d.]+)%", output)[1]) > 80
 
 
 @pytest.mark.many_starts

@@ -14,7 +14,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:spawnloader. restart")
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"seeding": "batch"}, {"seeding": "batch", "in_order": False, "max_shared_bytes": 1}]
+    "options",
+    [
+        pytest.param({}, marks=pytest.mark.many_starts),
+        pytest.param({"seeding": "batch"}, marks=pytest.mark.many_starts),
+        {"seeding": "batch", "in_order": False, "max_shared_bytes": 1},
+    ],
 )
 def test_random_kills_change_nothing(options, light_hosts):
     seeded = "seeding" in options
