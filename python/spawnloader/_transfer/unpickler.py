@@ -64,15 +64,15 @@ def _forgiving(step: Callable[[Any], None], taken: int) -> Callable[[Any], None]
 
     def attempt(self: "LenientUnpickler") -> None:
         below = len(self.stack) - taken
-        failed = self.stack[below]
+        operands = self.stack[below:]
         try:
             step(self)
         except Exception as error:
             self.error = self.error or error
-            stand_in = self.missing(error)
-            self.stack[below:] = [stand_in]
-            if step is _Base.load_build:  # Later references must not find the half-built object.
-                self.memo.update({key: stand_in for key, each in self.memo.items() if each is failed})
+            self.stack[below:] = [stand_in := self.missing(error)]
+            self.failed_call = stand_in, operands[-1]
+            if step is _Base.load_build:
+                self.give_up(operands[0], stand_in)
 
     return attempt
 
@@ -81,6 +81,12 @@ class LenientUnpickler(_Records, _Base):  # type: ignore[misc]
     """A global that fails keeps the host's own value. Any other object that fails raises when it is used."""
 
     error: Exception | None = None
+    failed_call: tuple[Any, ...] = ()  # The latest stand-in, and the arguments of the call that it is for.
+
+    def give_up(self, half_built: Any, stand_in: Any) -> None:
+        """Keeps later references from finding an object whose state could not be set."""
+        self.stack[-1] = stand_in
+        self.memo.update({key: stand_in for key, each in self.memo.items() if each is half_built})
 
     def missing(self, error: Exception) -> Any:
         return placeholder.unloadable(f"an object of the dataset could not be loaded in the worker: {error!r}", error)
@@ -103,7 +109,17 @@ class LenientUnpickler(_Records, _Base):  # type: ignore[misc]
             self.stack[-1] = arguments[0]._replace(how=patches.REPLACE), []
         _Base.load_reduce(self)
 
+    def _pop(self) -> None:
+        """A reduction's own state setter is pickled as a call on the object, whose result is dropped."""
+        dropped = self.stack[-1:]
+        _Base.load_pop(self)
+        if dropped and self.failed_call and dropped[0] is self.failed_call[0]:
+            stand_in, arguments = self.failed_call
+            if self.stack and type(arguments) is tuple and arguments and arguments[0] is self.stack[-1]:
+                self.give_up(arguments[0], stand_in)
+
     dispatch = _Base.dispatch | {
+        pickle.POP[0]: _pop,
         pickle.REDUCE[0]: _forgiving(_reduce, 2),
         pickle.BUILD[0]: _forgiving(_Base.load_build, 2),
         pickle.NEWOBJ[0]: _forgiving(_Base.load_newobj, 2),

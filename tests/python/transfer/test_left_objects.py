@@ -242,6 +242,25 @@ def test_an_object_that_fails_to_load_is_an_error_only_when_used():
         in_worker(lambda: brittle[0].size)
 
 
+@pytest.mark.parametrize("has_own_setter", [False, True])
+def test_an_object_whose_state_fails_to_load_is_not_handed_out_half_built(has_own_setter):
+    def set_state(_, state):
+        int(state)
+
+    class Brittle:
+        size = 0
+        __setstate__ = set_state
+
+        def __reduce__(self):
+            return Brittle, (), "not a number", None, None, set_state if has_own_setter else None
+
+    brittle = [Brittle()] * 2
+    assert in_worker(lambda: len(brittle)) == 2
+    for place in (0, 1):
+        with pytest.raises(TransferError, match="not a number"):
+            in_worker(lambda place=place: brittle[place].size)
+
+
 def test_a_native_global_of_a_guarded_script_is_the_workers_own_unless_the_guard_replaces_it():
     script = run_as_main("""
         import zlib
