@@ -521,3 +521,17 @@ def test_a_host_that_ran_worker_init_fn_serves_only_that_function_and_worker(lig
     first = ids(worker_init_fn=init)
     assert not set(ids()) & set(first)
     assert ids(worker_init_fn=init) == first
+
+
+def test_a_umask_that_is_set_after_the_hosts_started_travels():
+    def mode_of_new_file(name):
+        os.close(os.open(name, os.O_CREAT | os.O_WRONLY, 0o666))
+        return os.stat(name).st_mode
+
+    usual = in_worker(lambda: mode_of_new_file("before"))
+    before = os.umask(0o222)
+    try:
+        assert in_worker(lambda: mode_of_new_file("theirs")) == mode_of_new_file("ours") != usual
+    finally:
+        os.umask(before)
+    assert in_worker(lambda: mode_of_new_file("after")) == usual

@@ -38,6 +38,8 @@ class Surroundings:
         self.recursion_limit = sys.getrecursionlimit()
         self.time_zone = time.tzname
         self.locale = locale.setlocale(locale.LC_ALL)
+        self.umask = os.umask(0o022)  # Only setting it reads it. The usual value does least harm to other threads.
+        os.umask(self.umask)
 
     def apply(self, environment: dict[str, str]) -> None:
         if (current := dict(os.environ)) != environment:
@@ -58,6 +60,7 @@ class Surroundings:
         multiprocessing.current_process().authkey = self.authkey
         multiprocessing.set_start_method(self.start_method, force=True)
         sys.setrecursionlimit(self.recursion_limit)
+        os.umask(self.umask)
         with contextlib.suppress(locale.Error):
             locale.setlocale(locale.LC_ALL, self.locale)
 
