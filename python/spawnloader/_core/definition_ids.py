@@ -1,7 +1,7 @@
 """Numbers the classes and functions that are sent by value, so that a batch can name the trainer's own."""
 
 import functools
-import secrets
+import random
 import sys
 import weakref
 from typing import Any
@@ -19,7 +19,7 @@ def number(definition: Any) -> int:
     if id(definition) in copy_numbers:
         return copy_numbers[id(definition)]
     # The number is random, because a worker that runs a loader of its own hands out numbers too.
-    found = _numbers.setdefault(definition, secrets.randbits(63))
+    found = _numbers.setdefault(definition, random.SystemRandom().getrandbits(63))
     _originals[found] = definition
     return found
 

@@ -1,11 +1,13 @@
 """Runs code as soon as a module has been imported, without importing it."""
 
-import importlib.abc
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    from importlib.abc import Loader  # It takes a tenth of the start of a light host.
 
 _waiting: dict[str, list[Callable[[], object]]] = {}
 _before: dict[str, list[Callable[[], object]]] = {}
@@ -47,13 +49,13 @@ class _Finder:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if (spec := finder.find_spec(name, path, target)) is not None:
-                spec.loader = spec.loader and _Loader(spec.loader)
+                spec.loader = spec.loader and cast("Loader", _Loader(spec.loader))
                 return spec
         return None
 
 
-class _Loader(importlib.abc.Loader):
-    def __init__(self, real: importlib.abc.Loader) -> None:
+class _Loader:
+    def __init__(self, real: "Loader") -> None:
         self._real = real
 
     def __getattr__(self, name: str) -> Any:

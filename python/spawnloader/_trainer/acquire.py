@@ -79,12 +79,13 @@ def check(loader: Any, options: Options) -> None:
 
 
 def requirements_of(loader: Any, options: Options) -> _native.HostRequirements:
-    is_cpp = needs_no_python(loader)
-    modules = [] if is_cpp else _modules_to_preload(loader, options)
-    return launch.requirements(tag_of(loader.worker_init_fn), options.reuse_workers, is_cpp, modules)
+    modules = _modules_to_preload(loader, options)
+    return launch.requirements(tag_of(loader.worker_init_fn), options.reuse_workers, needs_no_python(loader), modules)
 
 
 def _modules_to_preload(loader: Any, options: Options) -> list[str]:
+    if needs_no_python(loader):
+        return []
     history = LoaderHistory.of(loader)
     if history.preload is None:
         history.preload = preload.for_objects(loader.dataset, loader.collate_fn) if options.light_hosts else ["torch"]
@@ -111,7 +112,7 @@ def _workers_at_first(loader: Any, options: Options) -> int:
 
 def _prestart(loader: Any, options: Options, requirements: _native.HostRequirements) -> None:
     """Keeps hosts ready for the loader's next iterator, within the cores and the free memory, until it is dropped."""
-    is_light = needs_no_python(loader) or not _modules_to_preload(loader, options)
+    is_light = not _modules_to_preload(loader, options)
     prestart = _native.Prestart(pools.pool(options.uploads), requirements, _workers_at_first(loader, options), is_light)
     early_start.hand_over()
     if id(loader) not in _prestarts:

@@ -37,6 +37,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
 
     group: WorkerGroup | None = None
     lookahead: Lookahead | None = None
+    is_profiled = False
     _shutdown = True
     _is_finalizing = staticmethod(sys.is_finalizing)  # This module's globals are gone by then.
 
@@ -150,7 +151,8 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
                 self.numbers[task] = number
 
     def __next__(self) -> Any:
-        if torch_internals.is_profiling():
+        self.is_profiled = torch_internals.is_profiling()
+        if self.is_profiled:
             return super().__next__()
         batch = self._next_data()
         self._num_yielded += 1
@@ -165,7 +167,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
 
     def take(self, may_wait: bool) -> TaskResult | None:
         assert self.group
-        if may_wait and torch_internals.is_profiling():
+        if may_wait and self.is_profiled:
             if result := self.group.take(None, self._try_put_index):
                 return result
             with record_function("spawnloader: waiting for a batch"):

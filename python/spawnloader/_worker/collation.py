@@ -24,6 +24,8 @@ class DefaultCollation:
         self.with_torch: Callable[[Any], Any] | None = None  # The session sets it when torch is imported.
 
     def __call__(self, samples: Any) -> Any:
+        if self.with_torch:
+            return self.with_torch(samples)
         if "torch" not in sys.modules:
             if self._is_batched:
                 result = self._session.collate(samples, self._types, decoder.LEAF)
@@ -33,7 +35,7 @@ class DefaultCollation:
                 result = Call(decoder.convert, samples) if _is_plain(samples) else None
             if result is not None:
                 return result
-        stock = deferred.resolved(self._stock)
+        stock = deferred.resolved(self._stock)  # If this imports torch, the session sets `with_torch`.
         return (self.with_torch or stock)(samples)
 
 
