@@ -1,7 +1,6 @@
 """Makes `id()` in a worker give each object's id in the trainer, as in a forked worker. Programs keep ids as keys."""
 
 import builtins
-import sys
 from typing import Any, NamedTuple
 
 from spawnloader._transfer import undo
@@ -21,6 +20,4 @@ class Identities(NamedTuple):
             return known[own][0] if own in known else own
 
         undo.later(known.clear)
-        for name in self.modules:
-            if name in sys.modules and "id" not in vars(sys.modules[name]):
-                undo.replace(sys.modules[name], "id", original_id)
+        undo.shadow_builtin(self.modules, "id", original_id)

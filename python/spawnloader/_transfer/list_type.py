@@ -37,6 +37,4 @@ _Type.__name__ = "type"
 
 
 def install(modules: list[str]) -> None:
-    for name in modules:
-        if name in sys.modules and "type" not in vars(sys.modules[name]):
-            undo.replace(sys.modules[name], "type", _Type)
+    undo.shadow_builtin(modules, "type", _Type)

@@ -1,5 +1,6 @@
 """The list of steps that take back what a host has done for its iterator. `AppliedPlan.close` runs them."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -43,3 +44,10 @@ def preserve(owner: Any, name: str) -> None:
 def replace(owner: Any, name: str, value: Any) -> None:
     preserve(owner, name)
     put(owner, name, value)
+
+
+def shadow_builtin(modules: list[str], name: str, value: Any) -> None:
+    """Makes the code of these modules use the value for a builtin, unless one has a global of that name."""
+    for module in filter(None, map(sys.modules.get, modules)):
+        if name not in vars(module):
+            replace(module, name, value)
