@@ -12,7 +12,7 @@ from typing import Any
 from spawnloader import _native
 from spawnloader._core import definition_ids
 from spawnloader._core.messages import Assignment, UserObjects
-from spawnloader._transfer import placeholder, snapshots, undo
+from spawnloader._transfer import large_lists, placeholder, snapshots, undo
 from spawnloader._transfer.code import deferred, rebuild
 from spawnloader._transfer.code.user_modules import UserModules
 from spawnloader._transfer.identities import Identities
@@ -36,6 +36,7 @@ class AppliedPlan:
         location = self._assignment.payload
         view = memoryview(_native.Segment.open(location.name, location.size, False))
         self.plan = plan = pickle.loads(view[location.plan_offset :])
+        large_lists.forget_all_but(plan.list_segments)
         # These come first, so that they are undone last: after the collection, when no __del__ needs them any more.
         undo.later(functools.partial(os.chdir, os.getcwd()))
         self._receive_side_table()

@@ -4,7 +4,7 @@ import copyreg
 import functools
 import pathlib
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from spawnloader import _native
@@ -47,6 +47,28 @@ class _Packed:
 
 
 _recent: "weakref.WeakValueDictionary[int, _Packed]" = weakref.WeakValueDictionary()
+# In a host: for each segment that held only constants and was read whole, its items. Later iterators reuse them.
+_constants: dict[str, tuple[Any, ...]] = {}
+
+
+def segments_in_use() -> set[str]:
+    return {each.segment.name for each in list(_recent.values())}
+
+
+def forget_all_but(segments: set[str]) -> None:
+    for name in _constants.keys() - segments:
+        del _constants[name]
+
+
+def all_items(items: list[Any]) -> Sequence[Any]:
+    """For a holder that needs real objects, as an array does. The list may be a packed one."""
+    if type(items) is not LazyList:
+        return items
+    if (made := _constants.get(items._name)) is None:
+        made = tuple(items._items(0, len(items)))
+        if not (items._table or items._made):
+            _constants[items._name] = made
+    return made
 
 
 def _pack(items: list[Any], key: int) -> _Packed | None:
@@ -137,7 +159,7 @@ class _Unread:
 class FilledList(list[Any]):
     """What a lazy list becomes when it is filled."""
 
-    __slots__ = ("_data", "_iterations", "_length", "_made", "_table")
+    __slots__ = ("_data", "_iterations", "_length", "_made", "_name", "_table")
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -159,7 +181,7 @@ class LazyList(FilledList):
     def __init__(self, name: str, size: int, length: int) -> None:
         super().__init__([_Unread()])
         self._data = memoryview(_native.Segment.open(name, size, False))
-        self._length, self._iterations = length, 0
+        self._name, self._length, self._iterations = name, length, 0
         self._table: list[Any] = []
         self._made: dict[int, Any] = {}
 

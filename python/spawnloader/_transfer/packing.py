@@ -109,11 +109,13 @@ class Packing(Definitions):
         return sorted({name for name, each in facts if builtin in each.inner_globals})
 
     def lists_that_native_code_may_read(self) -> set[int]:
-        texts = [*self.script.texts(), *(self.catalogue.captured(name).source.text or "" for name in self.modules)]
+        modules = (self.catalogue.captured(name).source for name in self.modules)
+        namespaces = [[(each.path, each.text or "")] for each in modules]
+        namespaces.append([(self.script.path, text) for text in self.script.texts()])
         return {
             key
-            for text in texts
-            for package, names in call_arguments.by_package(text).items()
+            for files in namespaces
+            for package, names in call_arguments.by_package(files).items()
             if package not in large_lists.ACCEPTED_BY and self.catalogue.kind(package) is not Kind.USER
             for name, key in self.pickler.list_names
             if name in names

@@ -8,7 +8,7 @@ from typing import Any
 from spawnloader._core import errors
 from spawnloader._core.errors import TransferError
 from spawnloader._core.messages import PayloadLocation, UserObjects
-from spawnloader._transfer import left_objects, placeholder, registry, snapshots
+from spawnloader._transfer import large_lists, left_objects, placeholder, registry, snapshots
 from spawnloader._transfer.code.definitions import Definitions
 from spawnloader._transfer.context import Context
 from spawnloader._transfer.packing import Hints, Packing
@@ -156,4 +156,4 @@ def plan_of(packing: Packing, left: list[LeftObject], manifest: snapshots.Manife
     for about in left:
         if about.origin:
             code.wanted.setdefault(about.origin.module, set()).add(about.origin.name)
-    return Plan(code, Surroundings(), Modes(), left, manifest)
+    return Plan(code, Surroundings(), Modes(), left, manifest, large_lists.segments_in_use())

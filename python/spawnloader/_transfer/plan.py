@@ -69,3 +69,4 @@ class Plan(NamedTuple):
     modes: "Modes"
     left: list[LeftObject]
     manifest: "Manifest"
+    list_segments: set[str]  # Those of all packed lists that the trainer still holds, for any loader.

@@ -6,7 +6,9 @@ import collections
 import copy
 import dataclasses
 import functools
+import gc
 import json
+import os
 import pickle
 import random
 from pathlib import Path
@@ -21,6 +23,7 @@ import spawnloader
 from calls import Calls
 from spawnloader import _native
 from spawnloader._transfer import large_lists
+from spawnloader._transfer.code import call_arguments
 from support import assert_same, in_worker, loader_of
 
 COUNT = large_lists.SHORTEST
@@ -208,6 +211,24 @@ def test_a_list_that_the_code_passes_whole_to_an_unknown_library_is_not_packed()
     assert in_worker(lambda: (is_packed(others), convert())) == (True, (numbers, numbers, COUNT))
 
 
+def test_such_a_list_is_followed_through_variables_and_functions():
+    aliased, argument, keyword, unrelated = (list(range(COUNT)) for _ in range(4))
+
+    def as_array(positional=None, named=None):
+        return array.array("i", positional or named).tolist()
+
+    def convert():
+        local = aliased if len(unrelated) else None
+        return array.array("i", local).tolist(), as_array(argument), as_array(named=keyword)
+
+    assert in_worker(lambda: (is_packed(unrelated), convert())) == (True, (aliased,) * 3)
+
+
+def test_an_import_in_one_cell_counts_for_a_call_in_another():
+    cells = ["import pyarrow as pa", "def broken(:", "def get(self):\n    return pa.array(self.paths)"]
+    assert call_arguments.by_package([("", cell) for cell in cells]) == {"pyarrow": {".paths"}}
+
+
 def test_a_bad_index_raises_as_for_a_list():
     items = list(range(COUNT))
     with pytest.raises(IndexError, match="list index out of range"):
@@ -265,3 +286,23 @@ def test_an_array_of_objects_is_packed_and_arrives_whole():
         batches = iter(loader)
         assert any(hasattr(each, "table") for each in batches.history.snapshots)
         assert list(batches) == [(name, f"{COUNT - 2}.jpg", "O")]
+
+
+def test_a_host_makes_an_arrays_constants_once_and_frees_them_after_their_loader():
+    names = np.array([f"{n}.jpg" for n in range(COUNT)], object)
+    boxes = np.fromiter(([n] for n in range(COUNT)), object)
+
+    def change(_):
+        seen = names[3], list(boxes[3]), any(names[3] is made[3] for made in large_lists._constants.values())
+        address = object.__repr__(names[3])
+        names[3] = "changed"
+        boxes[3].append(0)
+        return seen, (os.getpid(), address)
+
+    spawnloader.shutdown()
+    loader = spawnloader.DataLoader(Calls(change, 1), None, num_workers=1, collate_fn=tuple)
+    [(first, place)], [(second, same_place)] = list(loader), list(loader)
+    assert (first, second, place) == (("3.jpg", [3], True), first, same_place)
+    del loader
+    gc.collect()
+    assert in_worker(lambda: (os.getpid(), len(large_lists._constants))) == (place[0], 0)

@@ -96,7 +96,7 @@ def _object_view(kind: Any, root: Any, position: int, shape: tuple[int, ...], st
 
 def _fill_objects(view: Any, state: tuple[Any, ...]) -> None:
     root, first, items, writeable = state
-    objects = np.fromiter(items, object, len(items))  # np.array would take nested lists apart.
+    objects = np.fromiter(large_lists.all_items(items), object, len(items))  # np.array would take lists apart.
     if first is None:
         np.asarray(view)[...] = objects.reshape(view.shape)
     else:
