@@ -1,5 +1,6 @@
 """The script's definitions and effects reach workers, and one loader's workers leave no trace for the next."""
 
+import collections.abc
 import csv
 import decimal
 import importlib
@@ -14,7 +15,7 @@ import pytest
 import torch
 
 from spawnloader._compat import torch_internals
-from support import in_worker, loader_of, run_as_main, write
+from support import WINDOWS, in_worker, loader_of, run_as_main, write
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -535,3 +536,25 @@ def test_a_umask_that_is_set_after_the_hosts_started_travels():
     finally:
         os.umask(before)
     assert in_worker(lambda: mode_of_new_file("after")) == usual
+
+
+@pytest.mark.skipif(WINDOWS, reason="Windows has no such limit")
+def test_the_limit_on_open_files_travels():
+    import resource
+
+    limits = lambda: resource.getrlimit(resource.RLIMIT_NOFILE)
+    before = in_worker(limits)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (before[0] - 1, before[1]))
+    try:
+        assert in_worker(limits) == limits() != before
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
+def test_a_class_keeps_the_abstract_classes_that_it_was_registered_with():
+    class Row:
+        pass
+
+    collections.abc.Mapping.register(Row)
+    kinds = (collections.abc.Mapping, collections.abc.MutableMapping, collections.abc.Sequence)
+    assert in_worker(lambda: [isinstance(Row(), each) for each in kinds]) == [True, False, False]

@@ -3,10 +3,13 @@
 cloudpickle takes classes apart. Functions are done here, because they must share the receiver's own namespaces.
 """
 
+import collections.abc
 import copyreg
 import functools
+import io
 import linecache
 import marshal
+import numbers
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -27,6 +30,12 @@ _MODULE_IDENTITY = ("__file__", "__package__", "__path__")
 _SINGLETONS = (
     *(("random", "_inst"), ("numpy.random.mtrand", "_rand"), ("torch", "default_generator"), ("loguru", "logger")),
     *(("os", "environ"), ("sys", "stdout"), ("sys", "stderr"), ("sys", "stdin")),
+)
+# A class that has one of these by `register()` does not show it in its bases. Each comes before its own bases.
+_ABSTRACT_CLASSES: tuple[Any, ...] = (
+    *(getattr(collections.abc, prefix + name) for prefix in ("Mutable", "") for name in ("Mapping", "Sequence", "Set")),
+    *(numbers.Integral, numbers.Rational, numbers.Real, numbers.Complex, numbers.Number),
+    *(io.RawIOBase, io.BufferedIOBase, io.TextIOBase, io.IOBase),
 )
 # IPython's own names in a notebook's namespace.
 _SHELL_NAMES = frozenset(["In", "Out", "exit", "quit", "get_ipython", "open", "_", "__", "___", "_dh", "_ih", "_oh"])
@@ -206,7 +215,8 @@ class Definitions:
         tracking = cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS.get(cls)
         arguments = tuple(None if each is tracking else each for each in arguments)
         header = (self._number(cls), self._script_name(cls), make, arguments)
-        return rebuild.new_class, header, (fill, state), None, None, rebuild.fill_class
+        registered = [each for each in _ABSTRACT_CLASSES if each not in cls.__mro__ and issubclass(cls, each)]
+        return rebuild.new_class, header, (fill, state, registered), None, None, rebuild.fill_class
 
 
 def all_names(namespace: dict[str, Any]) -> list[str]:

@@ -152,9 +152,12 @@ def new_class(number: int, script_name: str | None, make: Callable[..., type], a
         return _adopt(number, make(*arguments))
 
 
-def fill_class(cls: type, state: tuple[Callable[[type, Any], None], Any]) -> None:
+def fill_class(cls: type, state: tuple[Callable[[type, Any], None], Any, list[Any]]) -> None:
+    fill, attributes, abstract_classes = state
     if _finishing(cls):
-        state[0](cls, state[1])
+        fill(cls, attributes)
+        for each in abstract_classes:
+            each.register(cls)
 
 
 @contextlib.contextmanager

@@ -19,6 +19,9 @@ from spawnloader._core.introspection import is_constant
 from spawnloader._transfer import undo
 from spawnloader._transfer.state import serving_thread
 
+if sys.platform != "win32":
+    import resource
+
 _added_dll_directories: set[str] = set()
 
 
@@ -40,6 +43,8 @@ class Surroundings:
         self.locale = locale.setlocale(locale.LC_ALL)
         self.umask = os.umask(0o022)  # Only setting it reads it. The usual value does least harm to other threads.
         os.umask(self.umask)
+        if sys.platform != "win32":
+            self.most_open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
     def apply(self, environment: dict[str, str]) -> None:
         if (current := dict(os.environ)) != environment:
@@ -61,6 +66,9 @@ class Surroundings:
         multiprocessing.set_start_method(self.start_method, force=True)
         sys.setrecursionlimit(self.recursion_limit)
         os.umask(self.umask)
+        if sys.platform != "win32":
+            hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(self.most_open_files, hard_limit), hard_limit))
         with contextlib.suppress(locale.Error):
             locale.setlocale(locale.LC_ALL, self.locale)
 
