@@ -127,7 +127,9 @@ def run(arguments: list[str]) -> int:
     report["script_workers"] = args.script_workers
     print(f"{_machine()}\n{args.workers} workers, and {args.script_workers} in whole scripts")
     print(f"Medians of {args.rounds} interleaved rounds (lowest to highest)")
-    for name in dict.fromkeys(each for given in args.cases or _DEFAULT for each in _GROUPS.get(given, [given])):
+    names = dict.fromkeys(each for given in args.cases or _DEFAULT for each in _GROUPS.get(given, [given]))
+    # These count this process's own memory, which what other cases leave behind would disturb.
+    for name in sorted(names, key=lambda name: name not in ("list-memory", "memory")):
         case = _CASES[name]
         print(f"\n{case.title}", flush=True)
         if not _has(case.needs, args):

@@ -20,7 +20,10 @@ from spawnloader._cli.bench.sides import OURS, STOCK
 FIRST_BATCH, EPOCH, WHOLE = "seconds to the first batch", "seconds for a later epoch", "seconds in all"
 MEMORY = "peak MB of all processes"
 _PERSISTENT = "spawn, persistent"
-_SAMPLING_SECONDS = 0.05
+# Stock spawn takes minutes, so it has one round, in which its memory is read too.
+_SLOW = ("stock spawn", _PERSISTENT)
+# Reading a process's memory slows it, so a timed run reads it seldom.
+_SAMPLING_SECONDS, _TIMED_SAMPLING_SECONDS = 0.05, 1.0
 
 # Each defines `make(size)`, which returns a dataset whose inputs have 32 features after `prepare`.
 _TABLE = """
@@ -104,48 +107,54 @@ def _memory_of(root: Any) -> tuple[int, int]:
     return measure.total_memory(trainer, workers), max((each.private for each in workers), default=0)
 
 
-def _peak_memory(command: list[str]) -> dict[str, float]:
+def _run_and_watch(command: list[str], interval: float) -> tuple[bytes, dict[str, float]]:
+    """The command's output, and its peak memory. That is read once in each interval."""
     import psutil
 
     samples = []
-    with psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
+    with psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
         while process.poll() is None:
             samples.append(_memory_of(process))
-            time.sleep(_SAMPLING_SECONDS)
+            with contextlib.suppress(psutil.TimeoutExpired):
+                process.wait(interval)
+        output = process.stdout.read()
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     total, worker = (max(each) / (1 << 20) for each in zip(*samples, strict=True))
-    return {MEMORY: total, "a worker's private MB": worker}
+    return output, {MEMORY: total, "a worker's private MB": worker}
 
 
 def _run(dataset: str, epochs: int, args: argparse.Namespace) -> Table:
     results: dict[str, Any] = {}
 
-    def command(name: str, count: int = epochs) -> list[str]:
+    def command(name: str) -> list[str]:
         method = "spawn" if "spawn" in name.replace(",", "").split() else STOCK.split()[1]
-        settings = [method, 0 if name == "no workers" else args.script_workers, name == _PERSISTENT, count]
+        settings = [method, 0 if name == "no workers" else args.script_workers, name == _PERSISTENT, epochs]
         return [sys.executable, *["-m", "spawnloader", "run"] * (name == OURS), str(script), json.dumps(settings)]
 
     def times(name: str) -> dict[str, float]:
         start = time.time()
-        first, ends, results[name] = json.loads(subprocess.check_output(command(name), input=b""))
+        if name in _SLOW:
+            output, sizes = _run_and_watch(command(name), _TIMED_SAMPLING_SECONDS)
+        else:
+            output, sizes = subprocess.check_output(command(name), input=b""), {}
+        first, ends, results[name] = json.loads(output)
         later = statistics.median(after - before for before, after in itertools.pairwise(ends))
-        return {FIRST_BATCH: first - start, EPOCH: later, WHOLE: time.time() - start}
+        return {FIRST_BATCH: first - start, EPOCH: later, WHOLE: time.time() - start} | sizes
+
+    def memory(name: str) -> dict[str, float]:
+        return _run_and_watch(command(name), _SAMPLING_SECONDS)[1]
 
     with tempfile.TemporaryDirectory() as folder:
         (script := Path(folder, "train.py")).write_text(_SCRIPT % dataset)
         if dataset == _FOLDER:
             (place := Path(folder, "photos")).mkdir()
             photos.write(place)
-        # Stock spawn takes minutes, so it has one round. Its epochs are all alike, so one shows its peak memory.
-        slow = ("stock spawn", _PERSISTENT)
-        quick = [name for name in (OURS, STOCK, "no workers") if name not in slow]
+        quick = [name for name in (OURS, STOCK, "no workers") if name not in _SLOW]
         table = measure.interleaved({name: functools.partial(times, name) for name in quick}, args.rounds)
-        table |= measure.interleaved({name: functools.partial(times, name) for name in slow}, 1)
-        # Reading a process's memory slows it, so that is a run of its own.
-        sizes = {name: functools.partial(_peak_memory, command(name, 1 if name in slow else epochs)) for name in table}
-        for name, figures in measure.interleaved(sizes, 1).items():
+        for name, figures in measure.interleaved({name: functools.partial(memory, name) for name in quick}, 1).items():
             table[name] |= figures
+        table |= measure.interleaved({name: functools.partial(times, name) for name in _SLOW}, 1)
     # Without workers, or with persistent ones, the random draws are other ones.
     if any(results.get(name, results[OURS]) != results[OURS] for name in (STOCK, "stock spawn")):
         raise RuntimeError("the loaders delivered different data")
