@@ -91,7 +91,8 @@ def check_source() -> bool:
         folder = Path(place)
         quietly([toolbox.BIN / "uv", "venv", "--seed", "--python", sys.executable, folder / "clean"])
         python = folder / "clean/bin/python"
-        toolbox.uv_install("--python", python, "--compile-bytecode", "torch")  # Only because it is quicker than pip.
+        # uv is quicker than pip. With torchvision, the self-test and the demo run native pipelines.
+        toolbox.uv_install("--python", python, "--compile-bytecode", "torch", "torchvision")
         quietly([python, "-m", "pip", "install", f"git+{ROOT.as_uri()}"], cwd=folder)
         steps: list[Command] = [
             ["-S", ROOT, "-B", "build"],
