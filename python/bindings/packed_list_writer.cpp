@@ -1,4 +1,5 @@
 // Packs the items of a list. An object that is reached twice goes into the table, so that it stays one object.
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <unordered_map>
@@ -81,6 +82,7 @@ class ListWriter {
       const PackedTag truth = object == Py_True ? PackedTag::yes : PackedTag::no;
       put(object == Py_None ? PackedTag::none : truth);
     } else if (PyFloat_CheckExact(object)) {
+      if (std::isnan(PyFloat_AS_DOUBLE(object)) && repeated_->contains(object)) return false;
       put(PackedTag::floating);
       put(PyFloat_AS_DOUBLE(object));
     } else if (PyLong_CheckExact(object)) {
@@ -188,11 +190,13 @@ class ListWriter {
 
 }  // namespace
 
-py::tuple pack_list(const py::list& items, const py::object& describe) {
+py::tuple pack_list(const py::list& items, const py::object& describe, const py::list& nans) {
   std::unordered_set<PyObject*> repeated{items.ptr()};
+  for (const py::handle each : nans) repeated.insert(each.ptr());
+  const std::size_t known = repeated.size();
   const py::tuple first = ListWriter(describe, repeated).write(items);
   // The first use of a repeated object was packed before the second was found.
-  return repeated.size() == 1 ? first : ListWriter(describe, repeated).write(items);
+  return repeated.size() == known ? first : ListWriter(describe, repeated).write(items);
 }
 
 }  // namespace spawnloader::python

@@ -11,7 +11,7 @@ from spawnloader import _native
 from spawnloader._core.errors import TransferError
 from spawnloader._core.introspection import package_of
 from spawnloader._core.pickling import Reduction, is_static
-from spawnloader._transfer import registry, snapshots
+from spawnloader._transfer import nans, registry, snapshots
 from spawnloader._transfer.context import Context
 
 SHORTEST = 10_000
@@ -64,10 +64,13 @@ def all_items(items: list[Any]) -> Sequence[Any]:
     """For a holder that needs real objects, as an array does. The list may be a packed one."""
     if type(items) is not LazyList:
         return items
-    if (made := _constants.get(items._name)) is None:
-        made = tuple(items._items(0, len(items)))
-        if not (items._table or items._made):
-            _constants[items._name] = made
+    # The table is loaded anew for each iterator, and only a named NaN in it stays the same object.
+    is_lasting = all(type(each) is float for each in items._table)
+    if is_lasting and items._name in _constants:
+        return _constants[items._name]
+    made = tuple(items._items(0, len(items)))
+    if is_lasting and not items._made:
+        _constants[items._name] = made
     return made
 
 
@@ -75,7 +78,9 @@ def _pack(items: list[Any], key: int) -> _Packed | None:
     last = _recent.get(key)
     if last and last.constant_items is not None and _native.have_same_items(items, last.constant_items):
         return last
-    data, table, can_change, shared = _native.pack_list(items, functools.partial(_way_of, len(items)))
+    data, table, can_change, shared = _native.pack_list(
+        items, functools.partial(_way_of, len(items)), [*nans.named().values()]
+    )
     if len(table) > len(items) // 2:
         return None
     # The bytes are never rewritten, because an iterator may still read them.

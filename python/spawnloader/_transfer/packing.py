@@ -44,6 +44,7 @@ class Hints:
     is_light: bool
     packs_lists: bool = False
     is_deep: bool = False
+    has_nans: bool = False
     stays: set[int] = dataclasses.field(default_factory=set)
     unpackable: set[int] = dataclasses.field(default_factory=set)
 
@@ -59,7 +60,7 @@ class Packing(Definitions):
         self.reruns_script = self.script.is_inside_guard()
         self.context = Context(hints.is_light)
         self.context.unpackable = hints.unpackable
-        kind = SubstitutingPickler if hints.packs_lists or hints.is_deep else Pickler
+        kind = SubstitutingPickler if hints.packs_lists or hints.is_deep or hints.has_nans else Pickler
         self.pickler = kind(self.context, self, hints.stays, hints.packs_lists, hints.is_deep, on_reduced)
         self.roots: dict[str, Any] = objects._asdict()  # Everything that is sent by name, for finding paths.
         self.patches: list[patches.Patch] = []

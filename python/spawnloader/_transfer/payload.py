@@ -8,7 +8,7 @@ from typing import Any
 from spawnloader._core import errors
 from spawnloader._core.errors import TransferError
 from spawnloader._core.messages import PayloadLocation, UserObjects
-from spawnloader._transfer import large_lists, left_objects, placeholder, registry, snapshots
+from spawnloader._transfer import large_lists, left_objects, nans, placeholder, registry, snapshots
 from spawnloader._transfer.code.definitions import Definitions
 from spawnloader._transfer.context import Context
 from spawnloader._transfer.packing import Hints, Packing
@@ -44,10 +44,12 @@ def pack(
         else:
             findings = _search(packing)
             conflicts, wrappers = _wrongly_packed_lists(packing), findings.wrappers - hints.stays
-            if not (conflicts or wrappers):
+            copied_nans = type(packing.pickler) is Pickler and nans.may_be_in(packing.pickler.file.getvalue())
+            if not (conflicts or wrappers or copied_nans):
                 return packing, _describe_left(packing, findings, objects)
             hints.unpackable |= conflicts
             hints.stays |= wrappers
+            hints.has_nans |= copied_nans
         packing.release()
 
 

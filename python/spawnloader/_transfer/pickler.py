@@ -10,7 +10,7 @@ from typing import Any
 from spawnloader._core.errors import TransferError
 from spawnloader._core.introspection import found_by_name, is_a
 from spawnloader._core.pickling import Call, Reduction
-from spawnloader._transfer import large_lists, nesting, placeholder, registry
+from spawnloader._transfer import large_lists, nans, nesting, placeholder, registry
 from spawnloader._transfer.code import definitions
 from spawnloader._transfer.code.baseline import CACHED_FUNCTION
 from spawnloader._transfer.context import Context
@@ -39,6 +39,7 @@ class Pickler(pickle.Pickler):
         self._packs_lists = packs_lists
         self._chosen: dict[type, registry.Reduce] = {Call: _as_it_is, Reduction: _as_it_is}
         self._singletons = definitions.singletons()
+        self._nans = nans.references()
         self._flattener = nesting.Flattener(self._is_ordinary, self.held_lists) if is_deep else None
         super().__init__(self.file, 5, buffer_callback=context.spans.add_buffer)
 
@@ -121,10 +122,10 @@ class Pickler(pickle.Pickler):
 
 
 class SubstitutingPickler(Pickler):
-    """pickle calls no reducer for a list or dict, so this replaces them through `persistent_id`."""
+    """pickle calls no reducer for a list, a dict or a float, so this replaces them through `persistent_id`."""
 
     def persistent_id(self, value: Any) -> Any:
-        found = self.held_lists.get(id(value))
+        found = self.held_lists.get(id(value)) or self._nans.get(id(value))
         return self._flattener.replace(value) if found is None and self._flattener else found
 
 

@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import gc
 import json
+import math
 import os
 import pickle
 import random
@@ -66,7 +67,7 @@ VALUES = st.recursive(
 @given(st.lists(VALUES, max_size=6), st.lists(st.integers(0, 5), max_size=3))
 def test_packing_keeps_values_types_and_shared_parts(items, repeats):
     items += [[items[position]] for position in repeats if position < len(items)]
-    data, table, _, _ = _native.pack_list(items, functools.partial(large_lists._way_of, len(items)))
+    data, table, _, _ = _native.pack_list(items, functools.partial(large_lists._way_of, len(items)), [])
     made = _native.unpack_items(data, table, {}, 0, len(items))
     assert repr(made) == repr(items)
     parts = lambda values: [each[0] if type(each) is list and each else each for each in values]
@@ -306,3 +307,11 @@ def test_a_host_makes_an_arrays_constants_once_and_frees_them_after_their_loader
     del loader
     gc.collect()
     assert in_worker(lambda: (os.getpid(), len(large_lists._constants))) == (place[0], 0)
+
+
+@pytest.mark.parametrize("length", [4, COUNT])
+@pytest.mark.parametrize("holder", [list, lambda items: np.array(items, object), lambda items: dict(enumerate(items))])
+def test_a_missing_value_is_still_the_named_nan(holder, length):
+    items = holder([np.nan, math.nan, float("nan"), *["text"] * (length - 3)])
+    look = lambda: [(items[n] is np.nan, items[n] is math.nan, items[n] != items[n]) for n in range(4)]
+    assert in_worker(look) == in_worker(look) == look()
