@@ -16,6 +16,8 @@ _TESTS = (
     "python/trainer/test_seeding.py",
     "python/trainer/test_stats.py",
     "python/pipelines",
+    "python/transfer/test_definitions.py",
+    "python/transfer/test_instances.py",
     "python/transfer/test_light_hosts.py",
 )
 _WINDOWS_TESTS = ("python/windows", "slow/test_windows_setups.py")

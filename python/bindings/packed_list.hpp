@@ -34,8 +34,8 @@ inline constexpr std::uint64_t packed_mutable_bit = std::uint64_t{1} << 63U;
 /// `describe(type)` says how to pack other types: None for the table, True for a class and its attributes, or a
 /// function that takes a value and returns None or a tuple of a function, its arguments and whether the value can
 /// change.
-/// The floats in `nans` go into the table too, because programs compare them by identity.
-py::tuple pack_list(const py::list& items, const py::object& describe, const py::list& nans);
+/// The strings and NaNs in `same_objects` go into the table too, because the program compares them by identity.
+py::tuple pack_list(const py::list& items, const py::object& describe, const py::list& same_objects);
 /// Makes the items from `start` to `stop`. Those that can change are kept in `made`, by position.
 py::list unpack_items(py::handle packed, const py::list& table, const py::dict& made, std::size_t start,
                       std::size_t stop);

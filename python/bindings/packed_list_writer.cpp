@@ -190,9 +190,9 @@ class ListWriter {
 
 }  // namespace
 
-py::tuple pack_list(const py::list& items, const py::object& describe, const py::list& nans) {
+py::tuple pack_list(const py::list& items, const py::object& describe, const py::list& same_objects) {
   std::unordered_set<PyObject*> repeated{items.ptr()};
-  for (const py::handle each : nans) repeated.insert(each.ptr());
+  for (const py::handle each : same_objects) repeated.insert(each.ptr());
   const std::size_t known = repeated.size();
   const py::tuple first = ListWriter(describe, repeated).write(items);
   // The first use of a repeated object was packed before the second was found.

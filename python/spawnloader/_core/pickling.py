@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+OWN_WAY_TO_PICKLE = frozenset(
+    ["__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__getnewargs__", "__getnewargs_ex__"]
+)
 
 
 class Call:

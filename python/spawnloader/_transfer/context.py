@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from spawnloader._transfer import snapshots
+from spawnloader._transfer.same_objects import SameObjects
 
 _T = TypeVar("_T")
 _current: "contextvars.ContextVar[Context]" = contextvars.ContextVar("context")
@@ -25,6 +26,7 @@ class Context:
         self.packed: dict[int, list[Any]] = {}  # For each packed list, its parts that something else refers to.
         self.changeable: set[int] = set()  # The packed lists whose items are not all constants.
         self.unpackable: set[int] = set()
+        self.same_objects = SameObjects()
         self._parts: dict[Any, Any] = {}
 
     def part(self, make: Callable[[], _T]) -> _T:

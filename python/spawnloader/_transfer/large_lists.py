@@ -1,6 +1,7 @@
 """Packs a large list into shared memory once. A worker makes each item when it reads it."""
 
 import copyreg
+import dataclasses
 import functools
 import pathlib
 import weakref
@@ -10,8 +11,8 @@ from typing import Any
 from spawnloader import _native
 from spawnloader._core.errors import TransferError
 from spawnloader._core.introspection import package_of
-from spawnloader._core.pickling import Reduction, is_static
-from spawnloader._transfer import nans, registry, snapshots
+from spawnloader._core.pickling import OWN_WAY_TO_PICKLE, Reduction, is_static
+from spawnloader._transfer import registry, snapshots
 from spawnloader._transfer.context import Context
 
 SHORTEST = 10_000
@@ -24,26 +25,18 @@ ACCEPTED_BY = frozenset(
     ]
 )
 _ITEMS_AT_ONCE = 256
-_PICKLING_METHODS = (
-    "__reduce__",
-    "__reduce_ex__",
-    "__getstate__",
-    "__setstate__",
-    "__getnewargs__",
-    "__getnewargs_ex__",
-    "__new__",
-)
 
 # For each package, a function from a type and the length of the list to a way, as `_native.pack_list` takes them.
 ways: dict[str, Callable[[Any, int], Any]] = {}
 
 
+@dataclasses.dataclass(eq=False)
 class _Packed:
-    def __init__(
-        self, segment: _native.Segment, table: list[Any], shared: list[Any], constant_items: list[Any] | None
-    ) -> None:
-        self.segment, self.table, self.shared = segment, table, shared
-        self.constant_items = constant_items  # If no item can change, the same items need no packing again.
+    segment: _native.Segment
+    table: list[Any]
+    shared: list[Any]
+    same_objects: list[Any]
+    constant_items: list[Any] | None  # If no item can change, the same items need no packing again.
 
 
 _recent: "weakref.WeakValueDictionary[int, _Packed]" = weakref.WeakValueDictionary()
@@ -74,13 +67,12 @@ def all_items(items: list[Any]) -> Sequence[Any]:
     return made
 
 
-def _pack(items: list[Any], key: int) -> _Packed | None:
+def _pack(items: list[Any], key: int, same_objects: list[Any]) -> _Packed | None:
     last = _recent.get(key)
-    if last and last.constant_items is not None and _native.have_same_items(items, last.constant_items):
+    is_reusable = last and last.same_objects == same_objects
+    if last and is_reusable and last.constant_items and _native.have_same_items(items, last.constant_items):
         return last
-    data, table, can_change, shared = _native.pack_list(
-        items, functools.partial(_way_of, len(items)), [*nans.named().values()]
-    )
+    data, table, can_change, shared = _native.pack_list(items, functools.partial(_way_of, len(items)), same_objects)
     if len(table) > len(items) // 2:
         return None
     # The bytes are never rewritten, because an iterator may still read them.
@@ -89,14 +81,14 @@ def _pack(items: list[Any], key: int) -> _Packed | None:
     else:
         segment = snapshots.new_segment(len(data), "the dataset's lists")
         segment.write(0, data)
-    packed = _recent[key] = _Packed(segment, table, shared, None if can_change else items.copy())
+    packed = _recent[key] = _Packed(segment, table, shared, same_objects, None if can_change else items.copy())
     return packed
 
 
 def reduce(items: list[Any], context: Context, key: int | None = None) -> Reduction | None:
     """None if the list must be pickled. `key` is the id of the object that a temporary list was made from."""
     key = key or id(items)
-    if key in context.unpackable or (packed := _pack(items, key)) is None:
+    if key in context.unpackable or (packed := _pack(items, key, context.same_objects.values)) is None:
         return None
     context.reusable.append(packed)
     context.packed[key] = packed.shared
@@ -119,7 +111,7 @@ def _way_of(length: int, kind: Any) -> Any:
     if issubclass(kind, tuple) and hasattr(kind, "_fields") and not kind.__dictoffset__:
         return lambda row: (tuple.__new__, (kind, tuple(row)), False)
     own = {name for base in kind.__mro__[:-1] for name in vars(base)}
-    if not own.isdisjoint(_PICKLING_METHODS):
+    if "__new__" in own or not own.isdisjoint(OWN_WAY_TO_PICKLE):
         return None
     if slots := vars(copyreg)["_slotnames"](kind):
         return None if kind.__dictoffset__ else functools.partial(_pack_slots, slots)

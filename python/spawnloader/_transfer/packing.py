@@ -32,6 +32,7 @@ from spawnloader._transfer.context import Context
 from spawnloader._transfer.identities import Identities
 from spawnloader._transfer.pickler import Pickler, SubstitutingPickler
 from spawnloader._transfer.plan import Code, Source
+from spawnloader._transfer.same_objects import SameObjects
 from spawnloader._transfer.state import module_state, patch_finder, patches, settings
 
 _registrations: dict[tuple[str, int], dict[str, dict[int, bool]]] = {}  # For each version of each module.
@@ -45,6 +46,7 @@ class Hints:
     packs_lists: bool = False
     is_deep: bool = False
     has_nans: bool = False
+    same_strings: set[str] = dataclasses.field(default_factory=set)
     stays: set[int] = dataclasses.field(default_factory=set)
     unpackable: set[int] = dataclasses.field(default_factory=set)
 
@@ -60,7 +62,9 @@ class Packing(Definitions):
         self.reruns_script = self.script.is_inside_guard()
         self.context = Context(hints.is_light)
         self.context.unpackable = hints.unpackable
-        kind = SubstitutingPickler if hints.packs_lists or hints.is_deep or hints.has_nans else Pickler
+        self.context.same_objects = SameObjects(sorted(hints.same_strings))
+        substitutes = hints.packs_lists or hints.is_deep or hints.has_nans or hints.same_strings
+        kind = SubstitutingPickler if substitutes else Pickler
         self.pickler = kind(self.context, self, hints.stays, hints.packs_lists, hints.is_deep, on_reduced)
         self.roots: dict[str, Any] = objects._asdict()  # Everything that is sent by name, for finding paths.
         self.patches: list[patches.Patch] = []
@@ -227,6 +231,9 @@ class Packing(Definitions):
                 value = vars(value).get(name) if is_a(value, ModuleType) else None
                 if is_a(value, ModuleType) and (module := self.catalogue.name_of(vars(value))):
                     self._import(module)
+
+    def lists_subclasses(self) -> bool:
+        return any("__subclasses__" in each.attributes for each in self.facts)
 
     def saw_closure(self, contents: dict[str, Any]) -> None:
         self.pickler.notice_lists(contents)

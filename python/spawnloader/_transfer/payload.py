@@ -8,7 +8,7 @@ from typing import Any
 from spawnloader._core import errors
 from spawnloader._core.errors import TransferError
 from spawnloader._core.messages import PayloadLocation, UserObjects
-from spawnloader._transfer import large_lists, left_objects, nans, placeholder, registry, snapshots
+from spawnloader._transfer import large_lists, left_objects, placeholder, registry, snapshots
 from spawnloader._transfer.code.definitions import Definitions
 from spawnloader._transfer.context import Context
 from spawnloader._transfer.packing import Hints, Packing
@@ -44,12 +44,15 @@ def pack(
         else:
             findings = _search(packing)
             conflicts, wrappers = _wrongly_packed_lists(packing), findings.wrappers - hints.stays
-            copied_nans = type(packing.pickler) is Pickler and nans.may_be_in(packing.pickler.file.getvalue())
-            if not (conflicts or wrappers or copied_nans):
+            pickler, same_objects = packing.pickler, packing.context.same_objects
+            copied_nans = type(pickler) is Pickler and same_objects.is_nan_in(pickler.file.getvalue())
+            copied_strings = {text for each in packing.facts for text in each.identity_strings} - hints.same_strings
+            if not (conflicts or wrappers or copied_nans or copied_strings):
                 return packing, _describe_left(packing, findings, objects)
             hints.unpackable |= conflicts
             hints.stays |= wrappers
             hints.has_nans |= copied_nans
+            hints.same_strings |= copied_strings
         packing.release()
 
 

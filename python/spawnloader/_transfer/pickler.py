@@ -8,9 +8,9 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from spawnloader._core.errors import TransferError
-from spawnloader._core.introspection import found_by_name, is_a
+from spawnloader._core.introspection import attributes_of, found_by_name, is_a
 from spawnloader._core.pickling import Call, Reduction
-from spawnloader._transfer import large_lists, nans, nesting, placeholder, registry
+from spawnloader._transfer import instances, large_lists, nesting, placeholder, registry
 from spawnloader._transfer.code import definitions
 from spawnloader._transfer.code.baseline import CACHED_FUNCTION
 from spawnloader._transfer.context import Context
@@ -39,7 +39,7 @@ class Pickler(pickle.Pickler):
         self._packs_lists = packs_lists
         self._chosen: dict[type, registry.Reduce] = {Call: _as_it_is, Reduction: _as_it_is}
         self._singletons = definitions.singletons()
-        self._nans = nans.references()
+        self._bases: dict[type, type] = {}  # For the classes that `instances` copies.
         self._flattener = nesting.Flattener(self._is_ordinary, self.held_lists) if is_deep else None
         super().__init__(self.file, 5, buffer_callback=context.spans.add_buffer)
 
@@ -69,6 +69,8 @@ class Pickler(pickle.Pickler):
             last = self._reduce_definition
         elif kind is BuiltinFunctionType:
             last = self._reduce_builtin
+        elif base := instances.base_of(kind, self._code.catalogue.is_users):
+            self._bases[kind] = base
         return functools.partial(self._reduce_by, entries, last) if (entries := registry.find(kind)) else last
 
     def _is_ordinary(self, kind: type) -> bool:
@@ -97,6 +99,11 @@ class Pickler(pickle.Pickler):
         return self._reduce_ordinary(function) if reduced is NotImplemented else reduced
 
     def _reduce_ordinary(self, value: Any) -> Any:
+        if base := self._bases.get(type(value)):
+            self.notice_lists(attributes_of(value), prefix=".")
+            if base is tuple:
+                self.notice_lists(tuple.__getitem__(value, slice(None)), 0)
+            return instances.reduce(value, base)
         reduced = value.__reduce_ex__(5)
         if isinstance(reduced, str):
             pickle.dumps(value)
@@ -122,10 +129,10 @@ class Pickler(pickle.Pickler):
 
 
 class SubstitutingPickler(Pickler):
-    """pickle calls no reducer for a list, a dict or a float, so this replaces them through `persistent_id`."""
+    """pickle calls no reducer for a list, dict, float or string, so this replaces them through `persistent_id`."""
 
     def persistent_id(self, value: Any) -> Any:
-        found = self.held_lists.get(id(value)) or self._nans.get(id(value))
+        found = self.held_lists.get(id(value)) or self._context.same_objects.references.get(id(value))
         return self._flattener.replace(value) if found is None and self._flattener else found
 
 

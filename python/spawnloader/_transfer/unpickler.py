@@ -69,7 +69,9 @@ def _forgiving(step: Callable[[Any], None], taken: int) -> Callable[[Any], None]
             step(self)
         except Exception as error:
             self.error = self.error or error
-            self.stack[below:] = [stand_in := self.missing(error)]
+            # What fails on a stand-in keeps the first cause.
+            stand_in = operands[0] if placeholder.is_unloadable(operands[0]) else self.missing(error)
+            self.stack[below:] = [stand_in]
             self.failed_call = stand_in, operands[-1]
             if step is _Base.load_build:
                 self.give_up(operands[0], stand_in)

@@ -34,6 +34,7 @@ class CodeNames:
     attributes: set[str] = dataclasses.field(default_factory=set)
     stored_attributes: set[str] = dataclasses.field(default_factory=set)
     strings: set[str] = dataclasses.field(default_factory=set)
+    identity_strings: set[str] = dataclasses.field(default_factory=set)  # Those on the right of an `is`.
     # With the names in `from module import names`, which may be modules too.
     imports: dict[tuple[Import, tuple[str, ...]], None] = dataclasses.field(default_factory=dict)
     aliases: dict[str, Chain] = dataclasses.field(default_factory=dict)
@@ -120,6 +121,9 @@ class _Reader:
                 self._facts.deletes_items = True
             elif step.opname == "LOAD_CONST" and isinstance(step.argval, str) and len(step.argval) < 200:
                 self._facts.strings.add(step.argval)
+            elif step.opname == "IS_OP" and (last := steps[position - 1]).opname == "LOAD_CONST":
+                if isinstance(last.argval, str):
+                    self._facts.identity_strings.add(last.argval)
             elif step.opname.endswith(("_GLOBAL", "_NAME", "_GLOBALS")):
                 self._global(step, steps[position - 1])
             elif "_FAST" in step.opname or step.opname.endswith("_DEREF"):

@@ -1,15 +1,13 @@
 """Reduces functions, classes and modules: by name where the receiver has the same thing, and otherwise by value.
 
-cloudpickle takes classes apart. Functions are done here, because they must share the receiver's own namespaces.
+`classes` takes classes apart. Functions are done here, because they must share the receiver's own namespaces.
 """
 
-import collections.abc
 import copyreg
 import functools
-import io
 import linecache
 import marshal
-import numbers
+import operator
 import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
@@ -20,7 +18,7 @@ from cloudpickle import cloudpickle
 from spawnloader._core import definition_ids
 from spawnloader._core.introspection import found_by_name, is_a, is_constant, is_dunder
 from spawnloader._core.pickling import Call, is_immutable, is_static
-from spawnloader._transfer.code import bytecode, deferred, rebuild, script, sources
+from spawnloader._transfer.code import bytecode, classes, deferred, rebuild, script, sources
 from spawnloader._transfer.code.baseline import CACHED_FUNCTION
 from spawnloader._transfer.code.sources import Kind
 
@@ -30,12 +28,6 @@ _MODULE_IDENTITY = ("__file__", "__package__", "__path__")
 _SINGLETONS = (
     *(("random", "_inst"), ("numpy.random.mtrand", "_rand"), ("torch", "default_generator"), ("loguru", "logger")),
     *(("os", "environ"), ("sys", "stdout"), ("sys", "stderr"), ("sys", "stdin")),
-)
-# A class that has one of these by `register()` does not show it in its bases. Each comes before its own bases.
-_ABSTRACT_CLASSES: tuple[Any, ...] = (
-    *(getattr(collections.abc, prefix + name) for prefix in ("Mutable", "") for name in ("Mapping", "Sequence", "Set")),
-    *(numbers.Integral, numbers.Rational, numbers.Real, numbers.Complex, numbers.Number),
-    *(io.RawIOBase, io.BufferedIOBase, io.TextIOBase, io.IOBase),
 )
 # IPython's own names in a notebook's namespace.
 _SHELL_NAMES = frozenset(["In", "Out", "exit", "quit", "get_ipython", "open", "_", "__", "___", "_dh", "_ih", "_oh"])
@@ -60,6 +52,10 @@ class Definitions:
 
     def saw_closure(self, contents: dict[str, Any]) -> None:
         """Hears of the values in the closure of each function that goes by value."""
+
+    def lists_subclasses(self) -> bool:
+        """Whether the receiver's code may ask a class for its subclasses."""
+        return False
 
     def value_of(self, namespace: dict[str, Any], name: str) -> Any:
         """What to send for a global."""
@@ -210,13 +206,11 @@ class Definitions:
             return cloudpickle._class_reduce(cls)  # It has ways to name the interpreter's own types.
         if is_immutable(cls) or type(cls) in copyreg.dispatch_table:
             return NotImplemented  # Made in C, or with a way of its own.
-        make, arguments, state, _, _, fill = cloudpickle._dynamic_class_reduce(cls)
-        # Without cloudpickle's own tracking, which would revive a class from an earlier iterator.
-        tracking = cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS.get(cls)
-        arguments = tuple(None if each is tracking else each for each in arguments)
+        if type(cls).__name__ == "PyCArrayType" and not found_by_name(cls):  # As ctypes makes for `c_char * 4`.
+            return operator.mul, (vars(cls)["_type_"], vars(cls)["_length_"])
+        make, arguments, body = classes.take_apart(cls, self.catalogue.is_users, self.lists_subclasses())
         header = (self._number(cls), self._script_name(cls), make, arguments)
-        registered = [each for each in _ABSTRACT_CLASSES if each not in cls.__mro__ and issubclass(cls, each)]
-        return rebuild.new_class, header, (fill, state, registered), None, None, rebuild.fill_class
+        return rebuild.new_class, header, body, None, None, rebuild.fill_class
 
 
 def all_names(namespace: dict[str, Any]) -> list[str]:

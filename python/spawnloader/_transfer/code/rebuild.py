@@ -8,8 +8,8 @@ import marshal
 import pickle
 import sys
 from collections.abc import Callable, Iterator
-from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType, resolve_bases
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spawnloader._core import definition_ids
 from spawnloader._core.import_hooks import when_imported
@@ -17,6 +17,9 @@ from spawnloader._core.introspection import is_a
 from spawnloader._transfer import undo
 from spawnloader._transfer.code import deferred
 from spawnloader._transfer.placeholder import is_unloadable, unloadable
+
+if TYPE_CHECKING:
+    from spawnloader._transfer.code.classes import Body
 
 _scripts: dict[int, ModuleType] = {}
 _bound: set[tuple[int, str]] = set()
@@ -152,12 +155,9 @@ def new_class(number: int, script_name: str | None, make: Callable[..., type], a
         return _adopt(number, make(*arguments))
 
 
-def fill_class(cls: type, state: tuple[Callable[[type, Any], None], Any, list[Any]]) -> None:
-    fill, attributes, abstract_classes = state
+def fill_class(cls: type, body: "Body") -> None:
     if _finishing(cls):
-        fill(cls, attributes)
-        for each in abstract_classes:
-            each.register(cls)
+        body.fill(cls)
 
 
 @contextlib.contextmanager
@@ -165,8 +165,8 @@ def _without_subclass_hooks(bases: tuple[type, ...]) -> Iterator[None]:
     """They ran in the trainer, and what they did travels. Here they would meet a class that is still empty."""
     hooks = {
         base: vars(base)["__init_subclass__"]
-        for direct in bases
-        for base in getattr(direct, "__origin__", direct).__mro__
+        for direct in resolve_bases(bases)  # `Base[int]` and `NamedTuple` are not classes.
+        for base in direct.__mro__
         if isinstance(vars(base).get("__init_subclass__"), classmethod) and base.__module__ not in ("typing", "enum")
     }
     try:

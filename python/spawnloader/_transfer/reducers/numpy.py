@@ -200,6 +200,11 @@ def _from_bytes(shape: tuple[int, ...], dtype: Any, data: bytes, is_writeable: b
     return array.copy() if is_writeable else array
 
 
+def _reduce_dtype(dtype: Any) -> Any:
+    """NumPy's own pickle makes a copy, for which `dtype is np.dtype("f4")` is false."""
+    return (np.dtype, (dtype.char,)) if dtype.isbuiltin == 1 else NotImplemented
+
+
 def _reduce_array(array: Any) -> Any:
     return context.current().part(_Arrays).reduce(array)
 
@@ -207,5 +212,6 @@ def _reduce_array(array: Any) -> Any:
 registry.register_rule(
     lambda kind: registry.Entry(_reduce_array, "shared") if _is_view_type(kind) else None, is_first=True
 )
+registry.register(np.dtype, _reduce_dtype)
 registry.register("numpy.NpzFile", _reduce_archive, "reopened")
 large_lists.ways["numpy"] = _way_in_list

@@ -2,6 +2,7 @@
 
 import _thread
 import contextvars
+import functools
 import gc
 import queue
 import random
@@ -18,7 +19,7 @@ from cloudpickle import cloudpickle
 
 from spawnloader._core.introspection import attributes_of
 from spawnloader._core.pickling import fill_attributes, with_attributes
-from spawnloader._transfer import registry, undo
+from spawnloader._transfer import instances, registry, undo
 from spawnloader._transfer.code import deferred, sources
 
 
@@ -144,6 +145,16 @@ def _reduce_attribute_dict(value: Any) -> Any:
     return dict.__new__, (type(value),), True, None, iter(dict.items(value)), _be_own_attributes
 
 
+def _reduce_type_name(value: Any) -> Any:
+    """These pickle by their name, which a script's host does not have."""
+    kind = type(value)
+    if value.__module__ != "typing" and _is_installed(value.__module__):
+        return NotImplemented
+    if kind.__name__ == "TypeAliasType":
+        return functools.partial(kind, type_params=value.__type_params__), (value.__name__, value.__value__)
+    return kind, (value.__name__, *([value.__supertype__] if kind.__name__ == "NewType" else []))
+
+
 def _refuse_library(_library: Any) -> Any:
     raise TypeError("a loaded library has state of its own, and its handle is an address in this process")
 
@@ -155,7 +166,7 @@ def _rule(kind: Any) -> registry.Entry | None:
         return registry.Entry(cloudpickle.Pickler._dispatch_table[kind])
     if hasattr(kind, "_reduce_for_worker"):
         return registry.Entry(kind._reduce_for_worker, "shared")
-    if hasattr(kind, "__setstate__"):
+    if hasattr(kind, "__setstate__") or instances.base_of(kind, sources.Catalogue().is_users):
         return None
     if hasattr(kind, "__getattr__"):
         return registry.Entry(_reduce_delegating)
@@ -181,6 +192,7 @@ _BY_VALUE: dict[Any, Callable[[Any], Any]] = {
         for each in (dict[Any, Any](), OrderedDict[Any, Any]())
         for view in (each.keys, each.values, each.items)
     },
+    **{f"typing.{name}": _reduce_type_name for name in ("NewType", "ParamSpec", "TypeAliasType", "TypeVarTuple")},
     MappingProxyType: _reduce_view,
     memoryview: _reduce_memory_view,
     struct.Struct: lambda each: (struct.Struct, (each.format,)),

@@ -1,0 +1,130 @@
+"""An instance of the user's class arrives as a fork would have it, although its class was not written for pickle."""
+
+import collections
+import dataclasses
+import typing
+
+import pytest
+
+from spawnloader import TransferError
+from spawnloader._transfer import large_lists
+from support import in_worker, run_as_main
+
+CONTENTS = {
+    list: [[1, 2]],
+    tuple: [[1, 2]],
+    set: [[1, 2]],
+    frozenset: [[1, 2]],
+    collections.deque: [[1, 2], 5],
+    dict: [{"b": 1, "a": 2}],
+    collections.Counter: [{"b": 1, "a": 2}],
+    collections.OrderedDict: [{"b": 1, "a": 2}],
+    collections.defaultdict: [int, {"b": 1, "a": 2}],
+    str: ["text"],
+    bytes: [b"text"],
+    int: [7],
+    float: [0.5],
+    complex: [2j],
+    object: [],
+}
+
+
+def refuse(*_):
+    raise AssertionError("the class's own code ran")
+
+
+@pytest.mark.parametrize("base", CONTENTS)
+def test_none_of_its_methods_runs(base):
+    kind = type("Special", (base,), {})
+    value = kind(*CONTENTS[base])
+    value.owner, value.size = [value], 3
+    expected = None if base is object else repr(value)
+    for name in ("__new__", "__init__", "__setitem__", "__setattr__", "append", "extend", "add", "update"):
+        setattr(kind, name, refuse)
+    look = lambda: (type(value) is kind, expected and repr(value), list(vars(value)), value.owner[0] is value)
+    assert in_worker(look) == (True, expected, ["owner", "size"], True)
+
+
+def test_an_ordered_dict_keeps_an_order_that_was_changed():
+    class Recent(collections.OrderedDict):
+        pass
+
+    recent = Recent(a=1, b=2)
+    recent.move_to_end("a")
+    assert in_worker(lambda: list(recent)) == ["b", "a"]
+
+
+def test_a_named_tuple_with_a_constructor_of_its_own_and_slots():
+    class Pair(typing.NamedTuple):
+        stem: str
+        suffix: str
+
+    class Name(Pair):
+        def __new__(cls, name):
+            return super().__new__(cls, *name.split("."))
+
+    class Sized:
+        __slots__ = ("__hidden", "size", "unset")
+
+        def __new__(cls, size):
+            made = super().__new__(cls)
+            made.size, made.__hidden = size, [size]
+            return made
+
+    name, sized = Name("cat.jpg"), Sized(4)
+    look = lambda: (name.stem, name.suffix, sized.size, sized._Sized__hidden, hasattr(sized, "unset"))
+    assert in_worker(look) == ("cat", "jpg", 4, [4], False)
+
+
+def test_objects_that_hash_by_an_attribute_may_hold_each_other():
+    @dataclasses.dataclass(unsafe_hash=True)
+    class Node:
+        key: str
+        neighbours: set = dataclasses.field(default_factory=set, compare=False)
+
+    first, second = Node("a"), Node("b")
+    first.neighbours.add(second)
+    second.neighbours.add(first)
+    assert in_worker(lambda: (second in first.neighbours, first in second.neighbours)) == (True, True)
+
+
+def test_its_large_lists_are_packed_and_its_own_way_to_pickle_is_kept():
+    class Table(dict):
+        pass
+
+    class Knowing(list):
+        def __reduce__(self):
+            return str, ("its own way",)
+
+    table, knowing = Table(), Knowing()
+    table.rows = list(range(large_lists.SHORTEST))
+    assert in_worker(lambda: (hasattr(table.rows, "_made"), table.rows[-1], knowing)) == (
+        True,
+        table.rows[-1],
+        "its own way",
+    )
+
+
+def test_one_that_cannot_be_made_again_names_the_first_cause():
+    class Failure(Exception):
+        def __init__(self, first, second):
+            super().__init__(first)
+            self.second = second
+
+    held = [Failure(1, 2)]
+    with pytest.raises(TransferError, match="missing 1 required positional argument"):
+        in_worker(lambda: held[0].second)
+
+
+@pytest.mark.usefixtures("folder")
+@pytest.mark.parametrize("length", [1, large_lists.SHORTEST])
+def test_a_string_that_is_compared_by_identity_and_a_dtype_stay_the_same_objects(length):
+    with pytest.warns(SyntaxWarning):
+        script = run_as_main(f"""
+            import numpy as np
+            from support import in_worker
+
+            modes, array = ["train"] * {length} + ["".join(["tr", "ain"])], np.zeros(2, "f4")
+            seen = in_worker(lambda: (modes[0] is "train", modes[-1] is "train", array.dtype is np.dtype("f4")))
+        """)
+    assert script["seen"] == (True, False, True)
