@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <span>
 #include <system_error>
+#include <utility>
 
 #include "bindings.hpp"
 #include "packed_list.hpp"
@@ -20,6 +21,14 @@ void translate(std::exception_ptr thrown) {
   }
 }
 
+// CPython finalizes an object only once, so running an empty finalizer now keeps __del__ from running later.
+void skip_finalizer(pybind11::handle value) {
+  auto& finalize = Py_TYPE(value.ptr())->tp_finalize;
+  const auto real = std::exchange(finalize, +[](PyObject* /*value*/) {});
+  PyObject_CallFinalizer(value.ptr());
+  finalize = real;
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
@@ -34,6 +43,7 @@ PYBIND11_MODULE(_native, module) {
     const auto items = [](const py::list& list) { return std::span(PySequence_Fast_ITEMS(list.ptr()), list.size()); };
     return std::ranges::equal(items(one), items(other));
   });
+  module.def("skip_finalizer", skip_finalizer);
   bind_memory(module);
   bind_trainer(module);
   bind_worker(module);

@@ -23,7 +23,7 @@ class WorkerProtocol(Protocol):
     crash_hint: str
     snapshots: object  # The shared copies of the dataset's arrays, which the loader's next iterator may reuse.
     kept: list[Any]  # What must outlive the workers.
-    server: Server | None  # It answers workers, if something stays in the trainer.
+    server: Server | None  # It answers workers, if they may need something that is in the trainer.
 
     def begin(self, worker: int, settings: EpochSettings, position: WorkerPosition) -> bytes: ...
     def task(self, index: Any, settings: EpochSettings, seed: int | None) -> bytes: ...
@@ -47,7 +47,7 @@ class PythonProtocol:
         self.kept = payload.kept
         self.server: Server | None = None
         if payload.takes_requests:
-            self.server = Server(payload.left, payload.plan.left, payload.sent, lambda: payload.requested)
+            self.server = Server(payload.left, payload.plan.left, payload.sent, payload.requested)
             self.kept.append(self.server.pipe_ends)
 
     def begin(self, worker: int, settings: EpochSettings, position: WorkerPosition) -> bytes:

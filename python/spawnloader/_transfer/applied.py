@@ -13,7 +13,7 @@ from spawnloader import _native
 from spawnloader._core import definition_ids
 from spawnloader._core.messages import Assignment, UserObjects
 from spawnloader._transfer import large_lists, placeholder, snapshots, undo
-from spawnloader._transfer.code import deferred, rebuild
+from spawnloader._transfer.code import deferred, rebuild, script_names
 from spawnloader._transfer.code.user_modules import UserModules
 from spawnloader._transfer.identities import Identities
 from spawnloader._transfer.plan import LeftObject, Plan
@@ -30,7 +30,7 @@ class AppliedPlan:
 
     def __init__(self, assignment: Assignment, modules: UserModules, send_note: Callable[[bytes], None]) -> None:
         self._assignment, self._modules, self._send_note = assignment, modules, send_note
-        self.client: Any = None  # A `call_client.Client`, if something stays in the trainer.
+        self.client: Any = None  # A `call_client.Client`, if the trainer takes requests.
 
     def load(self) -> UserObjects:
         location = self._assignment.payload
@@ -58,6 +58,7 @@ class AppliedPlan:
         finally:
             gc.enable()
         self._modules.loaded()
+        script_names.install(plan.code.definitions)
         settings.set_warning_filters(records[list])
         plan.modes.apply()
         records[settings.Registered].apply()

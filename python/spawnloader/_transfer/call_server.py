@@ -26,7 +26,7 @@ _ITERATING = ("__iter__", "__next__", "send", "throw")
 
 class Server:
     def __init__(
-        self, left: list[Any], about: list[LeftObject], sent: dict[int, Any], send_on_request: Callable[[], bytes]
+        self, left: list[Any], about: list[LeftObject], sent: dict[int, Any], send_on_request: Callable[..., bytes]
     ) -> None:
         self._objects = {number: (value, each) for number, (value, each) in enumerate(zip(left, about, strict=True))}
         self._numbers = {id(value): number for number, value in enumerate(left)}
@@ -56,7 +56,7 @@ class Server:
         if action == "release":
             self.release(worker)
         elif action == "fetch":
-            self._answer(worker, self._send_on_request)
+            self._answer(worker, lambda: self._send_on_request(*rest))
         else:
             self._waiting.append((worker, (action, *rest)))
             self._serve()

@@ -111,7 +111,7 @@ def _way_of(length: int, kind: Any) -> Any:
     if issubclass(kind, tuple) and hasattr(kind, "_fields") and not kind.__dictoffset__:
         return lambda row: (tuple.__new__, (kind, tuple(row)), False)
     own = {name for base in kind.__mro__[:-1] for name in vars(base)}
-    if "__new__" in own or not own.isdisjoint(OWN_WAY_TO_PICKLE):
+    if not own.isdisjoint(("__new__", "__del__", *OWN_WAY_TO_PICKLE)):
         return None
     if slots := vars(copyreg)["_slotnames"](kind):
         return None if kind.__dictoffset__ else functools.partial(_pack_slots, slots)

@@ -10,7 +10,9 @@ import gc
 from collections.abc import Callable, Container, Iterator
 from typing import Any
 
+from spawnloader import _native
 from spawnloader._core.pickling import Call, fill_attributes, is_static
+from spawnloader._transfer import finalizers
 
 _FEWEST_FLATTENED = 30
 _FIXED_CONTAINERS = (tuple, set, frozenset, collections.deque, dict, list)
@@ -87,7 +89,10 @@ def _last(steps: tuple[Any, ...]) -> Any:
 
 
 def _new(kind: Any) -> Any:
-    return kind.__new__(kind)
+    made = kind.__new__(kind)
+    if finalizers.must_be_skipped(kind):
+        _native.skip_finalizer(made)
+    return made
 
 
 def _extend(shell: list[Any], *items: Any) -> None:

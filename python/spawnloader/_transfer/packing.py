@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from spawnloader._core import definition_ids
 from spawnloader._core.introspection import is_a, is_constant, package_of
 from spawnloader._core.messages import UserObjects
 from spawnloader._core.pickling import Call
@@ -22,6 +23,7 @@ from spawnloader._transfer.code import (
     rebuild,
     registrations,
     script,
+    script_names,
     sources,
     top_level,
 )
@@ -60,6 +62,7 @@ class Packing(Definitions):
         super().__init__()
         self.script = script.current()
         self.reruns_script = self.script.is_inside_guard()
+        self.definitions = script_names.definitions()
         self.context = Context(hints.is_light)
         self.context.unpackable = hints.unpackable
         self.context.same_objects = SameObjects(sorted(hints.same_strings))
@@ -107,11 +110,18 @@ class Packing(Definitions):
             self.pickler.dump(Identities(modules, originals))
         self.pickler.dump(Ellipsis)
 
-    def modules_that_use(self, builtin: str) -> list[str]:
-        """Of the script, only the functions that travel count."""
+    def _code_that_travels(self) -> list[tuple[str, bytecode.CodeNames]]:
+        """With its module. Of the script, only the functions that are sent count."""
         sent = [bytecode.of(code) for _, codes in self._scripts.values() for code in codes]
-        facts = [*(("__main__", each) for each in sent), *((name, self._facts_of(name)) for name in self.modules)]
-        return sorted({name for name, each in facts if builtin in each.inner_globals})
+        return [*(("__main__", each) for each in sent), *((name, self._facts_of(name)) for name in self.modules)]
+
+    def modules_that_use(self, builtin: str) -> list[str]:
+        return sorted({name for name, each in self._code_that_travels() if builtin in each.inner_globals})
+
+    def may_unpickle_unsent_classes(self) -> bool:
+        return any(is_a(each, type) and id(each) not in self.sent for each in self.definitions.values()) and any(
+            script_names.UNPICKLING_NAMES & (each.attributes | each.globals) for _, each in self._code_that_travels()
+        )
 
     def lists_that_native_code_may_read(self) -> set[int]:
         modules = (self.catalogue.captured(name).source for name in self.modules)
@@ -149,6 +159,10 @@ class Packing(Definitions):
             script_identity={name: main[name] for name in ("__file__", "__package__") if name in main},
             imports=[*self._imports, *early],
             deferred={name: list(each) for name, each in self._deferred.items() if name not in self._needed_early},
+            definitions={
+                name: definition_ids.number(value) if id(value) in self.sent else None
+                for name, value in self.definitions.items()
+            },
             wanted=self._wanted,
             registrations=lines,
         )

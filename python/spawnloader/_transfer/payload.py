@@ -1,6 +1,5 @@
 """Everything that an iterator's workers need, in shared memory: the dataset's pickle, and then its plan."""
 
-import functools
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +11,7 @@ from spawnloader._transfer import large_lists, left_objects, placeholder, regist
 from spawnloader._transfer.code.definitions import Definitions
 from spawnloader._transfer.context import Context
 from spawnloader._transfer.packing import Hints, Packing
-from spawnloader._transfer.pickler import FoundLargeList, Pickler
+from spawnloader._transfer.pickler import FoundLargeList, LatePickler, Pickler
 from spawnloader._transfer.plan import LeftObject, Plan
 from spawnloader._transfer.reducers import multiprocessing
 from spawnloader._transfer.state.settings import Modes, Surroundings
@@ -128,9 +127,11 @@ class DatasetPayload:
         self.kept = context.kept
         self.sent = packing.sent
         self.left = [value for value, _ in packing.pickler.left]
-        self.takes_requests = bool(left or context.on_request)
+        self.takes_requests = bool(left or context.on_request) or packing.may_unpickle_unsent_classes()
         self._side_table, self._fetched, self._workers = context.side_table, context.fetched, workers
         self._on_request, self._before_request = context.on_request, context.before_request
+        self._definitions = packing.definitions
+        self._requested: dict[str | None, bytes] = {}
         notices = context.notices
         packing.release()
         for notice in notices:
@@ -141,19 +142,24 @@ class DatasetPayload:
         extras = [] if reply_pipe is None else [multiprocessing.reduce_reply_pipe(reply_pipe)]
         return multiprocessing.dumps_for_one_worker([*self._side_table, *extras])
 
-    @functools.cached_property
-    def requested(self) -> bytes:
-        """The manifest and the pickle of what is sent only on request. All workers get the same."""
-        for action in self._before_request:
-            action()
-        context = Context()
-        pickler = Pickler(context, Definitions())
-        with context.entered():
-            pickler.dump(self._on_request)
-        manifest, copies = snapshots.take(context.spans, self._workers)
-        self.reusable += copies
-        self.kept += context.kept
-        return pickle.dumps((manifest, pickler.file.getvalue()))
+    def requested(self, definition: str | None = None) -> bytes:
+        """The manifest and the pickle of a definition of the script, or else of what was held back.
+
+        All workers get the same.
+        """
+        if definition not in self._requested:
+            for action in self._before_request if definition is None else ():
+                action()
+            context, code = Context(), Definitions()
+            pickler = LatePickler(context, code)
+            with context.entered():
+                pickler.dump(self._on_request if definition is None else self._definitions[definition])
+            manifest, copies = snapshots.take(context.spans, self._workers)
+            self.reusable += copies
+            self.kept += context.kept
+            self.sent.update(code.sent)
+            self._requested[definition] = pickle.dumps((manifest, pickler.file.getvalue()))
+        return self._requested[definition]
 
 
 def plan_of(packing: Packing, left: list[LeftObject], manifest: snapshots.Manifest) -> Plan:

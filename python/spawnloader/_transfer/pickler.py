@@ -10,7 +10,7 @@ from typing import Any
 from spawnloader._core.errors import TransferError
 from spawnloader._core.introspection import attributes_of, found_by_name, is_a
 from spawnloader._core.pickling import Call, Reduction
-from spawnloader._transfer import instances, large_lists, nesting, placeholder, registry
+from spawnloader._transfer import finalizers, instances, large_lists, nesting, placeholder, registry
 from spawnloader._transfer.code import definitions
 from spawnloader._transfer.code.baseline import CACHED_FUNCTION
 from spawnloader._transfer.context import Context
@@ -40,6 +40,7 @@ class Pickler(pickle.Pickler):
         self._chosen: dict[type, registry.Reduce] = {Call: _as_it_is, Reduction: _as_it_is}
         self._singletons = definitions.singletons()
         self._bases: dict[type, type] = {}  # For the classes that `instances` copies.
+        self._finalized: set[type] = set()  # The classes whose `__del__` must not run for a copy.
         self._flattener = nesting.Flattener(self._is_ordinary, self.held_lists) if is_deep else None
         super().__init__(self.file, 5, buffer_callback=context.spans.add_buffer)
 
@@ -71,6 +72,8 @@ class Pickler(pickle.Pickler):
             last = self._reduce_builtin
         elif base := instances.base_of(kind, self._code.catalogue.is_users):
             self._bases[kind] = base
+        if last == self._reduce_ordinary and finalizers.must_be_skipped(kind):
+            self._finalized.add(kind)
         return functools.partial(self._reduce_by, entries, last) if (entries := registry.find(kind)) else last
 
     def _is_ordinary(self, kind: type) -> bool:
@@ -83,6 +86,8 @@ class Pickler(pickle.Pickler):
             if (reduced := entry.reduce(value)) is not NotImplemented:
                 if not isinstance(reduced, tuple | str):
                     raise TypeError(f"its reducer returned {reduced!r:.80}, and not a tuple as __reduce__ does")
+                if isinstance(reduced, str):
+                    _require_name(value, reduced)
                 if self._on_reduced and entry.how:
                     self._on_reduced(value, entry)
                 return reduced
@@ -103,15 +108,14 @@ class Pickler(pickle.Pickler):
             self.notice_lists(attributes_of(value), prefix=".")
             if base is tuple:
                 self.notice_lists(tuple.__getitem__(value, slice(None)), 0)
-            return instances.reduce(value, base)
-        reduced = value.__reduce_ex__(5)
-        if isinstance(reduced, str):
-            pickle.dumps(value)
+            reduced = instances.reduce(value, base)
+        elif isinstance(reduced := value.__reduce_ex__(5), str):
+            _require_name(value, reduced)
         elif len(reduced) > 2 and type(reduced[2]) is dict and not hasattr(type(value), "__setstate__"):
             self.notice_lists(reduced[2], prefix=".")
         elif is_a(value, tuple):
             self.notice_lists(value, 0)
-        return reduced
+        return finalizers.skipping(reduced) if type(value) in self._finalized else reduced
 
     def notice_lists(self, holder: Any, depth: int = 2, prefix: str = "") -> None:
         """Marks the large lists in these attributes or globals. A list that a reducer made must stay a real one."""
@@ -134,6 +138,27 @@ class SubstitutingPickler(Pickler):
     def persistent_id(self, value: Any) -> Any:
         found = self.held_lists.get(id(value)) or self._context.same_objects.references.get(id(value))
         return self._flattener.replace(value) if found is None and self._flattener else found
+
+
+class LatePickler(Pickler):
+    """For what a worker asks for in the middle of an epoch, when no placeholder can be added any more."""
+
+    def _reduce_by(self, entries: list[registry.Entry], last: registry.Reduce, value: Any) -> Any:
+        reduced = super()._reduce_by(entries, last, value)
+        if self._context.side_table:
+            self._context.side_table.clear()
+            raise TransferError("a worker can get it only as it starts")
+        return reduced
+
+    def _leave(self, value: Any, error: Exception) -> Any:
+        return placeholder.unloadable, (f"a {type(value).__qualname__} cannot be sent to a worker ({error})",)
+
+
+def _require_name(value: Any, name: str) -> None:
+    """Raises if pickle does not find the object by this name, while it can still be left behind."""
+    pickler = pickle.Pickler(io.BytesIO())
+    pickler.dispatch_table = {type(value): lambda _: name}
+    pickler.dump(value)
 
 
 def _as_it_is(_value: Any) -> Any:

@@ -23,6 +23,7 @@ class Code(NamedTuple):
     script_identity: dict[str, Any]
     imports: list[str]
     deferred: dict[str, list[str]]  # The packages that are imported only when used, each with its submodules.
+    definitions: dict[str, int | None]  # The script's, as `script_names.install` takes them.
     wanted: dict[str, set[str]]  # For each module, the globals that only its top level can make.
     registrations: dict[str, dict[int, bool]]  # For each file, as `registrations.Search` finds them.
 

@@ -19,6 +19,13 @@ FORMS = {
         row = Row("a")
         row, Row("b").twice(), row._replace(label=1), row._asdict(), Row._fields, type(row) is Row, Row.__mro__[1:]
     """,
+    "attributes in order": """
+        class Base:
+            ZEBRA = 0
+        class Labels(Base):
+            ZEBRA, CAT, APE = 0, 1, 2
+        [name for name in vars(Labels) if name.isupper()]
+    """,
     "typed dict": """
         class Row(typing.TypedDict, total=False):
             path: str

@@ -271,3 +271,9 @@ def test_fonts_draw_the_same():
 
     assert in_worker(lambda: list(map(draw, fonts))) == list(map(draw, fonts))
     assert all(any(draw(font)) for font in fonts)
+
+
+def test_an_object_whose_reduction_is_a_name_that_leads_nowhere_stays_in_the_trainer():
+    double = np.frompyfunc(lambda value: value * 2, 1, 1)
+    with pytest.warns(spawnloader.PerformanceWarning, match="a ufunc"):
+        assert in_worker(lambda: double(np.arange(3)).tolist()) == [0, 2, 4]

@@ -5,7 +5,6 @@ import enum
 import io
 import numbers
 import types
-import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -38,6 +37,10 @@ class Body(NamedTuple):
 def take_apart(cls: Any, is_users: Callable[[type], bool], with_subclasses: bool) -> tuple[Any, tuple[Any, ...], Body]:
     """The function that makes the empty class, its arguments, and the body."""
     make, arguments, (attributes, _), *_ = cloudpickle._dynamic_class_reduce(cls)
+    # It sorts the attributes and leaves out those that a base has too, but code may loop over `vars(cls)`.
+    own = {name: value for name, value in vars(cls).items() if name in attributes or not name.startswith("_")}
+    slots = {name for name, value in own.items() if type(value) is types.MemberDescriptorType}
+    attributes = {name: value for name, value in own.items() if name not in slots} | attributes
     # Without cloudpickle's own tracking, which would revive a class from an earlier iterator.
     tracking = cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS.get(cls)
     arguments = tuple(None if each is tracking else each for each in arguments)

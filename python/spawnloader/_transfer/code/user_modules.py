@@ -4,7 +4,6 @@ import builtins
 import contextlib
 import functools
 import importlib
-import importlib.abc
 import importlib.util
 import sys
 from collections.abc import Sequence
@@ -19,7 +18,9 @@ from spawnloader._transfer.code.baseline import Baseline
 from spawnloader._transfer.plan import Code, Source
 
 
-class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class UserModules:
+    """An import finder and loader. It does without the bases in `importlib.abc`, which are slow to import."""
+
     def __init__(self) -> None:
         self._sources: dict[str, Source] = {}
         self._wanted: dict[str, set[str]] = {}
@@ -41,10 +42,13 @@ class UserModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if (source := self._sources.get(name)) is None or name in self._modules:
             return None
         self._versions[name] = source.version
-        loader = self if source.text is not None else ExtensionFileLoader(name, source.path)
+        loader: Any = self if source.text is not None else ExtensionFileLoader(name, source.path)
         return importlib.util.spec_from_file_location(
             name, source.path, loader=loader, submodule_search_locations=source.search_path
         )
+
+    def create_module(self, _spec: ModuleSpec) -> None:
+        return None
 
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__

@@ -19,7 +19,7 @@ from cloudpickle import cloudpickle
 
 from spawnloader._core.introspection import attributes_of
 from spawnloader._core.pickling import fill_attributes, with_attributes
-from spawnloader._transfer import instances, registry, undo
+from spawnloader._transfer import finalizers, instances, registry, undo
 from spawnloader._transfer.code import deferred, sources
 
 
@@ -132,6 +132,8 @@ def _be_own_attributes(value: Any, _state: Any) -> None:
 def _reduce_delegating(value: Any) -> Any:
     """For a wrapper with a `__getattr__`, which works under fork and recurses for ever when it is unpickled."""
     reduced = value.__reduce_ex__(5)
+    if finalizers.must_be_skipped(type(value)):
+        reduced = finalizers.skipping(reduced)
     if isinstance(reduced, str) or len(reduced) < 3 or len(reduced) == 6 or reduced[2] is None:
         return reduced
     return *(*reduced, None, None)[:5], fill_attributes

@@ -1,0 +1,96 @@
+"""A forked worker exits without finalizing what it inherited, so a worker's copy must not remove the trainer's files."""
+
+import collections
+import gc
+import os
+import sys
+import tempfile
+
+import pytest
+
+from spawnloader._transfer import large_lists
+from support import in_worker
+
+
+def owner_of(base=object, **members):
+    return type("Owner", (base,), {"__del__": lambda self: self.path and os.remove(self.path), **members})
+
+
+def chain_to(value):
+    for _ in range(sys.getrecursionlimit() * 10):
+        value = [value]
+    return value
+
+
+KINDS = {
+    "plain": owner_of,
+    "slots": lambda: owner_of(__slots__=("path",)),
+    "container": lambda: owner_of(collections.OrderedDict),
+    "delegating": lambda: owner_of(__getattr__=lambda self, name: getattr(self.path, name)),
+    "trimmed state": lambda: owner_of(__getstate__=lambda self: {"path": self.path}),
+}
+
+
+def read_twice(held):
+    """A host finishes with one iterator before it serves the next."""
+    return [in_worker(lambda: len(held)) for _ in range(2)]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_copy_is_not_finalized_and_the_original_is(kind, tmp_path):
+    held = [KINDS[kind]()()]
+    path = held[0].path = tmp_path / "cache"
+    path.touch()
+    assert read_twice(held) == [1, 1]
+    assert path.exists()
+    held.clear()
+    gc.collect()
+    assert not path.exists()
+
+
+@pytest.mark.parametrize("place", ["large list", "deep chain"])
+def test_nor_is_one_in_a_special_place(place, tmp_path):
+    kind = owner_of(path=None)
+    owners = [kind() for _ in range(large_lists.SHORTEST if place == "large list" else 1)]
+    path = owners[0].path = tmp_path / "cache"
+    path.touch()
+    held = owners if place == "large list" else chain_to(owners)
+    assert [in_worker(lambda: bool(held[0])) for _ in range(2)] == [True, True]
+    assert path.exists()
+    owners[0].path = None
+
+
+def test_an_object_that_the_worker_makes_is_finalized(tmp_path):
+    kind, path = owner_of(path=None), tmp_path / "own"
+    inherited = kind()
+
+    def use():
+        own = type(inherited)()
+        own.path = path
+        path.touch()
+        del own
+        return path.exists()
+
+    assert in_worker(use) is False
+
+
+def test_a_class_that_gives_each_copy_its_own_state_frees_it(tmp_path):
+    def open_own(self, _state):
+        self.path = tmp_path / "copy"
+        self.path.touch()
+
+    held = [owner_of(path=None, __getstate__=lambda _: True, __setstate__=open_own)()]
+
+    def drop():
+        existed = held[0].path.exists()
+        held.clear()
+        return existed
+
+    assert in_worker(drop)
+    assert not (tmp_path / "copy").exists()
+
+
+def test_a_named_temporary_file_outlives_the_workers():
+    with tempfile.NamedTemporaryFile() as file:
+        assert read_twice([file]) == [1, 1]
+        assert os.path.exists(file.name)
