@@ -12,8 +12,8 @@ from typing import Any
 from spawnloader import _native
 from spawnloader._core import definition_ids
 from spawnloader._core.messages import Assignment, UserObjects
-from spawnloader._transfer import large_lists, placeholder, snapshots, undo
-from spawnloader._transfer.code import deferred, rebuild, script_names
+from spawnloader._transfer import large_lists, placeholder, script_names, snapshots, undo
+from spawnloader._transfer.code import deferred, rebuild
 from spawnloader._transfer.code.user_modules import UserModules
 from spawnloader._transfer.identities import Identities
 from spawnloader._transfer.plan import LeftObject, Plan

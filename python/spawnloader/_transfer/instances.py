@@ -1,7 +1,7 @@
 """Copies an instance of the user's class without running that class's code, as a fork does.
 
-pickle calls a subclass's `__new__`, `__init__`, `append` or `__setitem__` as if it were the built-in one, and may hash an
-object before it has its attributes. A class that was not written for pickle then fails, or gets other contents.
+pickle calls a subclass's `__new__`, `__init__`, `append` or `__setitem__` as if it were the built-in one, and may hash
+an object before it has its attributes. A class that was not written for pickle then fails, or gets other contents.
 """
 
 import copyreg

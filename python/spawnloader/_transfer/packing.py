@@ -14,7 +14,7 @@ from spawnloader._core import definition_ids
 from spawnloader._core.introspection import is_a, is_constant, package_of
 from spawnloader._core.messages import UserObjects
 from spawnloader._core.pickling import Call
-from spawnloader._transfer import large_lists, list_type, registry
+from spawnloader._transfer import large_lists, list_type, registry, script_names
 from spawnloader._transfer.code import (
     bytecode,
     call_arguments,
@@ -23,7 +23,6 @@ from spawnloader._transfer.code import (
     rebuild,
     registrations,
     script,
-    script_names,
     sources,
     top_level,
 )

@@ -1,4 +1,4 @@
-"""A forked worker exits without finalizing what it inherited, so a worker's copy must not remove the trainer's files."""
+"""A forked worker never finalizes what it inherited, so a worker's copy must not remove the trainer's files."""
 
 import collections
 import gc

@@ -43,7 +43,7 @@ def by_package(files: Iterable[tuple[str, str]]) -> _Sets:
 
 @functools.lru_cache(maxsize=1024)
 def _read(path: str, text: str) -> _Findings:
-    found = _Findings(*(collections.defaultdict(set) for _ in range(3)))
+    found = _Findings(*(collections.defaultdict[str, set[str]](set) for _ in range(3)))
     try:
         tree = top_level.parsed(path, text).tree
     except (SyntaxError, ValueError):  # A notebook keeps the cells that failed, too.

@@ -149,7 +149,7 @@ def _reduce_attribute_dict(value: Any) -> Any:
 
 def _reduce_type_name(value: Any) -> Any:
     """These pickle by their name, which a script's host does not have."""
-    kind = type(value)
+    kind: Any = type(value)
     if value.__module__ != "typing" and _is_installed(value.__module__):
         return NotImplemented
     if kind.__name__ == "TypeAliasType":

@@ -1,4 +1,4 @@
-"""Lets a worker find the script's classes and functions by name, as pickle does when the dataset reads or writes a file.
+"""Lets a worker find the script's classes and functions by name, as pickle does for a file's contents.
 
 A worker has only the definitions that its code reaches. Sending all would make each host import what the model needs,
 so it asks the trainer for any other.
