@@ -37,6 +37,12 @@ class Session final : public Handler {
   }
   Status& status() const noexcept { return connection_.status(); }
 
+  /// The trainer may be waiting for this to start another host, and `worker_init_fn` may wait for that host's worker.
+  void finish_loading() const {
+    status().enter(Stage::initialising);
+    connection_.wake_service();
+  }
+
   py::list fetch(py::handle dataset, py::handle indices) {
     py::list samples;
     for (const py::handle index : indices) {
@@ -179,6 +185,7 @@ void bind_worker(py::module_& module) {
       .def(py::init<std::string>())
       .def("serve", &Session::serve)
       .def("note", &Session::note)
+      .def("finish_loading", &Session::finish_loading)
       .def("enter",
            [](const Session& self, std::uint8_t stage) {
              self.status().enter(static_cast<Stage>(stage));

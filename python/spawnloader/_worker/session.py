@@ -96,7 +96,7 @@ class WorkerSession:
 
         assignment = self._assignment
         self._reuse_policy.note_threads()
-        self._connection.enter(_native.INITIALISING)
+        self._connection.finish_loading()
         try:
             self._collate = objects.collate_fn
             if assignment.has_default_collation:

@@ -4,6 +4,7 @@ import copy
 import multiprocessing
 import os
 import random
+import sys
 import time
 
 import pytest
@@ -12,6 +13,7 @@ import torch
 import spawnloader
 from calls import Calls, drawn, pid, same
 from spawnloader import DataLoader, PerformanceWarning, _native
+from spawnloader._core.pickling import Call
 from spawnloader._trainer import scaling
 from support import eventually, host_states, loader_of, run_python, write
 
@@ -69,10 +71,19 @@ def test_memory_that_can_grow_gives_a_warning_and_all_workers(monkeypatch):
         assert len(set(loader_of(pid, workers, workers))) == workers
 
 
+def pause_after_the_last_note():
+    """In a host. The trainer then reads that note while the host still counts as starting."""
+    session = sys.modules["spawnloader._worker.session"].WorkerSession
+    initialise = session._initialise
+    session._initialise = lambda *arguments: time.sleep(0.3) or initialise(*arguments)
+
+
 def test_workers_may_wait_for_each_other_although_they_start_in_turn():
     workers = _native.usable_cores() + 2
     barrier = multiprocessing.Barrier(workers)
-    assert len(set(loader_of(pid, workers, workers, worker_init_fn=lambda _: barrier.wait(120)))) == workers
+    loader = loader_of(pid, workers, workers, worker_init_fn=lambda _: barrier.wait(120))
+    loader.dataset.pause = Call(pause_after_the_last_note)
+    assert len(set(loader)) == workers
 
 
 @pytest.mark.parametrize(("text", "is_expected"), [("num_workers=4", True), ("num_workers=0", False), ("", False)])
