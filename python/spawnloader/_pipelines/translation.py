@@ -36,10 +36,10 @@ class Draft(NamedTuple):
     steps: tuple[Any, ...] = ()
     # Once there is a tensor: what the values 0 to 255 have become, followed by the value of each erasure.
     values: Any = None
-    code: tuple[int, ...] = ()  # It tells the classes' code from other code, for remembering probes.
+    code: tuple[unchanged.Code, ...] = ()  # It tells the classes' code from other code, for remembering probes.
 
     @classmethod
-    def of(cls, kind: Kind, code: int) -> "Draft":
+    def of(cls, kind: Kind, code: unchanged.Code) -> "Draft":
         if kind.form in (PILLOW, ARRAY):
             return cls(kind.form, kind.channels, code=(code,))
         return cls(kind.form, kind.channels, (steps.BecomeTensor(),), _ramp(kind), (code,))

@@ -12,9 +12,8 @@ from spawnloader._pipelines.recipe import Unsupported
 _LIBRARIES = sys.stdlib_module_names - {"unittest"} | {
     *("torch", "torchvision", "timm", "PIL", "numpy", "typing_extensions", "spawnloader")
 }
-_MOST_VERDICTS = 512
-
-_verdicts: dict[tuple[int, ...], str] = {}
+# It equals another only for the same code. It holds the functions, because a freed one's id goes to another.
+Code = tuple[Any, ...]
 
 
 def is_foreign(value: Any) -> bool:
@@ -36,35 +35,27 @@ def is_foreign(value: Any) -> bool:
     return str(home).partition(".")[0] not in _LIBRARIES or (wrapped is not None and is_foreign(wrapped))
 
 
-def _check(namespaces: Iterable[tuple[str, dict[str, Any]]]) -> int:
-    """Raises if a value is foreign. Returns a number that changes when one is replaced by another library function."""
-    namespaces = list(namespaces)
-    identities = tuple(id(value) for _, namespace in namespaces for value in namespace.values())
-    if identities not in _verdicts:
-        if len(_verdicts) == _MOST_VERDICTS:
-            _verdicts.clear()
-        foreign = (
-            f"{owner}.{name}"
-            for owner, namespace in namespaces
-            for name, value in namespace.items()
-            if is_foreign(value)
-        )
-        _verdicts[identities] = next(foreign, "")
-    if _verdicts[identities]:
-        raise Unsupported(f"{_verdicts[identities]} has been patched")
-    return hash(identities)
+def _check(namespaces: Iterable[tuple[str, dict[str, Any]]]) -> Code:
+    """Raises if a value is foreign. The result changes when one is replaced by another library function."""
+    code = []
+    for owner, namespace in namespaces:
+        for name, value in namespace.items():
+            if is_foreign(value):
+                raise Unsupported(f"{owner}.{name} has been patched")
+            code.append(value if type(value) is FunctionType else id(value))
+    return tuple(code)
 
 
-def check_class(cls: type) -> int:
+def check_class(cls: type) -> Code:
     return _check((base.__name__, vision_internals.members_of(base)) for base in cls.__mro__[:-1])
 
 
-def check_transform_code() -> int:
+def check_transform_code() -> Code:
     """Checks the functions of torchvision, Pillow and torch that transforms call."""
     return _check(vision_internals.transform_code())
 
 
-def check_file_code(with_opening: bool) -> int:
+def check_file_code(with_opening: bool) -> Code:
     """Checks the code that decodes a file, and if asked also that which opens it for an `ImageFolder`."""
     return _check(vision_internals.file_code(with_opening))
 

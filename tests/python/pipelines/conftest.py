@@ -2,7 +2,7 @@ import collections
 
 import pytest
 
-from spawnloader._pipelines import batches, segment
+from spawnloader._pipelines import batches, probes, segment
 
 
 @pytest.fixture
@@ -10,7 +10,7 @@ def renders(monkeypatch):
     """Counts what this process makes natively, so that no comparison passes only because everything fell back."""
     counts = collections.Counter()
     run, make, take_jpeg = segment.Segment.run, batches.BatchMaker.make, segment.deferred.take_jpeg
-    run_stock = segment.run_stock
+    run_stock = probes.run_stock  # Importing them later would make the probes' own runs count.
 
     def counted(name, function, step=1):
         def call(*arguments):

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ import pictures
 import spawnloader
 from pictures import MEAN, STD, OwnDataset, assert_as_stock, assert_samples_as_stock, picture, python_steps, training
 from spawnloader import _vision
-from spawnloader._pipelines import rounding
+from spawnloader._pipelines import rounding, unchanged
 
 CASES_PER_PATH = 12
 
@@ -140,6 +141,19 @@ def test_changed_code_runs_as_written(change, reason, monkeypatch):
     after = assert_as_stock(dataset, batch_size=12)
     assert not torch.equal(before[0][0][0], after[0][0][0])
     assert any(reason in each for each in python_steps(dataset).values())
+
+
+def test_a_patch_is_noticed_at_the_address_of_a_library_function_that_was_freed(monkeypatch):
+    original, addresses = v1.Compose.__call__, set()
+    monkeypatch.setattr(v1.Compose, "__call__", original)
+    for _ in range(20):
+        v1.Compose.__call__ = types.FunctionType(original.__code__, original.__globals__)
+        addresses.add(id(v1.Compose.__call__))
+        unchanged.check_class(v1.Compose)
+    v1.Compose.__call__ = original
+    patches = [types.FunctionType(invert.__code__, globals()) for _ in range(10_000)]
+    v1.Compose.__call__ = next(each for each in patches if id(each) in addresses)
+    assert any("patched" in each for each in python_steps(in_memory(training(v1))).values())
 
 
 def test_step_that_fails_its_probe_warns_and_runs_in_python(monkeypatch):
