@@ -7,15 +7,18 @@ from collections.abc import Callable
 from typing import Any
 
 from spawnloader import _native
+from spawnloader._core.introspection import package_of
 
-# A class with one of these gives each copy resources of its own, and its `__del__` frees those.
+# A class with one of these gives each copy resources of its own, and its `__del__` frees those. Python's own
+# containers have them only to copy their items.
 _MAKES_OWN_STATE = ("__setstate__", "__reduce__", "__reduce_ex__")
 
 
 def must_be_skipped(kind: type) -> bool:
     if not hasattr(kind, "__del__"):
         return False
-    return all(getattr(kind, name, None) is getattr(object, name, None) for name in _MAKES_OWN_STATE)
+    bases = [each for each in kind.__mro__ if package_of(each) not in ("builtins", "collections")]
+    return not any(name in vars(each) for each in bases for name in _MAKES_OWN_STATE)
 
 
 def skipping(reduced: tuple[Any, ...]) -> tuple[Any, ...]:
