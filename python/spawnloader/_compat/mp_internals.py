@@ -3,6 +3,8 @@
 import copyreg
 import multiprocessing
 import multiprocessing.util
+import os
+import sys
 from collections import ChainMap
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
@@ -28,6 +30,28 @@ def run_exit_steps() -> None:
             child.terminate()
         child.join()
     util._run_finalizers()
+
+
+def resource_tracker_pipe() -> str | None:
+    """On Linux, a path to the pipe of this process's resource tracker, if one runs."""
+    module = sys.modules.get("multiprocessing.resource_tracker")
+    descriptor = module and module._resource_tracker._fd
+    return None if descriptor is None or sys.platform == "win32" else f"/proc/{os.getpid()}/fd/{descriptor}"
+
+
+def use_resource_tracker(pipe: str) -> Callable[[], None]:
+    """Returns a way to undo that. A tracker of the host's own would unlink the trainer's `SharedMemory` at its exit."""
+    from multiprocessing import resource_tracker
+
+    tracker = vars(resource_tracker._resource_tracker)
+    own = {name: tracker[name] for name in ("_fd", "_pid")}
+    tracker.update(_fd=os.open(pipe, os.O_WRONLY), _pid=None)
+
+    def restore() -> None:
+        os.close(tracker["_fd"])
+        tracker.update(own)
+
+    return restore
 
 
 def before_each_start(action: Callable[[], object]) -> None:

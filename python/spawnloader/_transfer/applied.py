@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from spawnloader import _native
+from spawnloader._compat import mp_internals
 from spawnloader._core import definition_ids
 from spawnloader._core.messages import Assignment, UserObjects
 from spawnloader._transfer import large_lists, placeholder, script_names, snapshots, undo
@@ -39,6 +40,8 @@ class AppliedPlan:
         large_lists.forget_all_but(plan.list_segments)
         # These come first, so that they are undone last: after the collection, when no __del__ needs them any more.
         undo.later(functools.partial(os.chdir, os.getcwd()))
+        if plan.surroundings.resource_tracker:
+            undo.later(mp_internals.use_resource_tracker(plan.surroundings.resource_tracker))
         self._receive_side_table()
         for step in (
             gc.collect,

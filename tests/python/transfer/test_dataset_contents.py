@@ -20,6 +20,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from hypothesis import given, settings
@@ -158,6 +159,20 @@ def test_multiprocessings_objects_stay_live():
     assert (value.value, array[:], named.tolist(), event.is_set()) == (1200, [0, 3, 3, 0], [3, 3], True)
     assert sorted(results.get(timeout=30) for _ in range(6)) == [0, 0, 0, 1, 1, 1]
     assert [ours.recv() for _ in range(3)] == [1, 1, 1]
+    memory.unlink()
+
+
+def test_shared_memory_that_a_worker_opens_by_name_is_left_to_the_trainer():
+    memory = multiprocessing.shared_memory.SharedMemory(create=True, size=8)
+    memory.buf[0], name = 7, memory.name
+
+    def read():
+        own = multiprocessing.shared_memory.SharedMemory(name)
+        # A child would be a resource tracker, which unlinks the memory when the host exits.
+        return own.buf[0], psutil.Process().children()
+
+    assert [in_worker(read) for _ in range(2)] == [(7, [])] * 2
+    memory.close()
     memory.unlink()
 
 

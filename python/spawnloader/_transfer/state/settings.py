@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from spawnloader._compat import pandas_internals
+from spawnloader._compat import mp_internals, pandas_internals
 from spawnloader._core import process_start
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.introspection import is_constant
@@ -38,6 +38,7 @@ class Surroundings:
         self.dll_directories = list(process_start.dll_directories)
         self.authkey = bytes(multiprocessing.current_process().authkey)
         self.start_method = multiprocessing.get_start_method(allow_none=True)
+        self.resource_tracker = mp_internals.resource_tracker_pipe()
         self.recursion_limit = sys.getrecursionlimit()
         self.time_zone = time.tzname
         self.locale = locale.setlocale(locale.LC_ALL)
