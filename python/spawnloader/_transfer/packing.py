@@ -155,7 +155,7 @@ class Packing(Definitions):
         return Code(
             modules=[self.catalogue.captured(name).source for name in self.modules],
             script=Source("__main__", script.path, script.text, None, script.version) if self.reruns_script else None,
-            script_identity={name: main[name] for name in ("__file__", "__package__") if name in main},
+            script_identity={name: main[name] for name in ("__file__", "__package__", "__doc__") if name in main},
             imports=[*self._imports, *early],
             deferred={name: list(each) for name, each in self._deferred.items() if name not in self._needed_early},
             definitions={

@@ -67,4 +67,10 @@ def test_a_global_of_such_a_class_that_cannot_be_sent_raises_when_it_is_used():
 
 def test_a_class_that_is_looked_up_in_another_way_gives_advice():
     with pytest.raises(AttributeError, match="name it in the dataset's code"):
-        run("with connection: in_worker(lambda: __import__('__main__').Record)")
+        run(
+            "import pkgutil",
+            "from calls import Calls",
+            "from spawnloader import DataLoader",
+            "dataset = Calls(lambda _: pkgutil.resolve_name('__main__:Record'))",
+            "with connection: list(DataLoader(dataset, num_workers=1))",
+        )

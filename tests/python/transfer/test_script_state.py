@@ -558,3 +558,15 @@ def test_a_class_keeps_the_abstract_classes_that_it_was_registered_with():
     collections.abc.Mapping.register(Row)
     kinds = (collections.abc.Mapping, collections.abc.MutableMapping, collections.abc.Sequence)
     assert in_worker(lambda: [isinstance(Row(), each) for each in kinds]) == [True, False, False]
+
+
+def test_the_programs_own_globals_travel_although_they_are_named_like_the_interpreters():
+    write("versioned.py", "__version__ = '1'")
+    script = run_as_main("""
+        import __main__, versioned
+        from support import in_worker
+
+        __version__, versioned.__version__, SIZE = "2", "3", 4
+        seen = in_worker(lambda: (__version__, versioned.__version__, __main__.SIZE, __name__))
+    """)
+    assert script["seen"] == ("2", "3", 4, "__main__")

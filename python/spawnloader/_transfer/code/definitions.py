@@ -16,7 +16,7 @@ from typing import Any
 from cloudpickle import cloudpickle
 
 from spawnloader._core import definition_ids
-from spawnloader._core.introspection import found_by_name, is_a, is_constant, is_dunder
+from spawnloader._core.introspection import found_by_name, is_a, is_constant, is_module_machinery
 from spawnloader._core.pickling import Call, is_immutable, is_static
 from spawnloader._transfer.code import bytecode, classes, deferred, rebuild, script, sources
 from spawnloader._transfer.code.baseline import CACHED_FUNCTION
@@ -184,7 +184,8 @@ class Definitions:
             self.saw_script(namespace, code)
             found = bytecode.of(code)
             names = all_names(namespace) if found.reads_any_global else sorted(found.globals & namespace.keys())
-            values = {name: self.value_of(namespace, name) for name in names if not is_dunder(name)}
+            names = [name for name in names if not is_module_machinery(name, namespace[name])]
+            values = {name: self.value_of(namespace, name) for name in names}
         # Cells start empty and are filled afterwards, which breaks cycles and keeps shared cells shared.
         cells, contents = [], {}
         for position, cell in enumerate(function.__closure__ or ()):
@@ -214,7 +215,9 @@ class Definitions:
 
 
 def all_names(namespace: dict[str, Any]) -> list[str]:
-    names = [name for name in list(namespace) if isinstance(name, str) and not is_dunder(name)]
+    names = [
+        key for key, each in list(namespace.items()) if isinstance(key, str) and not is_module_machinery(key, each)
+    ]
     if "_ih" in namespace:
         names = [name for name in names if name not in _SHELL_NAMES and not name.lstrip("_i").isdigit()]
     return names

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from spawnloader._core.introspection import found_by_name, is_a, is_constant, is_dunder
+from spawnloader._core.introspection import found_by_name, is_a, is_constant, is_dunder, is_module_machinery
 from spawnloader._core.pickling import is_static
 from spawnloader._transfer.code.definitions import Definitions
 
@@ -30,6 +30,8 @@ def find(module: ModuleType, code: Definitions) -> tuple[list[tuple[Any, list[st
             or (is_definition and value.__module__ == name)
         ):
             made_by_host.add(key)
+            if is_dunder(key) and not is_module_machinery(key, value):
+                sent.append(key)
             if is_definition and is_a(value, type):
                 owners += _classes(value, code)
         elif is_a(value, ModuleType) and (key in facts.aliases or value.__name__ == f"{name}.{key}"):
