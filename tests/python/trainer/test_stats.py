@@ -3,14 +3,15 @@
 import json
 import time
 
-import torch
+import numpy as np
 
 from spawnloader._trainer.stats import make_stats
 from support import loader_of
 
 
 def test_it_names_the_slowest_sample_and_reads_as_a_table_and_as_data():
-    loader = loader_of(lambda index: time.sleep(0.5 * (index == 13)) or torch.ones(5000), 24, batch_size=2)
+    # With torch, a new host's first sample would be the slowest, because it would include the import.
+    loader = loader_of(lambda index: time.sleep(0.5 * (index == 13)) or np.ones(5000, np.float32), 24, batch_size=2)
     assert "too little" in loader.stats()["advice"]
     kept = list(loader)
     stats = loader.stats()
