@@ -79,6 +79,8 @@ def _environment(folder: Path, version: str, windows: bool, *packages: str | Pat
     wine.prepare()
     # Without WMI, which crashes Wine 8. Python then asks the system in other ways.
     shutil.copytree(base, folder, ignore=shutil.ignore_patterns("_wmi.pyd"))
+    # Wine 8 also lacks CopyFile2, which shutil calls from Python 3.12 if it is there.
+    (folder / "Lib/sitecustomize.py").write_text("import _winapi\n\nvars(_winapi).pop('CopyFile2', None)\n")
     platform = ("--python-platform", "x86_64-pc-windows-msvc", "--python-version", version, "--only-binary", ":all:")
     # Bytecode is the same on every system, and the Python for Linux is quicker at it.
     twin = wheels.python_folder(version, False) / "bin/python"

@@ -1,6 +1,7 @@
 """Takes a class apart, to be sent by value. cloudpickle does most of that, and this adds what it loses."""
 
 import collections.abc
+import contextlib
 import enum
 import io
 import numbers
@@ -41,6 +42,9 @@ def take_apart(cls: Any, is_users: Callable[[type], bool], with_subclasses: bool
     own = {name: value for name, value in vars(cls).items() if name in attributes or not name.startswith("_")}
     slots = {name for name, value in own.items() if type(value) is types.MemberDescriptorType}
     attributes = {name: value for name, value in own.items() if name not in slots} | attributes
+    if "__annotate_func__" in vars(cls):  # From Python 3.14, annotations are evaluated on demand, which may fail.
+        with contextlib.suppress(Exception):
+            attributes["__annotations__"] = dict(cls.__annotations__)
     # Without cloudpickle's own tracking, which would revive a class from an earlier iterator.
     tracking = cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS.get(cls)
     arguments = tuple(None if each is tracking else each for each in arguments)

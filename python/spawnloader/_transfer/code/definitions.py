@@ -65,7 +65,7 @@ class Definitions:
         """What to send for a function's annotations."""
         try:
             return dict(function.__annotations__)
-        except NameError:  # From Python 3.14 they are evaluated only now.
+        except Exception:  # From Python 3.14 they are evaluated only now.
             return {}
 
     def reduce(self, value: Any) -> Any:

@@ -157,6 +157,14 @@ def _reduce_type_name(value: Any) -> Any:
     return kind, (value.__name__, *([value.__supertype__] if kind.__name__ == "NewType" else []))
 
 
+def _reduce_type_variable(value: Any) -> Any:
+    if not getattr(value, "__infer_variance__", False):
+        return cloudpickle._typevar_reduce(value)
+    # It comes from `class Box[T]`, and cloudpickle would make it invariant.
+    keywords = {name: getattr(value, f"__{name}__") for name in ("bound", "default") if hasattr(value, f"__{name}__")}
+    return functools.partial(type(value), infer_variance=True, **keywords), (value.__name__, *value.__constraints__)
+
+
 def _refuse_library(_library: Any) -> Any:
     raise TypeError("a loaded library has state of its own, and its handle is an address in this process")
 
@@ -195,6 +203,9 @@ _BY_VALUE: dict[Any, Callable[[Any], Any]] = {
         for view in (each.keys, each.values, each.items)
     },
     **{f"typing.{name}": _reduce_type_name for name in ("NewType", "ParamSpec", "TypeAliasType", "TypeVarTuple")},
+    "typing.TypeVar": _reduce_type_variable,
+    # From Python 3.14 pickle cannot make it, because its `__new__` needs the function.
+    functools.partialmethod: lambda each: with_attributes(object.__new__, (type(each),), vars(each)),
     MappingProxyType: _reduce_view,
     memoryview: _reduce_memory_view,
     struct.Struct: lambda each: (struct.Struct, (each.format,)),
