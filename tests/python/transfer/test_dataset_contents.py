@@ -168,8 +168,9 @@ def test_shared_memory_that_a_worker_opens_by_name_is_left_to_the_trainer():
 
     def read():
         own = multiprocessing.shared_memory.SharedMemory(name)
-        # A child would be a resource tracker, which unlinks the memory when the host exits.
-        return own.buf[0], psutil.Process().children()
+        # A resource tracker of the host's own would unlink the memory when the host exits.
+        commands = [str(child.as_dict(["cmdline"])) for child in psutil.Process().children()]
+        return own.buf[0], [each for each in commands if "resource_tracker" in each]
 
     assert [in_worker(read) for _ in range(2)] == [(7, [])] * 2
     memory.close()
