@@ -162,7 +162,8 @@ def _reduce_type_variable(value: Any) -> Any:
         return cloudpickle._typevar_reduce(value)
     # It comes from `class Box[T]`, and cloudpickle would make it invariant.
     keywords = {name: getattr(value, f"__{name}__") for name in ("bound", "default") if hasattr(value, f"__{name}__")}
-    return functools.partial(type(value), infer_variance=True, **keywords), (value.__name__, *value.__constraints__)
+    kind: Any = type(value)
+    return functools.partial(kind, infer_variance=True, **keywords), (value.__name__, *value.__constraints__)
 
 
 def _refuse_library(_library: Any) -> Any:
