@@ -239,3 +239,12 @@ def test_the_benchmark_outlives_a_failure_of_another_loader_but_not_of_ours(caps
     assert capsys.readouterr().out.count("stock spawn failed") == 1
     with pytest.raises(IndexError):
         measure.interleaved({"spawnloader": lasting(7)}, 2)
+
+
+def test_the_benchmark_does_not_take_its_own_memory_for_a_starting_workers():
+    from spawnloader._cli.bench import scripts
+
+    program = "import subprocess, sys\nfor _ in range(30): subprocess.call([sys.executable, '-S', '-c', ''])"
+    _, sizes = scripts._run_and_watch([sys.executable, "-c", program], 0.001)
+    own = psutil.Process().memory_info().rss >> 20  # It has torch, which the program lacks.
+    assert 0 < sizes[scripts.MEMORY] < own / 2

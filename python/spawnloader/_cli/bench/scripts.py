@@ -92,6 +92,14 @@ if __name__ == "__main__":
 """
 
 
+def _is_being_created(process: Any) -> bool:
+    """Wine gives the caller's own memory for such a process."""
+    import psutil
+
+    before, peak, after = (each.memory_info().peak_wset for each in (psutil.Process(), process, psutil.Process()))
+    return bool(before <= peak <= after)
+
+
 def _memory_of(root: Any) -> tuple[int, int]:
     """The memory of all processes together, and the private memory of the largest worker."""
     import psutil
@@ -100,7 +108,8 @@ def _memory_of(root: Any) -> tuple[int, int]:
     with contextlib.suppress(psutil.Error):
         for process in (root, *root.children(recursive=True)):
             with contextlib.suppress(psutil.Error):
-                sizes.append(measure.memory_of(process))
+                if not (sys.platform == "win32" and _is_being_created(process)):
+                    sizes.append(measure.memory_of(process))
     if not sizes:
         return 0, 0
     *workers, trainer = sorted(sizes, key=lambda each: each.resident)  # On Windows, `run` starts the trainer.
