@@ -25,6 +25,8 @@ def _quick_collections():
     torch.set_num_threads(1)
     gc.collect()
     gc.freeze()
+    yield
+    gc.unfreeze()  # Otherwise the frozen objects outlive the interpreter, and extensions report them as leaks.
 
 
 @pytest.fixture(autouse=True)
