@@ -8,7 +8,7 @@ if(NOT SPAWNLOADER_JPEG_SOURCE)
   if(JPEG_FOUND)
     include(CheckCXXSymbolExists)
     set(CMAKE_REQUIRED_INCLUDES ${JPEG_INCLUDE_DIRS})
-    # Not every distribution installs jpegint.h, through which vision/jpeg.cpp replaces the Huffman reader.
+    # Not every distribution installs jpegint.h, through which vision/decoding/jpeg.cpp replaces the Huffman reader.
     check_cxx_symbol_exists(LIBJPEG_TURBO_VERSION_NUMBER "stdio.h;jpeglib.h;jpegint.h" SPAWNLOADER_JPEG_IS_TURBO)
     unset(CMAKE_REQUIRED_INCLUDES)
   endif()

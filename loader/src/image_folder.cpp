@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "transforms_contents.hpp"
-#include "vision/renderer.hpp"
+#include "vision/renderer/renderer.hpp"
 
 namespace spawnloader {
 namespace {
@@ -50,7 +50,7 @@ struct ImageFolder::State {
   std::vector<std::pair<std::u8string, std::int64_t>> samples;
   std::vector<std::uint8_t> unchanged_values;  // The table for an image that stays uint8.
   std::vector<std::uint8_t> file;
-  vision::Plan plan;
+  vision::Rendering rendering;
   vision::Renderer renderer;
 
   void add_class(const fs::path& folder) {
@@ -69,12 +69,12 @@ struct ImageFolder::State {
     vision::Jpeg jpeg(file, most_pixels, vision::Jpeg::Accept::any);
     vision::Generator generator(sample.seed());
     const Transforms::Contents& contents = transforms.contents();
-    vision::draw_plan(contents.steps, {3, jpeg.shape().size}, most_pixels, {}, generator, plan);
-    renderer.prepare(plan);
+    vision::draw_rendering(contents.steps, {3, jpeg.shape().size}, most_pixels, {}, generator, rendering);
+    renderer.prepare(rendering);
     const auto write = [&]<class Item>(const std::vector<Item>& table) {
-      const auto& [channels, size] = plan.output;
+      const auto& [channels, size] = rendering.output;
       const std::span out = sample.field<Item>("image", {channels, size.height, size.width});
-      renderer.render(plan, jpeg, {std::as_writable_bytes(out), std::as_bytes(std::span(table))});
+      renderer.render(rendering, jpeg, {std::as_writable_bytes(out), std::as_bytes(std::span(table))});
     };
     contents.table.empty() ? write(unchanged_values) : write(contents.table);
   }

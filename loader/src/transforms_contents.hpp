@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "spawnloader/transforms.hpp"
-#include "vision/steps.hpp"
+#include "vision/steps/steps.hpp"
 
 namespace spawnloader {
 

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "vision/steps.hpp"
+#include "vision/steps/steps.hpp"
 
 namespace spawnloader::python {
 
@@ -38,7 +38,8 @@ class Buffer {
 /// nothing if one is out of range or of another type.
 std::optional<std::vector<Py_ssize_t>> read_indices(const py::list& indices, Py_ssize_t length);
 
-/// Converts the records of spawnloader/_pipelines/steps.py, whose classes and fields have the names of the C++ ones.
+/// Converts the records of spawnloader/_pipelines/engine/steps.py, whose classes and fields have the names of the C++
+/// ones.
 std::vector<vision::Step> read_steps(py::handle records);
 
 void bind_gather(py::module_& module);

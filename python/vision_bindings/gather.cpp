@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "bindings.hpp"
-#include "vision/cpu.hpp"
+#include "vision/kernels/cpu.hpp"
 
 namespace spawnloader::python {
 namespace {

@@ -2,8 +2,8 @@
 #include <pybind11/stl.h>
 
 #include "bindings.hpp"
-#include "vision/cpu.hpp"
-#include "vision/jpeg.hpp"
+#include "vision/decoding/jpeg.hpp"
+#include "vision/kernels/cpu.hpp"
 
 PYBIND11_MODULE(_vision, module) {
   module.def("vector_paths", spawnloader::vision::vector_paths);

@@ -12,8 +12,8 @@
 
 #include "bindings.hpp"
 #include "python/bindings/bindings.hpp"
-#include "vision/cpu.hpp"
-#include "vision/renderer.hpp"
+#include "vision/kernels/cpu.hpp"
+#include "vision/renderer/renderer.hpp"
 
 namespace spawnloader::python {
 namespace {
@@ -82,7 +82,7 @@ std::string name_of(const Operation& operation) {
   return names[operation.index()];
 }
 
-/// Steps and their table. It holds the latest plan, so only one thread may use it.
+/// Steps and their table. It holds the latest rendering, so only one thread may use it.
 class Program {
  public:
   Program(py::handle steps, const py::bytes& table, TorchMath math, const py::function& exp_is_odd)
@@ -94,39 +94,39 @@ class Program {
   }
 
   void replace_first_step(py::handle step) {
-    has_plan_ = false;
+    has_rendering_ = false;
     steps_.at(0) = read_steps(py::make_tuple(step)).front();
   }
 
-  /// Makes the plan for one image, and returns the result's shape.
+  /// Makes the rendering for one image, and returns the result's shape.
   std::optional<ShapeTuple> draw(const ShapeTuple& input, std::int64_t most_pixels, Generator& generator) {
-    has_plan_ = false;
+    has_rendering_ = false;
     try {
-      draw_plan(steps_, to_shape(input), most_pixels, math_, generator, plan_);
-      box_ = renderer_.prepare(plan_);
+      draw_rendering(steps_, to_shape(input), most_pixels, math_, generator, rendering_);
+      box_ = renderer_.prepare(rendering_);
     } catch (const Declined&) {
       return std::nullopt;
     }
-    has_plan_ = true;
-    return to_tuple(plan_.output);
+    has_rendering_ = true;
+    return to_tuple(rendering_.output);
   }
 
-  /// Carries out the latest plan, and returns the seconds that it spent decoding.
+  /// Carries out the latest rendering, and returns the seconds that it spent decoding.
   std::optional<double> render(const py::object& source, py::handle out, bool interleaved) {
-    if (!has_plan_) throw py::value_error("nothing has been drawn");
+    if (!has_rendering_) throw py::value_error("nothing has been drawn");
     const Buffer target(out, PyBUF_WRITABLE);
     const Output output{target.bytes(), table(), interleaved};
     try {
       if (py::isinstance<JpegFile>(source)) {
         Jpeg& jpeg = source.cast<JpegFile&>().jpeg();
         const WithoutGil released;
-        renderer_.render(plan_, jpeg, output);
+        renderer_.render(rendering_, jpeg, output);
         return renderer_.decode_seconds();
       }
       const Buffer buffer(source, PyBUF_STRIDES);
       const Pixels pixels = to_pixels(buffer, 3);
       const WithoutGil released;
-      renderer_.render(plan_, pixels, output);
+      renderer_.render(rendering_, pixels, output);
       return 0;
     } catch (const Declined&) {
       return std::nullopt;
@@ -144,22 +144,22 @@ class Program {
     const std::uint8_t* const first = pixels.data;
     std::span<std::byte> rest = target.bytes();
     const std::size_t row_size = rest.size() / places->size();
-    has_plan_ = false;
-    bool needs_plan = true;
+    has_rendering_ = false;
+    bool needs_rendering = true;
     try {
       for (std::size_t i = 0; i < places->size(); ++i) {
         if (i + 1 < places->size() && buffer->strides[0] > 0) {
           prefetch(first + (*places)[i + 1] * buffer->strides[0], buffer->strides[0]);
         }
-        if (needs_plan) {
+        if (needs_rendering) {
           const std::uint64_t before = generator.drawn();
-          draw_plan(steps_, pixels.shape, most_pixels, math_, generator, plan_);
-          if (plan_.output != to_shape(shape)) return false;
-          renderer_.prepare(plan_);
-          needs_plan = generator.drawn() != before;
+          draw_rendering(steps_, pixels.shape, most_pixels, math_, generator, rendering_);
+          if (rendering_.output != to_shape(shape)) return false;
+          renderer_.prepare(rendering_);
+          needs_rendering = generator.drawn() != before;
         }
         pixels.data = first + (*places)[i] * buffer->strides[0];
-        renderer_.render(plan_, pixels, {rest.first(row_size), table()});
+        renderer_.render(rendering_, pixels, {rest.first(row_size), table()});
         rest = rest.subspan(row_size);
       }
     } catch (const Declined&) {
@@ -168,16 +168,16 @@ class Program {
     return true;
   }
 
-  /// The left, top, right and bottom of the part of the source that the latest plan reads.
+  /// The left, top, right and bottom of the part of the source that the latest rendering reads.
   std::tuple<int, int, int, int> source_box() const { return {box_.left, box_.top, box_.right(), box_.bottom()}; }
-  py::bytes tensor_trace() const { return plan_.tensor_trace; }
+  py::bytes tensor_trace() const { return rendering_.tensor_trace; }
 
-  /// The names of what the latest plan does.
+  /// The names of what the latest rendering does.
   std::vector<std::string> operations() const {
     std::vector<std::string> names;
-    names.reserve(plan_.stages.size() + 1);
-    for (const Plan::Stage& stage : plan_.stages) names.push_back(name_of(stage.operation));
-    if (!plan_.erasures.empty()) names.emplace_back("erase");
+    names.reserve(rendering_.stages.size() + 1);
+    for (const Rendering::Stage& stage : rendering_.stages) names.push_back(name_of(stage.operation));
+    if (!rendering_.erasures.empty()) names.emplace_back("erase");
     return names;
   }
 
@@ -187,9 +187,9 @@ class Program {
   std::vector<Step> steps_;
   std::string table_;
   TorchMath math_;
-  Plan plan_;
+  Rendering rendering_;
   Box box_;
-  bool has_plan_ = false;
+  bool has_rendering_ = false;
   Renderer renderer_;
 };
 

@@ -12,9 +12,9 @@
 #include <jpeglib.h>
 // clang-format on
 
-#include "vision/canvases.hpp"
-#include "vision/cpu.hpp"
-#include "vision/renderer.hpp"
+#include "vision/kernels/cpu.hpp"
+#include "vision/operations/canvases.hpp"
+#include "vision/renderer/renderer.hpp"
 
 namespace {
 
@@ -141,14 +141,15 @@ Bytes make_jpeg(Choices& choose) {
 template <class Source>
 Bytes render(std::span<const Step> steps, Shape input, Source& source, bool interleaved) {
   Generator generator(2);
-  Plan plan;
-  draw_plan(steps, input, most_pixels, {}, generator, plan);
-  Bytes table(256 * static_cast<std::size_t>(plan.output.channels));
+  Rendering rendering;
+  draw_rendering(steps, input, most_pixels, {}, generator, rendering);
+  Bytes table(256 * static_cast<std::size_t>(rendering.output.channels));
   std::iota(table.begin(), table.end(), std::uint8_t{0});
-  Bytes out(static_cast<std::size_t>(plan.output.channels * plan.output.size.area()));
+  Bytes out(static_cast<std::size_t>(rendering.output.channels * rendering.output.size.area()));
   Renderer renderer;
-  renderer.prepare(plan);
-  renderer.render(plan, source, {std::as_writable_bytes(std::span(out)), std::as_bytes(std::span(table)), interleaved});
+  renderer.prepare(rendering);
+  renderer.render(rendering, source,
+                  {std::as_writable_bytes(std::span(out)), std::as_bytes(std::span(table)), interleaved});
   return out;
 }
 

@@ -11,7 +11,7 @@ from torchvision.datasets import ImageFolder
 
 import pictures
 from spawnloader import _pipelines, _vision
-from spawnloader._pipelines import files
+from spawnloader._pipelines.engine import files
 
 CASES_PER_PATH = 150
 CROPS_PER_PART = 250_000

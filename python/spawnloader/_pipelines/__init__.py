@@ -1,8 +1,7 @@
 """Recognises datasets and transforms, and runs them in C++ with stock's bytes and random draws.
 
-A recognised dataset whose steps are all native makes whole batches: `datasets` reads it into `sources`, and `batches`
-writes them. For any other dataset, `hooks` runs the native parts of each `Compose` one sample at a time. Both get their
-programs from `recognition`. This module imports nothing until it is needed.
+`batches` makes whole batches of a recognised dataset whose steps are all native. For any other dataset, `chains` runs
+the native parts of each `Compose` one sample at a time. This module imports nothing until it is needed.
 """
 
 import importlib
@@ -10,11 +9,11 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from spawnloader._core.errors import PerformanceWarning, warn_once
-from spawnloader._pipelines.description import Step
+from spawnloader._pipelines.description import StepReport
 
 if TYPE_CHECKING:
     from spawnloader import _native
-    from spawnloader._pipelines.light import Standalone
+    from spawnloader._pipelines.batches.standalone import Standalone
     from spawnloader._pipelines.times import Times
 
 
@@ -59,10 +58,10 @@ def accelerate(
     return NativeFetcher(fetcher, dataset, collate_fn, session, times or Times())
 
 
-def describe(dataset: Any, collate_fn: Any, native: bool) -> list[Step]:
+def describe(dataset: Any, collate_fn: Any, native: bool) -> list[StepReport]:
     """The dataset and each transform found in it, as `(path, step, is_native, reason)`. It never calls the dataset."""
     if reason := _load_extension():
-        return [Step("dataset", type(dataset).__name__, False, reason)]
+        return [StepReport("dataset", type(dataset).__name__, False, reason)]
     from spawnloader._pipelines import report
 
     steps = report.describe(dataset, collate_fn)
@@ -76,8 +75,8 @@ def standalone(dataset: Any, collate_fn: Any) -> "Standalone | None":
     """
     if not may_be_native(dataset):
         return None
-    from spawnloader._pipelines import detach
-    from spawnloader._pipelines.recipe import Unsupported
+    from spawnloader._pipelines.batches import detach
+    from spawnloader._pipelines.engine.recipe import Unsupported
 
     try:
         return detach.make_standalone(dataset, collate_fn)
@@ -86,11 +85,11 @@ def standalone(dataset: Any, collate_fn: Any) -> "Standalone | None":
 
 
 def is_standalone(dataset: Any) -> bool:
-    return type(dataset).__module__ == f"{__name__}.light"
+    return type(dataset).__module__ == f"{__name__}.batches.standalone"
 
 
 def start_standalone(dataset: "Standalone", session: "_native.Session", seed: int) -> Any:
     """The fetcher of a worker with this seed."""
-    from spawnloader._pipelines.light import SeededFetcher
+    from spawnloader._pipelines.batches.standalone import SeededFetcher
 
     return SeededFetcher(dataset, session, seed)

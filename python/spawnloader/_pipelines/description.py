@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Step(NamedTuple):
+class StepReport(NamedTuple):
     path: str
     step: str
     is_native: bool

@@ -6,16 +6,16 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from spawnloader import _native
-from spawnloader._pipelines import datasets
-from spawnloader._pipelines.batches import BatchMaker
-from spawnloader._pipelines.generators import TorchGenerator
-from spawnloader._pipelines.outputs import LeafOutput, TensorOutput
-from spawnloader._pipelines.recipe import Unsupported
-from spawnloader._pipelines.sources import Source
+from spawnloader._pipelines.batches import datasets
+from spawnloader._pipelines.batches.described import Source
+from spawnloader._pipelines.batches.maker import BatchMaker
+from spawnloader._pipelines.batches.outputs import LeafOutput, TensorOutput
+from spawnloader._pipelines.engine.generators import TorchGenerator
+from spawnloader._pipelines.engine.recipe import Unsupported
 from spawnloader._pipelines.times import Reporter, Times
 
 if TYPE_CHECKING:
-    from spawnloader._pipelines.hooks import Hooks
+    from spawnloader._pipelines.chains.hooks import Hooks
 
 # After this many batches in a row for which a native way was of no use, it is tried only now and then.
 _PATIENCE = 4
@@ -41,7 +41,7 @@ class NativeFetcher:
         self._hooked_times, self._hooked_seconds = Times(), 0.0
         recogniser = None
         if "torchvision.transforms" in sys.modules:
-            from spawnloader._pipelines import hooks, recognition
+            from spawnloader._pipelines.chains import hooks, recognition
 
             recogniser = recognition.Recogniser()
             self._hooks = hooks.Hooks(recogniser, self._hooked_times)

@@ -16,7 +16,7 @@ import pictures
 import spawnloader
 from pictures import OwnDataset, array_dataset, assert_as_stock, encoded, picture, python_steps, training, write_folder
 from spawnloader import _pipelines
-from spawnloader._pipelines.generators import OwnGenerator
+from spawnloader._pipelines.engine.generators import OwnGenerator
 from support import assert_same, run_python, write
 
 NAMES = ["CIFAR10", "CIFAR100", "MNIST", "FashionMNIST", "KMNIST", "EMNIST", "QMNIST", "SVHN", "STL10"]
@@ -171,7 +171,7 @@ def test_standalone_needs_no_torch(nested, tmp_path):
     (tmp_path / "sent").write_bytes(pickle.dumps(_pipelines.standalone(nested, default_collate)))
     script = """
         import pickle, sys
-        from spawnloader._pipelines.generators import OwnGenerator
+        from spawnloader._pipelines.engine.generators import OwnGenerator
 
         class Session:
             leaves = []

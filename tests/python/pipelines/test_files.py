@@ -16,7 +16,7 @@ from torchvision.datasets import ImageFolder
 import pictures
 from pictures import OwnDataset, assert_as_stock, assert_samples_as_stock, encoded, picture, training, write_folder
 from spawnloader import _vision
-from spawnloader._pipelines import library_probes, steps
+from spawnloader._pipelines.engine import library_probes, steps
 from support import WINDOWS
 
 

@@ -16,7 +16,7 @@ import pictures
 import spawnloader
 from pictures import MEAN, STD, OwnDataset, assert_as_stock, assert_samples_as_stock, picture, python_steps, training
 from spawnloader import _vision
-from spawnloader._pipelines import rounding, unchanged
+from spawnloader._pipelines.engine import rounding, unchanged
 
 CASES_PER_PATH = 12
 

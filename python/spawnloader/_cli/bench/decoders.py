@@ -18,7 +18,7 @@ import torch
 from spawnloader import _pipelines, _vision
 from spawnloader._cli.bench import photos, sides
 from spawnloader._cli.bench.measure import RATE
-from spawnloader._pipelines import files
+from spawnloader._pipelines.engine import files
 
 BATCH_SIZE = 64
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -1,0 +1,1 @@
+"""Makes whole batches of a recognised dataset."""

@@ -1,0 +1,141 @@
+"""Makes a whole batch of a recognised dataset, with no sample in between. It needs no torch."""
+
+from collections.abc import Mapping
+from time import perf_counter
+from typing import Any
+
+from spawnloader import _vision
+from spawnloader._pipelines.batches import described
+from spawnloader._pipelines.batches.described import Declined, Files, Images, Rows, Source
+from spawnloader._pipelines.batches.outputs import Output
+from spawnloader._pipelines.engine import files
+from spawnloader._pipelines.engine.generators import RandomSource
+from spawnloader._pipelines.engine.recipe import ITEMS, Item, Recipe, Shape
+from spawnloader._pipelines.engine.steps import Range
+from spawnloader._pipelines.times import Times
+
+_LABEL = ITEMS["int64"]
+_MOST_PROGRAMS = 256
+
+
+class _Columns:
+    """The tensors of one batch. The first sample that reaches a column decides its dtype and shape."""
+
+    def __init__(self, output: Output, length: int) -> None:
+        self.batch: list[Any] = []
+        self._output, self._length = output, length
+        self._made: list[tuple[Item, Shape, memoryview]] = []
+
+    def rows(self, column: int, item: Item, shape: Shape, start: int, count: int) -> memoryview:
+        if column == len(self._made) and start == 0:
+            tensor, memory = self._output.add(item, (self._length, *shape))
+            self.batch.append(tensor)
+            self._made.append((item, shape, memory))
+        elif column >= len(self._made) or self._made[column][:2] != (item, shape):
+            raise Declined
+        memory = self._made[column][2]
+        if count == self._length:
+            return memory
+        size = len(memory) // self._length
+        return memory[start * size : (start + count) * size]
+
+
+class BatchMaker:
+    def __init__(
+        self,
+        output: Output,
+        random: RandomSource,
+        times: Times,
+        pillow: files.PillowSettings | None = None,
+        exp_tables: Mapping[Range, Any] | None = None,
+    ) -> None:
+        self._output, self._random, self._times = output, random, times
+        self._pillow, self._exp_tables = pillow, exp_tables
+        self._programs: dict[int, tuple[Recipe, _vision.Program]] = {}
+
+    def make(self, source: Source, indices: Any) -> list[Any] | None:
+        """Returns None, with the generator as it was, if only the original dataset can make this batch or its error."""
+        self._output.clear()
+        try:
+            return self._make(source, described.as_indices(indices))
+        except Exception:
+            self._output.clear()
+            return None
+
+    def _make(self, source: Source, indices: list[Any]) -> list[Any]:
+        columns = _Columns(self._output, len(indices))
+        generator, start = None, 0
+        for leaf, inner in described.locate(source, indices):
+            if isinstance(leaf, Rows):
+                width = len(leaf.arrays)
+                _gather_rows(leaf, inner, columns, start)
+            else:
+                width, generator = 2, generator or self._random.begin()
+                if isinstance(leaf, Images):
+                    labels = self._render_images(leaf, inner, generator, columns, start)
+                else:
+                    labels = self._render_files(leaf, inner, generator, columns, start)
+                if not _vision.write_integers(labels, columns.rows(1, _LABEL, (), start, len(inner))):
+                    raise Declined
+            if width != len(columns.batch):
+                raise Declined
+            start += len(inner)
+        if generator is not None:
+            self._random.commit(generator)
+        return columns.batch
+
+    def _program(self, recipe: Recipe) -> _vision.Program:
+        if id(recipe) not in self._programs:
+            if len(self._programs) == _MOST_PROGRAMS:
+                self._programs.clear()
+            self._programs[id(recipe)] = recipe, recipe.program(self._exp_tables)
+        return self._programs[id(recipe)][1]
+
+    def _render_images(
+        self, leaf: Images, indices: list[Any], generator: _vision.Generator, columns: _Columns, start: int
+    ) -> list[Any]:
+        began = perf_counter()
+        program, limit = self._program(leaf.recipe), files.most_pixels(self._pillow)
+        if (shape := program.draw(leaf.images.shape[1:], limit, generator.copy())) is None:
+            raise Declined
+        out = columns.rows(0, leaf.recipe.item, shape, start, len(indices))
+        if not program.fill(leaf.images, indices, limit, generator, shape, out):
+            raise Declined
+        self._times.transform += perf_counter() - began
+        return described.pick(leaf.labels, indices)
+
+    def _render_files(
+        self, leaf: Files, indices: list[Any], generator: _vision.Generator, columns: _Columns, start: int
+    ) -> list[Any]:
+        program, limit, times = self._program(leaf.recipe), files.most_pixels(self._pillow), self._times
+        labels = []
+        for row, (path, label) in enumerate(described.pick(leaf.samples, indices), start):
+            labels.append(label)
+            began = perf_counter()
+            data = files.read(path) if leaf.decodes_jpeg else b""
+            was_read = perf_counter()
+            jpeg = files.open_jpeg(data, limit, self._pillow)
+            image = None if jpeg else files.decode_with_pillow(path, self._pillow)
+            was_opened = perf_counter()
+            height, width = jpeg.shape[1:] if jpeg else image.size[::-1]  # type: ignore[union-attr]
+            if (shape := program.draw((3, height, width), limit, generator)) is None:
+                raise Declined
+            out = columns.rows(0, leaf.recipe.item, shape, row, 1)
+            decoding = program.render(jpeg, out, False) if jpeg else None
+            if decoding is None:
+                if jpeg:  # Its coded data is damaged, and Pillow reads past that.
+                    image = files.decode_with_pillow(path, self._pillow)
+                decoding = perf_counter() - was_opened
+                if program.render(files.pixels_of(image, program.source_box()), out, False) is None:
+                    raise Declined
+            times.read += was_read - began
+            times.decode += was_opened - was_read + decoding
+            times.transform += perf_counter() - was_opened - decoding
+        return labels
+
+
+def _gather_rows(leaf: Rows, indices: list[Any], columns: _Columns, start: int) -> None:
+    for column, array in enumerate(leaf.arrays):
+        out = columns.rows(column, leaf.items[column], array.shape[1:], start, len(indices))
+        if not _vision.gather(array, indices, out):
+            raise Declined

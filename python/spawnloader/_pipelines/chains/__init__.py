@@ -1,0 +1,1 @@
+"""Runs the recognised transforms of a `Compose` natively, one sample at a time."""

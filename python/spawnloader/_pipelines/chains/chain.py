@@ -1,0 +1,115 @@
+"""Runs consecutive transforms natively on one sample, and gives the object that torchvision would."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from spawnloader import _native, _vision
+from spawnloader._pipelines.engine import files, image_types
+from spawnloader._pipelines.engine.generators import TorchGenerator
+from spawnloader._pipelines.engine.image_types import ARRAY, PILLOW, TV_IMAGE, ImageType
+from spawnloader._pipelines.engine.recipe import Recipe
+from spawnloader._pipelines.libraries import pillow_jpeg
+
+# torchvision does these by way of a new image, which has an empty `info`.
+_DROP_INFO = frozenset(["pad", "gray as RGB", "brightness", "contrast", "hue"])
+
+
+def run_stock(transforms: Sequence[Any], value: Any) -> Any:
+    for transform in transforms:
+        value = transform(value)
+    return value
+
+
+class Chain:
+    def __init__(self, recipe: Recipe, kind: ImageType, form: str) -> None:
+        """It takes a value of this kind, and gives one of this form."""
+        self.recipe, self.kind, self.form = recipe, kind, form
+        self.program = recipe.program()
+        self.decode_seconds = 0.0  # Of the latest `run`.
+        self._dtype = getattr(torch, recipe.item.name)
+        self._random = TorchGenerator() if recipe.is_random else None
+        self._timm_crop = recipe.timm_crop
+        self._unused_generator = _vision.Generator(0)
+        self._layouts: dict[bytes, bool | None] = {}
+
+    def run(self, transforms: Sequence[Any], value: Any) -> Any:
+        """`transforms` are those that it stands for. They run instead whenever the result might differ."""
+        self.decode_seconds = 0
+        generator = self._random.begin() if self._random else self._unused_generator
+        python_state = random.getstate() if self._timm_crop else None
+        result = trace = None
+        if (shape := self.draw(value, generator)) is not None:
+            if self.form == PILLOW:
+                result = self.to_image(value, shape)
+            elif (layout := self._layouts.get(trace := self.program.tensor_trace())) is not None:
+                result = self.to_tensor(value, shape, layout)
+        if result is not None:
+            if self._random:
+                self._random.commit(generator)
+            return result
+        if python_state:
+            random.setstate(python_state)
+        result = run_stock(transforms, value)
+        if trace is not None and trace not in self._layouts:
+            # Strides follow from torch's choices in each kernel, so they are learned from torchvision's own result.
+            self._layouts[trace] = None if _shares_memory(result, value) else image_types.layout_of(result)
+        return result
+
+    def draw(self, value: Any, generator: _vision.Generator) -> tuple[int, int, int] | None:
+        """Makes the program's rendering for this value, and returns the result's shape."""
+        if self._timm_crop:
+            self.program.replace_first_step(self._timm_crop.draw(value))
+        return self.program.draw(self.shape_of(value), files.most_pixels(), generator)
+
+    def shape_of(self, value: Any) -> tuple[int, int, int]:
+        if self.kind.form == PILLOW:
+            return self.kind.channels, value.height, value.width
+        height, width = value.shape[:2] if self.kind.form == ARRAY else value.shape[1:]
+        return self.kind.channels, height, width
+
+    def to_tensor(self, value: Any, shape: tuple[int, int, int], interleaved: bool) -> Any:
+        """Carries out the program's latest rendering. Returns None if the extension declines."""
+        out = torch.empty_strided(shape, image_types.strides_of(shape, interleaved), dtype=self._dtype)
+        if not self._render(value, _native.bytes_of(out), interleaved):
+            return None
+        return out.as_subclass(image_types.tv_image_type()) if self.form == TV_IMAGE else out
+
+    def to_image(self, value: Any, shape: tuple[int, int, int]) -> Any:
+        """Like `to_tensor`. It also returns None if nothing is to be done, since the input itself may then be due."""
+        operations = self.program.operations()
+        out = np.empty(shape[0] * shape[1] * shape[2], np.uint8)
+        if not operations or not self._render(value, out, True):
+            return None
+        image = Image.frombytes(image_types.MODES[shape[0]], (shape[2], shape[1]), out)
+        if self.kind.form == PILLOW and _DROP_INFO.isdisjoint(operations):
+            image.info = value.info.copy()
+        return image
+
+    def _render(self, value: Any, out: Any, interleaved: bool) -> bool:
+        program = self.program
+        if self.kind.form == ARRAY:
+            pixels = np.atleast_3d(value).transpose(2, 0, 1)
+        elif self.kind.form != PILLOW:
+            shape = self.shape_of(value)
+            pixels = np.ndarray(
+                shape, np.uint8, _native.bytes_of(value), 0, image_types.strides_of(shape, self.kind.interleaved)
+            )
+        elif (jpeg := pillow_jpeg.take_jpeg(value)) and (seconds := program.render(jpeg, out, interleaved)) is not None:
+            self.decode_seconds = seconds
+            return True
+        else:
+            pixels = files.pixels_of(value, program.source_box())
+        return program.render(pixels, out, interleaved) is not None
+
+
+def _shares_memory(result: Any, value: Any) -> bool:
+    if isinstance(value, Image.Image):
+        return False
+    return bool(
+        np.may_share_memory(_native.bytes_of(result), value if type(value) is np.ndarray else _native.bytes_of(value))
+    )

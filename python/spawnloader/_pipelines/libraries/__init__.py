@@ -1,0 +1,1 @@
+"""What is known of each library: its transforms as steps, and its calls."""

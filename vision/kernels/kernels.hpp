@@ -1,0 +1,54 @@
+// The inner loops, which are built once for each vector path.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "vision/image.hpp"
+#include "vision/kernels/huffman.hpp"
+
+namespace spawnloader::vision {
+
+/// Resizing weights are fixed-point numbers with this many bits after the point, as in Pillow.
+inline constexpr int weight_bits = 22;
+/// A weight is held as two 16-bit numbers, `(high << low_bits) + low`, which a processor multiplies in pairs.
+inline constexpr int low_bits = 11;
+/// The stride of working rows is a multiple of this, and twice as much can be read after the last.
+inline constexpr int widest_vector = 32;
+
+/// The weights of one pass of a resizing.
+struct Taps {
+  const std::int32_t* first;  ///< For each output, its first input.
+  const std::int16_t* high;   ///< For each output, `stride` weights. Those after `count` are zero.
+  const std::int16_t* low;
+  int count;
+  int stride;  ///< A multiple of 8.
+  int outputs;
+};
+
+/// Unless it says otherwise, a kernel works on whole vectors, and its output must not overlap its input.
+struct Kernels {
+  /// Splits RGB pixels into three rows. It touches exactly `width` pixels.
+  void (*split)(const std::uint8_t* from, std::uint8_t* to, std::ptrdiff_t channel_stride, int width);
+  void (*mirror)(const Planes& in, const Planes& out);
+  void (*resize_width)(const Planes& in, const Planes& out, const Taps& taps);
+  void (*resize_height)(const Planes& in, const Planes& out, const Taps& taps);
+  void (*to_gray)(const Planes& in, const Planes& out);
+  /// `Image.blend(base, in, factor)`
+  void (*blend)(const Planes& base, const Planes& in, const Planes& out, float factor);
+  void (*shift_hue)(const Planes& in, const Planes& out, std::uint8_t shift);
+  /// Reads the coefficients of a JPEG block into `out`, which is zeroed. Returns false for damaged data.
+  bool (*read_block)(BitReader& reader, const HuffmanTable& dc, const HuffmanTable& ac, std::uint16_t& last_dc,
+                     std::int16_t* out);
+  /// The same, but it does not use `out`.
+  decltype(read_block) skip_block;
+};
+
+/// Those of the vector path in use.
+const Kernels& kernels() noexcept;
+
+extern const Kernels avx2_kernels;
+extern const Kernels sse4_kernels;
+extern const Kernels plain_kernels;
+
+}  // namespace spawnloader::vision
