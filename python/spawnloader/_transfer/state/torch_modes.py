@@ -1,6 +1,7 @@
 """torch's modes, which a forked worker inherits from the thread that made its iterator."""
 
 import contextlib
+import operator
 from typing import Any
 
 import torch
@@ -9,6 +10,37 @@ import torch.distributed as dist
 from spawnloader._compat import torch_internals
 from spawnloader._transfer import undo
 from spawnloader._transfer.state import serving_thread
+
+# Under torch.backends. Setting one changes some of those after it. The fp32_precision attributes are new in torch 2.9.
+_PRECISION_FLAGS = (
+    *("cuda.matmul.allow_tf32", "cudnn.allow_tf32", "fp32_precision", "cudnn.fp32_precision"),
+    *("mkldnn.fp32_precision", "cuda.matmul.fp32_precision", "cudnn.conv.fp32_precision", "cudnn.rnn.fp32_precision"),
+    *("mkldnn.matmul.fp32_precision", "mkldnn.conv.fp32_precision", "mkldnn.rnn.fp32_precision"),
+)
+
+
+def _matmul_precision() -> str | None:
+    try:
+        return torch.get_float32_matmul_precision()
+    except RuntimeError:  # torch refuses to answer when a backend's own setting disagrees.
+        return None
+
+
+def _precision_flag(path: str) -> bool | str | None:
+    try:
+        value: bool | str = operator.attrgetter(path)(torch.backends)
+    except (AttributeError, RuntimeError):
+        return None
+    return value
+
+
+def _apply_precision(matmul: str | None, flags: dict[str, bool | str | None]) -> None:
+    if _matmul_precision() != matmul:
+        torch.set_float32_matmul_precision(matmul or "highest")
+    for path, value in flags.items():
+        if value is not None and _precision_flag(path) != value:
+            owner, _, name = f"backends.{path}".rpartition(".")
+            setattr(operator.attrgetter(owner)(torch), name, value)
 
 
 def capture() -> dict[str, Any]:
@@ -22,7 +54,7 @@ def capture() -> dict[str, Any]:
         # A forked worker cannot use an accelerator, and a spawned one never had it as its default.
         "meta": torch_internals.default_device() == "meta",
         "deterministic": torch.get_deterministic_debug_mode(),
-        "matmul": torch.get_float32_matmul_precision(),
+        "precision": (_matmul_precision(), {path: _precision_flag(path) for path in _PRECISION_FLAGS}),
         "sharing": torch.multiprocessing.get_sharing_strategy(),
         "group": (dist.get_rank(), dist.get_world_size(), str(dist.get_backend())) if distributed else None,
     }
@@ -40,8 +72,7 @@ def apply(state: dict[str, Any]) -> None:
     # Each of these is set only if it differs, because the first call imports much of the compiler.
     if torch.get_deterministic_debug_mode() != state["deterministic"]:
         torch.set_deterministic_debug_mode(state["deterministic"])
-    if torch.get_float32_matmul_precision() != state["matmul"]:
-        torch.set_float32_matmul_precision(state["matmul"])
+    _apply_precision(*state["precision"])
     torch.multiprocessing.set_sharing_strategy(state["sharing"])
     if state["group"] and not dist.is_initialized():
         undo.later(torch_internals.pretend_distributed(*state["group"]))
