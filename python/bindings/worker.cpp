@@ -1,4 +1,6 @@
 // Exposes the host's main loop, sample fetching and batch packing to the Python worker.
+#include <pybind11/stl/filesystem.h>
+
 #include <stdexcept>
 #include <utility>
 
@@ -172,6 +174,8 @@ void bind_worker(py::module_& module) {
   module.def("become_host", become_host);
   module.def("guard_writes", guard_writes);
   module.def("refused_writes", refused_writes);
+  module.def("reset_refused_writes", reset_refused_writes);
+  module.def("was_created_under_guard", was_created_under_guard);
   module.attr("EXIT_CANNOT_SERVE") = exit_cannot_serve;
   module.attr("LARGEST_INLINE_LEAF") = largest_inline_leaf;
   module.attr("INITIALISING") = static_cast<int>(Stage::initialising);

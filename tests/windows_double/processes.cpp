@@ -10,6 +10,7 @@ namespace windows_double {
 namespace {
 
 constinit std::atomic<bool> jobs_are_refused{false};
+constinit std::atomic<bool> patches_are_refused{false};
 constinit thread_local const void* list_with_a_job = nullptr;
 
 /// Windows counts a timeout in ticks from the last one, so it may end up to a tick early or late.
@@ -23,6 +24,7 @@ DWORD WINAPI wait_for_one(HANDLE, DWORD);
 DWORD WINAPI wait_for_several(DWORD, const HANDLE*, BOOL, DWORD);
 void WINAPI sleep_for(DWORD);
 BOOL WINAPI set_event(HANDLE);
+BOOL WINAPI protect(void*, SIZE_T, DWORD, DWORD*);
 BOOL WINAPI terminate_process(HANDLE, UINT);
 BOOL WINAPI exit_code_of_thread(HANDLE, DWORD*);
 BOOL WINAPI set_pipe_state(HANDLE, DWORD*, DWORD*, DWORD*);
@@ -34,6 +36,7 @@ const auto real_wait_for_one = redirect("WaitForSingleObject", wait_for_one);
 const auto real_wait_for_several = redirect("WaitForMultipleObjects", wait_for_several);
 const auto real_sleep_for = redirect("Sleep", sleep_for);
 const auto real_set_event = redirect("SetEvent", set_event);
+[[maybe_unused]] const auto real_protect = redirect("VirtualProtect", protect);
 const auto real_terminate_process = redirect("TerminateProcess", terminate_process);
 const auto real_exit_code_of_thread = redirect("GetExitCodeThread", exit_code_of_thread);
 const auto real_set_pipe_state = redirect("SetNamedPipeHandleState", set_pipe_state);
@@ -55,6 +58,13 @@ void WINAPI sleep_for(DWORD milliseconds) { real_sleep_for(on_the_tick(milliseco
 
 BOOL WINAPI set_event(HANDLE event) {
   return has_rights(event, EVENT_MODIFY_STATE, "SetEvent needs EVENT_MODIFY_STATE") ? real_set_event(event) : FALSE;
+}
+
+// redirect() calls this before real_protect has its value.
+BOOL WINAPI protect(void* address, SIZE_T size, DWORD protection, DWORD* before) {
+  if (!patches_are_refused) return ::VirtualProtectEx(::GetCurrentProcess(), address, size, protection, before);
+  ::SetLastError(ERROR_ACCESS_DENIED);
+  return FALSE;
 }
 
 BOOL WINAPI terminate_process(HANDLE process, UINT code) {
@@ -106,5 +116,7 @@ BOOL WINAPI create_process(const wchar_t* program, wchar_t* line, SECURITY_ATTRI
 }  // namespace
 
 void refuse_jobs(bool refuse) { jobs_are_refused = refuse; }
+
+void refuse_patches(bool refuse) { patches_are_refused = refuse; }
 
 }  // namespace windows_double

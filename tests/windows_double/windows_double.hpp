@@ -12,6 +12,8 @@ namespace windows_double {
 void limit_commit(std::int64_t bytes);
 /// Makes CreateProcessW fail when it is asked to put the child in a job.
 void refuse_jobs(bool refuse);
+/// Makes VirtualProtect fail, as security software may.
+void refuse_patches(bool refuse);
 /// Returns how many rules have been broken since the last call.
 int take_violations();
 

@@ -8,6 +8,7 @@
 #include "windows_double.hpp"
 #include "workers/os/library.hpp"
 #include "workers/os/system.hpp"
+#include "workers/os/write_guard.hpp"
 
 namespace spawnloader::testing {
 namespace {
@@ -25,6 +26,7 @@ class StrictWindows : public ::testing::Test {
   void TearDown() override {
     windows_double::limit_commit(-1);
     windows_double::refuse_jobs(false);
+    windows_double::refuse_patches(false);
   }
 };
 
@@ -111,6 +113,12 @@ TEST_F(StrictWindows, ALoaderThatHasGoneLeavesNoFileOrFolderInUse) {
   }
   EXPECT_TRUE(::DeleteFileW((folder / "copy.dll").c_str()));
   EXPECT_TRUE(::RemoveDirectoryW(folder.c_str()));
+}
+
+TEST_F(StrictWindows, TheWriteGuardReportsARefusedPatch) {
+  windows_double::refuse_patches(true);
+  EXPECT_THROW(workers::guard_writes(true), std::system_error);
+  workers::guard_writes(false);
 }
 
 TEST_F(StrictWindows, TheDoubleRefusesAHandleWithoutTheRight) {
