@@ -1,4 +1,4 @@
-"""Seeds, saves and restores the global generators of torch, NumPy and `random`, without importing torch or NumPy."""
+"""Seeds, saves and restores the global generators of torch, NumPy and `random`. A host imports neither for that."""
 
 import array
 import base64
@@ -9,6 +9,8 @@ import random
 import sys
 from collections.abc import Iterator
 from typing import Any, cast
+
+from spawnloader._core import pools
 
 batch_seed: int | None = None  # The latest argument of `seed_all`.
 
@@ -24,9 +26,16 @@ def derive(epoch_seed: int, number: int) -> int:
     return (epoch_seed + number * 0x9E3779B97F4A7C15) % 2**63
 
 
+def _load_numpys_generator() -> None:
+    """NumPy imports it at its first use, unseeded. A worker seeds it then, but nothing in the trainer would."""
+    if not pools.is_host and "numpy.random" not in sys.modules:
+        importlib.import_module("numpy.random")
+
+
 def seed_all(seed: int) -> None:
     global batch_seed
     batch_seed = seed
+    _load_numpys_generator()
     random.seed(seed)
     for name in ("numpy", "torch"):
         seed_one(name, seed)
@@ -40,6 +49,7 @@ def seed_one(library: str, seed: int) -> None:
 
 
 def capture() -> dict[str, Any]:
+    _load_numpys_generator()
     states: dict[str, Any] = {"random": random.getstate()}
     # Either module may be in the middle of its import.
     if hasattr(generators := sys.modules.get("numpy.random"), "get_state"):

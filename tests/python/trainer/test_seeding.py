@@ -9,7 +9,7 @@ from torch.utils import data
 
 import spawnloader
 from resumable import DrawsAsItGoes, Noisy, Stateless, seed_everything
-from support import assert_same, loader_of
+from support import assert_same, loader_of, run_python
 
 ORDERS = {
     "shuffled": lambda: {"shuffle": True},
@@ -87,3 +87,16 @@ def test_free_workers_go_on_while_one_sample_is_slow(tmp_path):
         return index
 
     assert list(loader_of(sample, 40, seeding="batch", timeout=60)) == list(range(40))
+
+
+def test_numpys_generator_is_seeded_although_nothing_has_imported_it_yet():
+    script = """
+import sys, numpy as np, torch, spawnloader
+assert "numpy.random" not in sys.modules or np.__version__ < "2"
+for workers in (0, 0, 1):
+    torch.manual_seed(0)
+    draw = lambda _: np.random.randint(10**9)
+    print(list(spawnloader.DataLoader(range(3), collate_fn=draw, seeding="batch", num_workers=workers)))
+"""
+    first, second, in_a_worker = run_python("-c", script)[0].splitlines()
+    assert first == second == in_a_worker
