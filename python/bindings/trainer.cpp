@@ -43,6 +43,8 @@ class Owned {
 struct PyWorkerGroup {
   Owned<WorkerGroup> group;
   std::uint64_t delivered = 0;
+  /// Python clears it once it has handled the note. Ctrl+C can strike before Python has even stored what it was given.
+  py::object unhandled_note = py::none();
 };
 
 Clock::time_point after(double seconds) {
@@ -102,7 +104,8 @@ py::tuple next(PyWorkerGroup& self, double seconds) {
     const Outcome outcome = delivery->outcome;
     return tagged(outcome, convert(std::move(*delivery)));
   }
-  if (const auto* note = std::get_if<Note>(&event)) return tagged(EventKind::note, py::bytes(note->payload));
+  if (const auto* note = std::get_if<Note>(&event))
+    return tagged(EventKind::note, self.unhandled_note = py::bytes(note->payload));
   if (const auto* death = std::get_if<Death>(&event)) {
     return tagged(EventKind::death, py::make_tuple(death->activity, death->restartable));
   }
@@ -203,6 +206,7 @@ void bind_trainer(py::module_& module) {
       }))
       .def_property_readonly("inherited", [](const PyWorkerGroup& self) { return self.group.inherited(); })
       .def_readonly("delivered", &PyWorkerGroup::delivered)
+      .def_readwrite("unhandled_note", &PyWorkerGroup::unhandled_note)
       .def("submit", [](PyWorkerGroup& self, std::string payload) { return self.group->submit(std::move(payload)); })
       .def("next", next)
       .def("next_note",
@@ -212,7 +216,8 @@ void bind_trainer(py::module_& module) {
                const WithoutGil released;
                note = self.group->next_note(after(seconds));
              }
-             return note ? py::object(py::bytes(note->payload)) : py::none();
+             if (!note) return py::object(py::none());
+             return self.unhandled_note = py::bytes(note->payload);
            })
       .def("begin_epoch", [](PyWorkerGroup& self, const std::string& payload) { self.group->begin_epoch(payload); })
       .def("restart", [](PyWorkerGroup& self, std::size_t worker,

@@ -68,6 +68,7 @@ class Activity:
     def describe_death(self, indices: list[str], advice: str, /) -> str: ...
 
 class WorkerGroup:
+    unhandled_note: bytes | None
     def __init__(
         self,
         pool: HostPool,

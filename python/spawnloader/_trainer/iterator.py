@@ -24,7 +24,7 @@ from spawnloader._trainer.lookahead import Lookahead, Pinning
 from spawnloader._trainer.proxy import WorkerProxy
 from spawnloader._trainer.python_protocol import PythonProtocol, WorkerProtocol
 from spawnloader._trainer.timeout import announced_if_slow
-from spawnloader._trainer.worker_group import Schedule, TaskResult, WorkerGroup
+from spawnloader._trainer.worker_group import INTERRUPTED, Schedule, TaskResult, WorkerGroup
 
 # A dropped iterator waits only this long for its workers. That is enough for most to close their files, which a script
 # may delete next.
@@ -126,7 +126,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         assert self.group
-        if not self.group.is_open:
+        if not self.group.is_open or self.group.has_lost_a_call:
             self.close(0)
             Iterator.__init__(self, loader, self.options)
             return
@@ -188,7 +188,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             kind, count, worker, task, value, changes = result
             del result
             if count != self.handled + (kind != FINISHED):
-                self.failure = RuntimeError("an interruption made this iterator lose a batch: iterate the loader again")
+                self.failure = RuntimeError(INTERRUPTED)
                 raise _copy_of(self.failure)
             if kind == FINISHED:
                 if self.epoch is not None:

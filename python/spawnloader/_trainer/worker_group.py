@@ -27,6 +27,7 @@ from spawnloader._transfer.call_server import Server
 
 # A sample that has killed this many workers in a row will kill the next one too.
 _MOST_DEATHS_AT_ONE_SAMPLE = 5
+INTERRUPTED = "an interruption made this iterator lose a batch: iterate the loader again"
 
 
 class TaskResult(NamedTuple):
@@ -90,6 +91,11 @@ class WorkerGroup:
     def is_open(self) -> bool:
         return not (self._closed or self.handle.inherited or self.handle.wait_until_stopped(0))
 
+    @property
+    def has_lost_a_call(self) -> bool:
+        """Whether an exception, such as Ctrl+C, cut short the serving of a call. Its worker may wait for ever."""
+        return (note := self.handle.unhandled_note) is not None and note.startswith(call_client.NOTE)
+
     def submit(self, index: Any, seed: int | None = None) -> int | None:
         if self._protocol is None:
             return None
@@ -120,6 +126,8 @@ class WorkerGroup:
 
         A timeout of 0 is none, and with None it does not wait. It calls `feed` when workers could use another task.
         """
+        if self._server and self.has_lost_a_call:
+            raise RuntimeError(INTERRUPTED)
         timer = None
         first = 0.0 if timeout is None else min(timeout or SLICE_SECONDS, SLICE_SECONDS)
         while True:
@@ -165,7 +173,9 @@ class WorkerGroup:
     def _free_stuck_holder(self, server: Server) -> None:
         """A worker that waits for memory may get none until the workers behind it have finished their batches."""
         if server.holder is not None and self.activity(server.holder).stage == _native.LEASING:
+            self.handle.unhandled_note = call_client.NOTE  # The calls that were waiting run now.
             server.release(server.holder)
+            self.handle.unhandled_note = None
 
     def _unstarted(self) -> int:
         return 0 if self._scaling else sum(each.pid == 0 for each in self._activities())
@@ -218,6 +228,7 @@ class WorkerGroup:
         elif not self._closed:
             self._receiver = self._receiver or batches.Receiver(self.handle, self._window)
             self._receiver.handle_note(note)
+        self.handle.unhandled_note = None
 
     def _handle_death(self, last: Activity, replaceable: bool) -> None:
         if pools.is_exiting and threading.current_thread().daemon:

@@ -344,3 +344,25 @@ def test_a_class_that_a_worker_cannot_import_is_an_error_only_when_used(monkeypa
     assert in_worker(lambda: holder[1]) == 5
     with pytest.raises(TransferError, match="made_at_run_time"):
         in_worker(lambda: holder[0]())
+
+
+@pytest.mark.parametrize("place", ["before the call", "in the call"])
+def test_an_interrupt_during_a_served_call_leaves_no_worker_waiting(place):
+    from spawnloader._trainer import worker_group
+
+    def interrupt(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    reader = Reader()
+    loader = loader_of(lambda index: reader.seek(index) or index, 8, persistent_workers=True, timeout=60)
+    assert list(loader) == list(range(8))
+    monkeypatch = pytest.MonkeyPatch()
+    monkeypatch.setattr(*((Reader, "seek") if place == "in the call" else (worker_group.Server, "handle")), interrupt)
+    batches = iter(loader)
+    with pytest.raises(KeyboardInterrupt):
+        list(batches)
+    with pytest.raises(RuntimeError, match="iterate the loader again"):
+        next(batches)
+    assert list(loader) == list(range(8))
+    loader.close()
