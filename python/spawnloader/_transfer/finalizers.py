@@ -4,21 +4,16 @@ A forked worker exits without it. It often removes a file or folder that the tra
 """
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from spawnloader import _native
-from spawnloader._core.introspection import package_of
-
-# A class with one of these gives each copy resources of its own, and its `__del__` frees those. Python's own
-# containers have them only to copy their items.
-_MAKES_OWN_STATE = ("__setstate__", "__reduce__", "__reduce_ex__")
+from spawnloader._core.introspection import lookup
 
 
 def must_be_skipped(kind: type) -> bool:
-    if not hasattr(kind, "__del__"):
-        return False
-    bases = [each for each in kind.__mro__ if package_of(each) not in ("builtins", "collections")]
-    return not any(name in vars(each) for each in bases for name in _MAKES_OWN_STATE)
+    """A native finalizer frees only the copy's own memory and handles."""
+    return type(lookup(kind, "__del__")) is FunctionType
 
 
 def skipping(reduced: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -90,7 +90,8 @@ class Pickler(pickle.Pickler):
                     _require_name(value, reduced)
                 if self._on_reduced and entry.how:
                     self._on_reduced(value, entry)
-                return reduced
+                is_finalized = type(value) in self._finalized and registry.has_users_reducer(type(value))
+                return finalizers.skipping(reduced) if is_finalized and type(reduced) is tuple else reduced
         return last(value)
 
     def _reduce_definition(self, value: Any) -> Any:
@@ -115,7 +116,7 @@ class Pickler(pickle.Pickler):
             self.notice_lists(reduced[2], prefix=".")
         elif is_a(value, tuple):
             self.notice_lists(value, 0)
-        return finalizers.skipping(reduced) if type(value) in self._finalized else reduced
+        return finalizers.skipping(reduced) if type(value) in self._finalized and type(reduced) is tuple else reduced
 
     def notice_lists(self, holder: Any, depth: int = 2, prefix: str = "") -> None:
         """Marks the large lists in these attributes or globals. A list that a reducer made must stay a real one."""

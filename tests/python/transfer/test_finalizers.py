@@ -8,7 +8,8 @@ import tempfile
 
 import pytest
 
-from spawnloader._transfer import large_lists
+import spawnloader
+from spawnloader._transfer import large_lists, registry
 from support import in_worker
 
 
@@ -28,6 +29,8 @@ KINDS = {
     "container": lambda: owner_of(collections.OrderedDict),
     "delegating": lambda: owner_of(__getattr__=lambda self, name: getattr(self.path, name)),
     "trimmed state": lambda: owner_of(__getstate__=lambda self: {"path": self.path}),
+    "own state": lambda: owner_of(__setstate__=lambda self, state: vars(self).update(state)),
+    "own reduction": lambda: owner_of(__reduce__=lambda self: (type(self), (), vars(self))),
 }
 
 
@@ -74,20 +77,14 @@ def test_an_object_that_the_worker_makes_is_finalized(tmp_path):
     assert in_worker(use) is False
 
 
-def test_a_class_that_gives_each_copy_its_own_state_frees_it(tmp_path):
-    def open_own(self, _state):
-        self.path = tmp_path / "copy"
-        self.path.touch()
-
-    held = [owner_of(path=None, __getstate__=lambda _: True, __setstate__=open_own)()]
-
-    def drop():
-        existed = held[0].path.exists()
-        held.clear()
-        return existed
-
-    assert in_worker(drop)
-    assert not (tmp_path / "copy").exists()
+def test_nor_is_one_that_the_users_reducer_makes(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_users", {})
+    held = [owner_of()()]
+    path = held[0].path = tmp_path / "cache"
+    path.touch()
+    spawnloader.register_reducer(type(held[0]), lambda owner: (type(owner), (), vars(owner)))
+    assert read_twice(held) == [1, 1]
+    assert path.exists()
 
 
 def test_a_named_temporary_file_outlives_the_workers():
