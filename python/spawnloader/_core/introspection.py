@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from types import ModuleType
+from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 ABSENT: Any = object()
@@ -58,6 +58,30 @@ def attributes_of(owner: Any) -> dict[str, Any]:
         if is_a(found, dict):
             return found
     return {}
+
+
+def slot_names(kind: type) -> list[str]:
+    """Those that `__slots__` declares, in any base."""
+    bases = (base for base in kind.__mro__ if "__slots__" in vars(base))
+    return [name for base in bases for name, each in vars(base).items() if _is_slot_of(base, name, each)]
+
+
+def _is_slot_of(kind: type, name: str, value: Any) -> bool:
+    return type(value) is MemberDescriptorType and value.__objclass__ is kind and value.__name__ == name
+
+
+def slots_of(owner: Any) -> dict[str, Any]:
+    """The slots that have a value."""
+    found = {}
+    for name in slot_names(type(owner)):
+        with contextlib.suppress(AttributeError):
+            found[name] = slot(type(owner), name).__get__(owner)
+    return found
+
+
+def slot(kind: type, name: str) -> Any:
+    """The slot's descriptor, even if a subclass hides it. None if there is no such slot."""
+    return next((vars(base)[name] for base in kind.__mro__ if _is_slot_of(base, name, vars(base).get(name))), None)
 
 
 def lookup(owner: Any, name: str) -> Any:

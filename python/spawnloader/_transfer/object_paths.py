@@ -6,10 +6,10 @@ import functools
 import reprlib
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from spawnloader._core.introspection import attributes_of, is_a, is_constant, is_dunder, package_of
+from spawnloader._core.introspection import attributes_of, is_a, is_constant, is_dunder, package_of, slots_of
 from spawnloader._transfer.plan import Step
 
 _LONGEST_CONTAINER = 10_000
@@ -54,10 +54,7 @@ def _parts(value: Any) -> Iterator[tuple[Step, Any]]:
     if is_a(value, ModuleType) or (is_a(value, type) and package_of(value) in sys.stdlib_module_names):
         return
     yield from (((".", name), item) for name, item in attributes_of(value).items() if not is_dunder(str(name)))
-    for base in kind.__mro__[:-1] if hasattr(kind, "__slots__") else ():
-        for name, slot in vars(base).items():
-            if type(slot) is MemberDescriptorType and hasattr(value, name):
-                yield (".", name), slot.__get__(value)
+    yield from (((".", name), item) for name, item in slots_of(value).items())
     if kind.__module__ == "__main__":
         yield (".", "__class__"), kind
 
@@ -71,7 +68,9 @@ def walk(roots: Iterable[tuple[Any, Any]], enters: Callable[[Any], bool] = lambd
             seen[id(node.value)] = node
             yield node
             if enters(node.value):
-                queue += [Node(part, step, node) for step, part in _parts(node.value) if not is_constant(part)]
+                # Paths only serve guesses and reports, so an object that cannot be read just has no parts.
+                with contextlib.suppress(Exception):
+                    queue += [Node(part, step, node) for step, part in _parts(node.value) if not is_constant(part)]
 
 
 def find(

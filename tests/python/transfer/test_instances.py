@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import typing
+import zlib
 
 import pytest
 
@@ -128,3 +129,15 @@ def test_a_string_that_is_compared_by_identity_and_a_dtype_stay_the_same_objects
             seen = in_worker(lambda: (modes[0] is "train", modes[-1] is "train", array.dtype is np.dtype("f4")))
         """)
     assert script["seen"] == (True, False, True)
+
+
+def test_an_unset_slot_and_a_special_form_fail_no_report():
+    class Field:
+        __slots__ = ("closer", "values")
+
+        def __getattr__(self, name):
+            return typing.Literal if name == "closer" else object.__getattribute__(self, name)
+
+    field = Field()
+    field.values = [typing.Literal, [[zlib.compressobj()]]]
+    assert in_worker(lambda: field.values[0] is field.closer)
