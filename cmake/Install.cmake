@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder lib/cmake/spawnloader)
 install(TARGETS spawnloader spawnloader_dataset spawnloader_workers spawnloader_cuda_ipc spawnloader_shm spawnloader-host
-  spawnloader_image_folder spawnloader_vision
+  spawnloader_image_folder spawnloader_vision spawnloader_vision_avx2
   EXPORT spawnloaderTargets ARCHIVE DESTINATION lib RUNTIME DESTINATION bin)
 install(EXPORT spawnloaderTargets NAMESPACE spawnloader:: DESTINATION ${package_folder})
 install(DIRECTORY loader/include/ DESTINATION include)

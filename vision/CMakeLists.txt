@@ -3,7 +3,8 @@ add_library(spawnloader_vision STATIC
   decoding/jpeg_markers.cpp
   kernels/cpu.cpp
   kernels/huffman.cpp
-  kernels/kernels.cpp
+  kernels/path_plain.cpp
+  kernels/path_sse4.cpp
   operations/colour.cpp
   operations/geometry.cpp
   operations/resize.cpp
@@ -11,19 +12,30 @@ add_library(spawnloader_vision STATIC
   renderer/renderer.cpp
   steps/generator.cpp
   steps/rendering.cpp)
-target_include_directories(spawnloader_vision PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
-target_link_libraries(spawnloader_vision PRIVATE $<BUILD_INTERFACE:Highway::headers> $<BUILD_INTERFACE:JpegTurbo::jpeg>
+target_link_libraries(spawnloader_vision PRIVATE spawnloader_vision_avx2 $<BUILD_INTERFACE:JpegTurbo::jpeg>
   "$<INSTALL_INTERFACE:${SPAWNLOADER_INSTALLED_JPEG}>")
-spawnloader_settings(spawnloader_vision)
-# The first includes itself, and libjpeg's header defines common words.
-set_source_files_properties(kernels/kernels.cpp decoding/jpeg.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Highway is set up for one path in each file, and libjpeg's header defines common words.
+set_source_files_properties(kernels/path_plain.cpp kernels/path_sse4.cpp decoding/jpeg.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+# MSVC also uses AVX2 in this file's copies of inline functions, such as std::vector's. A linker keeps the first copy
+# that it meets, so this is a library that comes after the code for any processor.
+add_library(spawnloader_vision_avx2 STATIC kernels/path_avx2.cpp)
 if(MSVC)
-  target_compile_options(spawnloader_vision PRIVATE /fp:precise /EHsc-) # Exceptions pass through libjpeg.
-else()
-  target_compile_options(spawnloader_vision PRIVATE -ffp-contract=off) # Pillow rounds each product.
+  target_compile_options(spawnloader_vision_avx2 PRIVATE /arch:AVX2)
 endif()
-if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # GCC spills AVX registers with aligned moves, but does not align the Windows stack for them (GCC bug 54412).
-  target_compile_options(spawnloader_vision PRIVATE -Wa,-muse-unaligned-vector-move)
-endif()
+
+foreach(target spawnloader_vision spawnloader_vision_avx2)
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:Highway::headers>)
+  spawnloader_settings(${target})
+  if(MSVC)
+    target_compile_options(${target} PRIVATE /fp:precise /EHsc-) # Exceptions pass through libjpeg.
+  else()
+    target_compile_options(${target} PRIVATE -ffp-contract=off) # Pillow rounds each product.
+  endif()
+  if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # GCC spills AVX registers with aligned moves, but does not align the Windows stack for them (GCC bug 54412).
+    target_compile_options(${target} PRIVATE -Wa,-muse-unaligned-vector-move)
+  endif()
+endforeach()

@@ -1,5 +1,6 @@
 // Pillow's colour arithmetic, to the bit.
-// kernels.cpp includes this once for each vector path, so it has no guard.
+// path.hpp includes this.
+#pragma once
 
 HWY_BEFORE_NAMESPACE();
 namespace spawnloader::vision::HWY_NAMESPACE {

@@ -1,5 +1,6 @@
 // Reads one block of a baseline JPEG file. It uses no vectors, but the AVX2 path comes with quicker shifts.
-// kernels.cpp includes this once for each vector path, so it has no guard.
+// path.hpp includes this.
+#pragma once
 
 HWY_BEFORE_NAMESPACE();
 namespace spawnloader::vision::HWY_NAMESPACE {

@@ -1,4 +1,5 @@
-// The kernels that only move bytes. kernels.cpp includes this once for each vector path, so it has no guard.
+// The kernels that only move bytes. path.hpp includes this.
+#pragma once
 
 HWY_BEFORE_NAMESPACE();
 namespace spawnloader::vision::HWY_NAMESPACE {

@@ -1,5 +1,6 @@
 // The two passes of a resizing. Sums are exact in 32 bits, so every path gives Pillow's bytes.
-// kernels.cpp includes this once for each vector path, so it has no guard.
+// path.hpp includes this.
+#pragma once
 
 HWY_BEFORE_NAMESPACE();
 namespace spawnloader::vision::HWY_NAMESPACE {
