@@ -7,6 +7,7 @@ option(SPAWNLOADER_BENCHMARKS "Build the C++ benchmarks" OFF)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(Settings)
+include(Requirements)
 include(Dependencies)
 
 file(GLOB SPAWNLOADER_DATASET_HEADERS workers/include/spawnloader/*.h*)

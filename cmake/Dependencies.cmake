@@ -1,39 +1,37 @@
-# Each dependency is found on the system, or else fetched at a pinned version.
-include(FetchContent)
+# Each dependency is found on the system, or else fetched from Archives.cmake.
+include(Archives)
 
-macro(require_headers name include_folder)
+# Defines ${name}::headers. `part` is what to unpack of the archives, and `include_folder` what to search in each.
+function(require_headers name include_folder part)
   find_package(${name} QUIET)
   if(NOT ${name}_FOUND)
-    # A subfolder that does not exist keeps the library's own build out of ours.
-    FetchContent_Declare(${name} ${ARGN} SOURCE_SUBDIR headers-only)
-    FetchContent_MakeAvailable(${name})
-    FetchContent_GetProperties(${name} SOURCE_DIR fetched)
-    set(${name}_INCLUDE_DIR "${fetched}/${include_folder}" CACHE PATH "" FORCE)
-    find_package(${name} REQUIRED)
+    add_library(${name}::headers INTERFACE IMPORTED)
+    foreach(archive IN LISTS ARGN)
+      fetch_archive(${archive} folder ${part})
+      target_include_directories(${name}::headers INTERFACE "${folder}/${include_folder}")
+    endforeach()
   endif()
-endmacro()
+endfunction()
 
-macro(require_project name folder repository tag)
+# SPAWNLOADER_${name}_SOURCE may name a source folder to build in place of the archive.
+macro(require_project name archive)
   find_package(${name} CONFIG QUIET)
   if(NOT ${name}_FOUND)
-    FetchContent_Declare(${folder} GIT_REPOSITORY ${repository} GIT_TAG ${tag} GIT_SHALLOW ON SYSTEM)
-    FetchContent_MakeAvailable(${folder})
+    set(project_source "${SPAWNLOADER_${name}_SOURCE}")
+    if(NOT project_source)
+      fetch_archive(${archive} project_source)
+    endif()
+    add_subdirectory("${project_source}" "${PROJECT_BINARY_DIR}/_deps/${archive}-build" SYSTEM)
   endif()
 endmacro()
 
 find_package(Threads REQUIRED)
-require_headers(BoostInterprocess .
-  URL https://archives.boost.io/release/1.86.0/source/boost_1_86_0.tar.bz2
-  URL_HASH SHA256=1bed88e40401b2cb7a1f76d4bab499e352fa4d0c5f31c0dbae64e24d34d7513b)
-require_headers(ConcurrentQueue . GIT_REPOSITORY https://github.com/cameron314/concurrentqueue GIT_TAG v1.0.4)
-
-require_headers(DLPack include GIT_REPOSITORY https://github.com/dmlc/dlpack GIT_TAG v0.8)
-require_headers(CudaDriver nvidia/cuda_runtime/include
-  URL https://files.pythonhosted.org/packages/ea/27/1795d86fe88ef397885f2e580ac37628ed058a92ed2c39dc8eac3adf0619/nvidia_cuda_runtime_cu12-12.4.127-py3-none-manylinux2014_x86_64.whl
-  URL_HASH SHA256=64403288fa2136ee8e467cdc9c9427e0434110899d07c779f25b5c068934faa5
-  DOWNLOAD_NAME cuda_runtime.zip)
-require_headers(Highway . GIT_REPOSITORY https://github.com/google/highway GIT_TAG 1.0.3)
-include(JpegTurbo)
+include(JpegTurbo) # It comes first, because it stops the build if NASM cannot be had.
+require_headers(BoostInterprocess include include/boost ${SPAWNLOADER_BOOST_ARCHIVES})
+require_headers(ConcurrentQueue . concurrentqueue.h concurrentqueue)
+require_headers(CudaDriver include include/cuda.h cuda)
+require_headers(DLPack include include/dlpack dlpack)
+require_headers(Highway . hwy highway)
 
 if(SPAWNLOADER_PYTHON)
   if(SPAWNLOADER_OTHER_PYTHON)
@@ -41,18 +39,18 @@ if(SPAWNLOADER_PYTHON)
   else()
     find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   endif()
-  require_project(pybind11 pybind11 https://github.com/pybind/pybind11 v3.1.0)
+  require_project(pybind11 pybind11)
 endif()
 
 if(SPAWNLOADER_TESTS)
   set(INSTALL_GTEST OFF)
   set(gtest_force_shared_crt ON CACHE BOOL "")
-  require_project(GTest googletest https://github.com/google/googletest v1.15.2)
+  require_project(GTest googletest)
 endif()
 
 if(SPAWNLOADER_BENCHMARKS)
   foreach(feature TESTING INSTALL WERROR)
     set(BENCHMARK_ENABLE_${feature} OFF CACHE BOOL "")
   endforeach()
-  require_project(benchmark benchmark https://github.com/google/benchmark v1.9.1)
+  require_project(benchmark benchmark)
 endif()

@@ -1,6 +1,7 @@
 # Defines JpegTurbo::jpeg: the system's libjpeg-turbo, or else a static one that is built here.
 # SPAWNLOADER_INSTALLED_JPEG is what users of the installed library link in its place.
 set(SPAWNLOADER_JPEG_SOURCE "" CACHE PATH "The source of libjpeg-turbo, to link statically instead of the system's")
+option(SPAWNLOADER_JPEG_SIMD "Build libjpeg-turbo with its SIMD code, which needs NASM" ON)
 
 add_library(JpegTurbo::jpeg INTERFACE IMPORTED)
 if(NOT SPAWNLOADER_JPEG_SOURCE)
@@ -22,11 +23,7 @@ endif()
 
 # libjpeg-turbo refuses to be a subdirectory of another project.
 include(ExternalProject)
-if(SPAWNLOADER_JPEG_SOURCE)
-  set(jpeg_origin SOURCE_DIR "${SPAWNLOADER_JPEG_SOURCE}")
-else()
-  set(jpeg_origin GIT_REPOSITORY https://github.com/libjpeg-turbo/libjpeg-turbo GIT_TAG 2.1.5 GIT_SHALLOW ON UPDATE_COMMAND "")
-endif()
+include(Nasm)
 set(jpeg_prefix "${PROJECT_BINARY_DIR}/jpeg-turbo")
 set(jpeg_options
   -DCMAKE_BUILD_TYPE=Release
@@ -50,15 +47,19 @@ if(MSVC)
 else()
   set(jpeg_library "${jpeg_prefix}/lib/libjpeg.a")
 endif()
-find_program(SPAWNLOADER_NASM nasm PATHS /usr/bin "$ENV{ProgramFiles}/NASM")
-if(SPAWNLOADER_NASM)
-  list(APPEND jpeg_options "-DCMAKE_ASM_NASM_COMPILER=${SPAWNLOADER_NASM}" -DREQUIRE_SIMD=ON)
+if(SPAWNLOADER_JPEG_SIMD)
+  require_nasm(nasm)
+  list(APPEND jpeg_options "-DCMAKE_ASM_NASM_COMPILER=${nasm}" -DREQUIRE_SIMD=ON -DWITH_SIMD=ON)
 else()
-  message(WARNING "NASM was not found, so libjpeg-turbo gets no SIMD code and Pillow will decode all files")
   list(APPEND jpeg_options -DWITH_SIMD=OFF)
 endif()
 
-ExternalProject_Add(jpeg_turbo ${jpeg_origin}
+set(jpeg_source "${SPAWNLOADER_JPEG_SOURCE}")
+if(NOT jpeg_source)
+  fetch_archive(libjpeg-turbo jpeg_source)
+endif()
+ExternalProject_Add(jpeg_turbo
+  SOURCE_DIR "${jpeg_source}"
   PREFIX "${jpeg_prefix}"
   BINARY_DIR "${jpeg_prefix}/build"
   CMAKE_ARGS ${jpeg_options}
@@ -66,9 +67,10 @@ ExternalProject_Add(jpeg_turbo ${jpeg_origin}
   INSTALL_COMMAND ""
   BUILD_BYPRODUCTS "${jpeg_library}"
   EXCLUDE_FROM_ALL ON)
-ExternalProject_Get_Property(jpeg_turbo SOURCE_DIR)
-file(MAKE_DIRECTORY "${SOURCE_DIR}" "${jpeg_prefix}/build")
-target_include_directories(JpegTurbo::jpeg INTERFACE "${SOURCE_DIR}" "${jpeg_prefix}/build")
+file(MAKE_DIRECTORY "${jpeg_prefix}/build")
+target_include_directories(JpegTurbo::jpeg INTERFACE "${jpeg_source}" "${jpeg_prefix}/build")
+# These folders are then searched before vcpkg's or conda's, which may hold the headers of another libjpeg.
+set_target_properties(JpegTurbo::jpeg PROPERTIES SYSTEM OFF)
 target_link_libraries(JpegTurbo::jpeg INTERFACE "${jpeg_library}")
 add_dependencies(JpegTurbo::jpeg jpeg_turbo)
 

@@ -15,10 +15,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin$<0:>")
 # Chooses the body of each OS concept: process_${SPAWNLOADER_OS}.cpp.
 if(WIN32)
   set(SPAWNLOADER_OS windows)
-elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  set(SPAWNLOADER_OS linux)
 else()
-  message(FATAL_ERROR "spawnloader runs on Windows and Linux, not on ${CMAKE_SYSTEM_NAME}")
+  set(SPAWNLOADER_OS linux)
 endif()
 
 if(SKBUILD)

@@ -39,7 +39,7 @@ def pass_through(command: str, windows: bool, arguments: list[str]) -> int:
 def _cpp_benchmarks(target: Target) -> int:
     if isinstance(target, Wine):
         source = debian.source("benchmark")
-        target.build("spawnloader_bench", SPAWNLOADER_BENCHMARKS="ON", FETCHCONTENT_SOURCE_DIR_BENCHMARK=source)
+        target.build("spawnloader_bench", SPAWNLOADER_BENCHMARKS="ON", SPAWNLOADER_benchmark_SOURCE=source)
     else:
         target.build("spawnloader_bench")
     repeats = ("repetitions=5", "enable_random_interleaving", "report_aggregates_only")

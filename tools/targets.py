@@ -173,7 +173,7 @@ class Wine(Target):
             "SPAWNLOADER_OTHER_PYTHON": wine.PYTHON,
             "CMAKE_INCLUDE_PATH": header_libraries(),
             "SPAWNLOADER_JPEG_SOURCE": debian.source("libjpeg-turbo"),
-            "FETCHCONTENT_SOURCE_DIR_GOOGLETEST": "/usr/src/googletest",
+            "SPAWNLOADER_GTest_SOURCE": "/usr/src/googletest",
         }
 
 

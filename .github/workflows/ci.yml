@@ -25,7 +25,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: choco install -y nasm
       - run: python dev.py test cpp python
 
   vcpkg:

@@ -16,6 +16,9 @@ def require() -> None:
         importlib.import_module("spawnloader._native")
     except ImportError as error:
         raise ImportError(f"spawnloader's extension does not load: {_cause() or error}") from error
+    # A free-threaded Python turns the GIL on as it loads the extension, unless it was told not to.
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        raise ImportError("spawnloader needs the GIL: start Python without PYTHON_GIL=0 and -X gil=0")
 
 
 def _cause() -> str:

@@ -2,13 +2,16 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 import torch
+from torchvision.datasets import ImageFolder
 
+import pictures
 import spawnloader
-from spawnloader import _native
+from spawnloader import _native, _vision
 from spawnloader.__main__ import main
 from spawnloader._compat import torch_internals
 from support import BUILT, WINDOWS, run_python
@@ -31,6 +34,7 @@ def test_it_moves_a_batch_and_reports(capsys):
     assert (report["problems"], report["torch"]) == ([], torch.__version__)
     assert report["workers_that_fit"] > 1 < report["worker_memory_mb"]
     assert {"hosted_by", "driver", "headroom_mb"} < report.keys()
+    assert report["native_pipelines"].endswith("JPEG files by libjpeg-turbo")
 
 
 def test_a_problem_comes_with_its_fix(capsys, monkeypatch):
@@ -43,6 +47,27 @@ def test_a_problem_comes_with_its_fix(capsys, monkeypatch):
     assert main(["doctor"]) == 1
     assert "Problem: only 1 workers fit" in (text := capsys.readouterr().out)
     assert "Fix: close other programs" in text
+
+
+def test_a_build_without_simd_for_jpeg_is_a_problem(capsys, monkeypatch):
+    monkeypatch.setattr(_vision, "jpeg_has_simd", lambda: False)
+    assert main(["doctor"]) == 1
+    assert "Fix: install NASM" in capsys.readouterr().out
+
+
+def test_a_build_without_simd_for_jpeg_warns_once_and_loads(tmp_path, monkeypatch):
+    monkeypatch.setattr(_vision, "jpeg_has_simd", lambda: False)
+    root = pictures.write_folder(tmp_path, [pictures.encoded(pictures.picture(30, 30))] * 2)
+    loader = spawnloader.DataLoader(ImageFolder(root, pictures.training()), batch_size=2)
+    with pytest.warns(spawnloader.PerformanceWarning, match="lacks its SIMD code") as caught:
+        assert len([*loader, *loader]) == 2
+    assert len(caught) == 1
+
+
+def test_a_python_whose_gil_stays_off_is_refused(monkeypatch):
+    monkeypatch.setattr(sys, "_is_gil_enabled", lambda: False, raising=False)
+    with pytest.raises(ImportError, match="spawnloader needs the GIL"):
+        spawnloader.__getattr__("DataLoader")
 
 
 def test_an_extension_that_does_not_load_names_the_missing_library(folder):

@@ -62,6 +62,22 @@ def _torch(report: Report) -> None:
         report.complain(f"torch cannot use this NumPy: {error}", 'upgrade torch, or run: pip install "numpy<2"')
 
 
+def _fast_paths(report: Report) -> None:
+    try:
+        vision = importlib.import_module("spawnloader._vision")
+    except ImportError as error:
+        report["native_pipelines"] = "none"
+        report.complain(f"the extension for native pipelines does not load: {error}", "install spawnloader's wheel")
+        return
+    decoder = "libjpeg-turbo" if vision.jpeg_has_simd() else "Pillow"
+    report["native_pipelines"] = f"{vision.vector_paths()[0]} kernels, JPEG files by {decoder}"
+    if not vision.jpeg_has_simd():
+        report.complain(
+            "this build's libjpeg-turbo lacks its SIMD code, so JPEG files load more slowly",
+            "install NASM, and then spawnloader again",
+        )
+
+
 def _worker(report: Report) -> None:
     import torch
 
@@ -123,6 +139,7 @@ def _cuda(report: Report) -> None:
 _STEPS: tuple[tuple[Callable[[Report], None], str], ...] = (
     (_versions, "install the wheel for this Python and system: pip install --force-reinstall --no-deps spawnloader"),
     (_torch, "install a torch that works with this Python; on Windows it needs the Visual C++ redistributable"),
+    (_fast_paths, "install spawnloader again"),
     (_worker, "allow this Python to start processes in your antivirus or policy, or report this with doctor --json"),
     (_cuda, "update the NVIDIA driver, or set SPAWNLOADER_CUDA_ROUTE=staging"),
 )

@@ -100,7 +100,12 @@ def _decodes_like_pillow() -> bool:
 def check_decoding() -> None:
     """Raises `Unsupported` if Pillow must decode all files."""
     if not _vision.jpeg_has_simd():
-        raise Unsupported("this build's libjpeg-turbo lacks its SIMD code, because NASM was missing")
+        warn_once(
+            "this build's libjpeg-turbo lacks its SIMD code, so Pillow decodes all JPEG files, which is slower. "
+            "Install NASM, and then spawnloader again",
+            PerformanceWarning,
+        )
+        raise Unsupported("this build's libjpeg-turbo lacks its SIMD code")
     if files.most_pixels() < 61 * 47:
         raise Unsupported("MAX_IMAGE_PIXELS is too low for the probes")
     if not _decodes_like_pillow():

@@ -1,0 +1,63 @@
+# Downloads, checks and unpacks the archives that Archives.cmake declares. It needs no git.
+set(SPAWNLOADER_ARCHIVES "$ENV{SPAWNLOADER_ARCHIVES}" CACHE PATH "A folder of archives, to use in place of downloads")
+
+function(declare_archive name file url sha256)
+  set_property(GLOBAL PROPERTY spawnloader_archive_${name} "${file}" "${url}" "${sha256}")
+endfunction()
+
+# The file has the name that a browser gives it.
+function(declare_github_archive name repository tag sha256)
+  cmake_path(GET repository FILENAME project)
+  string(REGEX REPLACE "^v" "" version "${tag}")
+  declare_archive(${name} "${project}-${version}.tar.gz"
+    "https://github.com/${repository}/archive/refs/tags/${tag}.tar.gz" ${sha256})
+endfunction()
+
+function(_download_archive url path cure)
+  message(STATUS "Downloading ${url}")
+  foreach(attempt RANGE 1 3)
+    file(DOWNLOAD "${url}" "${path}" STATUS status INACTIVITY_TIMEOUT 30)
+    list(POP_FRONT status code)
+    if(code EQUAL 0)
+      return()
+    endif()
+  endforeach()
+  message(FATAL_ERROR "spawnloader cannot download ${url}: ${status}. Behind a proxy, set HTTPS_PROXY. Or ${cure}")
+endfunction()
+
+# Sets `result` to the archive's top folder. Further arguments are the files and folders in it to unpack, if not all.
+function(fetch_archive name result)
+  get_property(declared GLOBAL PROPERTY spawnloader_archive_${name})
+  list(POP_FRONT declared file url sha256)
+  # A short name, because Windows limits a path to 260 characters, and pip builds in a deep folder.
+  set(folder "${PROJECT_BINARY_DIR}/_deps/${name}")
+  string(SHA256 stamp "${sha256};${ARGN}")
+  if(EXISTS "${folder}/stamp")
+    file(READ "${folder}/stamp" earlier_stamp)
+  endif()
+  if(NOT stamp STREQUAL "${earlier_stamp}")
+    file(REMOVE_RECURSE "${folder}")
+    set(cure "save ${url} as ${file} in a folder, and name that folder in the variable SPAWNLOADER_ARCHIVES.")
+    if(SPAWNLOADER_ARCHIVES)
+      file(TO_CMAKE_PATH "${SPAWNLOADER_ARCHIVES}/${file}" path)
+      if(NOT EXISTS "${path}")
+        message(FATAL_ERROR "spawnloader needs ${path}: ${cure}")
+      endif()
+    else()
+      set(path "${folder}/${file}")
+      _download_archive("${url}" "${path}" "${cure}")
+    endif()
+    file(SHA256 "${path}" actual)
+    if(NOT actual STREQUAL sha256)
+      message(FATAL_ERROR "spawnloader does not use ${path}, because its SHA-256 is ${actual} and not ${sha256}. "
+        "It may be cut short, or be a proxy's error page. Try again, or ${cure}")
+    endif()
+    list(TRANSFORM ARGN PREPEND "*/" OUTPUT_VARIABLE patterns)
+    file(ARCHIVE_EXTRACT INPUT "${path}" DESTINATION "${folder}/x" PATTERNS ${patterns} TOUCH)
+    file(WRITE "${folder}/stamp" "${stamp}")
+  endif()
+  # The folder's own name may hold brackets, which a glob would take for a set of characters.
+  string(REGEX REPLACE "[][*?]" "[\\0]" literal "${folder}")
+  file(GLOB top "${literal}/x/*")
+  set(${result} "${top}" PARENT_SCOPE)
+endfunction()
