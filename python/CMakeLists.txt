@@ -22,7 +22,7 @@ function(add_extension name)
 endfunction()
 
 set(sources collate.cpp column.cpp cuda.cpp indices.cpp memory.cpp module.cpp native.cpp packed_list_reader.cpp
-  packed_list_writer.cpp tensors.cpp trainer.cpp worker.cpp)
+  packed_list_writer.cpp profile_timer.cpp tensors.cpp trainer.cpp worker.cpp)
 list(TRANSFORM sources PREPEND bindings/)
 add_extension(_native ${sources})
 target_link_libraries(_native PRIVATE spawnloader_workers spawnloader_cuda_ipc DLPack::headers)

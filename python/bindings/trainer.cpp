@@ -73,8 +73,9 @@ py::tuple convert(const WorkerCounters& counters) {
     slowest.append(py::make_tuple(spent(sample.nanoseconds), sample.position, py::bytes(sample.task)));
   const py::bytes spans(reinterpret_cast<const char*>(counters.timeline.data()),
                         counters.timeline.size() * sizeof(WorkerCounters::Span));
-  return py::make_tuple(counters.deliveries, seconds(counters.first - counters.began),
-                        seconds(counters.last - counters.first), seconds(counters.waited), workers, slowest,
+  py::list waited;
+  for (const auto each : counters.waited) waited.append(seconds(each));
+  return py::make_tuple(counters.deliveries, waited, workers, slowest,
                         py::make_tuple(seconds(shm::Clock::now() - counters.began), spans));
 }
 
@@ -116,11 +117,11 @@ py::tuple next(PyWorkerGroup& self, double seconds) {
 using Words = std::vector<std::string>;
 
 HostRequirements make_requirements(const std::vector<Words>& commands, const Words& environment, std::string kind,
-                                   std::string version, std::string tag, bool reuse) {
+                                   std::string version, std::string tag, bool reuse, bool persistent) {
   LaunchSpec launch{.kind = std::move(kind), .version = std::move(version)};
   for (const Words& words : commands)
     launch.commands.push_back({words.at(0), {words.begin() + 1, words.end()}, environment});
-  return {std::make_shared<LaunchSpec>(std::move(launch)), std::move(tag), reuse};
+  return {std::make_shared<LaunchSpec>(std::move(launch)), std::move(tag), reuse, persistent};
 }
 
 void bind_activity(py::module_& module) {
@@ -176,6 +177,7 @@ void bind_trainer(py::module_& module) {
       .def(py::init([] { return Owned(std::make_unique<HostPool>()); }))
       .def("reserve", [](Owned<HostPool>& self, const HostRequirements& requirements,
                          std::size_t count) { self->reserve(requirements, count); })
+      .def("replenish", [](Owned<HostPool>& self) { self->replenish(); })
       .def(
           "release_idle", [](Owned<HostPool>& self, double seconds) { return self->release_idle(after(seconds)); },
           Released())
@@ -200,6 +202,7 @@ void bind_trainer(py::module_& module) {
                                      .schedule = {payloads.size(), prefetch, in_order, any_worker, first_worker},
                                      .survives_deaths = survives_deaths,
                                      .max_starting = usable_cores(),
+                                     .start_delay = std::chrono::milliseconds(500),
                                      .active_workers = active_workers};
         if (max_shared_bytes) options.max_shared_bytes = *max_shared_bytes;
         return PyWorkerGroup{Owned(std::make_unique<WorkerGroup>(*pool, std::move(options), std::move(payloads)))};
@@ -208,6 +211,7 @@ void bind_trainer(py::module_& module) {
       .def_readonly("delivered", &PyWorkerGroup::delivered)
       .def_readwrite("unhandled_note", &PyWorkerGroup::unhandled_note)
       .def("submit", [](PyWorkerGroup& self, std::string payload) { return self.group->submit(std::move(payload)); })
+      .def("end_tasks", [](PyWorkerGroup& self) { self.group->end_tasks(); })
       .def("next", next)
       .def("next_note",
            [](PyWorkerGroup& self, double seconds) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "collate.hpp"
+#include "profile_timer.hpp"
 #include "tensors.hpp"
 #include "workers/host/packer.hpp"
 #include "workers/host/serve.hpp"
@@ -43,6 +44,20 @@ class Session final : public Handler {
   void finish_loading() const {
     status().enter(Stage::initialising);
     connection_.wake_service();
+  }
+
+  /// From now on, calls `record(seconds)` at random moments in samples and collation.
+  void start_profile(py::object record) { timer_ = &ProfileTimer::start(status(), std::move(record)); }
+
+  /// Wraps Python's function that imports a module, so that its time is known. The result adds no frame to the stack.
+  py::cpp_function timed_import(py::object load) {
+    return py::cpp_function([this, load = std::move(load)](const py::args& arguments) {
+      const bool is_timed = is_serving_thread() && status().importing == 0;
+      if (is_timed) status().begin_import();
+      PyObject* const module = PyObject_CallObject(load.ptr(), arguments.ptr());
+      if (is_timed && is_serving_thread()) status().end_import();
+      return checked(module);
+    });
   }
 
   py::list fetch(py::handle dataset, py::handle indices) {
@@ -107,6 +122,8 @@ class Session final : public Handler {
   }
 
  private:
+  bool is_serving_thread() const { return std::this_thread::get_id() == thread_ && forks().depth == depth_; }
+
   void begin_sample(std::size_t position) const {
     if (status().ending.load(std::memory_order_relaxed) != 0) throw IteratorClosed();
     status().enter_sample(position);
@@ -115,7 +132,7 @@ class Session final : public Handler {
   // Another thread or a forked child may collate too. They get private memory, because only the serving thread may use
   // the leases.
   Array allocate(Format format) {
-    if (std::this_thread::get_id() == thread_ && forks().depth == depth_ && workspace_.in_task()) {
+    if (is_serving_thread() && workspace_.in_task()) {
       return allocate_leaf(workspace_, std::move(format));
     }
     auto data = allocate_private(format.bytes());
@@ -138,6 +155,7 @@ class Session final : public Handler {
   void drop() override { call("drop"); }
   bool reset() override { return call("reset"); }
   Answer run(std::string_view payload) override {
+    if (timer_ != nullptr) timer_->begin_task();
     const py::gil_scoped_acquire gil;
     checked(PyObject_CallOneArg(run_.ptr(), decode_indices(payload).ptr()));
     return std::exchange(answer_, {});
@@ -149,6 +167,7 @@ class Session final : public Handler {
   py::object run_;
   std::vector<Array> leaves_;
   Answer answer_;
+  ProfileTimer* timer_ = nullptr;
   std::thread::id thread_ = std::this_thread::get_id();
   std::uint64_t depth_ = forks().depth;
 };
@@ -189,6 +208,8 @@ void bind_worker(py::module_& module) {
       .def(py::init<std::string>())
       .def("serve", &Session::serve)
       .def("note", &Session::note)
+      .def("start_profile", &Session::start_profile)
+      .def("timed_import", &Session::timed_import)
       .def("finish_loading", &Session::finish_loading)
       .def("enter",
            [](const Session& self, std::uint8_t stage) {

@@ -51,8 +51,13 @@ bool Host::has_advanced() {
 
 bool Host::suits(const HostRequirements& requirements) const {
   if (state == HostState::serving || state == HostState::leaving || claim.owner != nullptr) return false;
-  if (launch->kind != requirements.launch->kind || launch->version != requirements.launch->version) return false;
+  if (!are_alike(*launch, *requirements.launch)) return false;
   return !used || (reusable && requirements.reuse && (tag.empty() || tag == requirements.tag));
+}
+
+bool Host::will_suit(const HostRequirements& requirements) const {
+  const bool is_held = state == HostState::serving || (claim.owner != nullptr && state != HostState::leaving);
+  return is_held && returns && requirements.reuse && are_alike(*launch, *requirements.launch);
 }
 
 }  // namespace spawnloader::workers

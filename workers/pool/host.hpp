@@ -36,6 +36,8 @@ struct Host {
   bool has_advanced();
   /// Returns whether the host is free, or soon will be, and meets the requirements.
   bool suits(const HostRequirements& requirements) const;
+  /// Returns whether a worker holds the host, and it can be expected to meet the requirements after that one's epoch.
+  bool will_suit(const HostRequirements& requirements) const;
 
   std::shared_ptr<const LaunchSpec> launch;
   std::string program;
@@ -54,6 +56,8 @@ struct Host {
   std::string tag;
   std::string fault;
   std::uint64_t seen_progress = 0;
+  std::uint64_t seen_results = 0;  ///< The table's count of results when this host's idle time began.
+  bool returns = false;            ///< Its latest worker gives it back after one epoch.
   bool sent_hello = false;
   bool warm = false;  ///< It has finished starting and has been idle at least once.
   bool holds_dataset = false;

@@ -44,6 +44,11 @@ void HostPool::reserve(const HostRequirements& requirements, std::size_t count) 
   }
 }
 
+void HostPool::replenish() {
+  const std::scoped_lock lock(table_->mutex);
+  table_->replenish();
+}
+
 bool HostPool::release_idle(shm::Clock::time_point deadline) {
   std::unique_lock lock(table_->mutex);
   return table_->wait_until(lock, deadline, [&] { return !table_->release_idle(); });

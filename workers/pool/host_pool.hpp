@@ -26,13 +26,18 @@ struct LaunchSpec {
   std::string version;  ///< Asking for a new version retires the idle hosts of the same kind.
 };
 
+inline bool are_alike(const LaunchSpec& one, const LaunchSpec& other) noexcept {
+  return one.kind == other.kind && one.version == other.version;
+}
+
 /// Says which hosts may serve an iterator.
 struct HostRequirements {
   std::shared_ptr<const LaunchSpec> launch;
   /// Identifies changes to a process that cannot be undone, such as running a worker_init_fn. A host that has served
   /// with a tag afterwards serves only that tag.
   std::string tag;
-  bool reuse = true;  ///< If false, the host must be new, and it is retired afterwards.
+  bool reuse = true;        ///< If false, the host must be new, and it is retired afterwards.
+  bool persistent = false;  ///< If true, the iterator keeps its hosts after its epoch, so no other can count on them.
 };
 
 /// A draining host has been told to stop and is finishing its sample or resetting. A leaving host has been killed.
@@ -46,6 +51,7 @@ class HostPool {
   struct Limits {
     /// How long a stopped worker may take to finish its sample before it is killed. Imports extend it.
     shm::Clock::duration stop_timeout = std::chrono::seconds(5);
+    /// An idle host stays longer only if it has served, a Prestart needs it, and other hosts still make batches.
     shm::Clock::duration idle_host = std::chrono::minutes(10);
     shm::Clock::duration idle_segment = std::chrono::seconds(10);
     /// The limit on prestarted hosts, counted over all pools of this process.
@@ -69,9 +75,11 @@ class HostPool {
   /// Kills every host. Blocks stay valid, and the remaining groups report that their workers died.
   ~HostPool();
 
-  /// Starts hosts in the background until this many are available. It has no limit, so call it only for workers that
-  /// are about to be used.
+  /// Starts hosts in the background until this many are free, or will be after their epochs. It has no limit, so call
+  /// it only for workers that are about to be used.
   void reserve(const HostRequirements& requirements, std::size_t count);
+  /// Starts the hosts that each Prestart lacks, now that persistent workers may have taken some for good.
+  void replenish();
   /// Frees idle memory and ends the hosts that no group uses. Returns false if some have not exited by the deadline.
   bool release_idle(shm::Clock::time_point deadline = shm::never);
   /// Stops every worker, gives them until the deadline to drop their datasets, and then kills every host.

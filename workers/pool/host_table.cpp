@@ -23,6 +23,8 @@ bool is_unassigned(const Host& host) {
   return host.claim.owner == nullptr && (host.state == HostState::idle || host.state == HostState::starting);
 }
 
+WorkerRef holder_of(const Host& host) { return host.claim.owner != nullptr ? host.claim : host.current; }
+
 // The host with the lowest result is chosen. Tagged hosts come first, so that untagged ones stay free for any loader.
 // Then come those that are ready soonest, and then the most recently used, so that surplus hosts time out.
 auto preference(const Host& host) {
@@ -76,12 +78,32 @@ Host& HostTable::acquire(const HostRequirements& requirements, WorkerRef worker)
   }
   if (best == nullptr) best = &start(requirements.launch);
   best->claim = worker;
+  best->returns = requirements.reuse && !requirements.persistent;
   best->prestart_slot.reset();
   return *best;
 }
 
 bool HostTable::has_used_host(const HostRequirements& requirements) const {
   return std::ranges::any_of(hosts, [&](const Host& host) { return host.used && host.suits(requirements); });
+}
+
+bool HostTable::has_host(const HostRequirements& requirements) const {
+  return std::ranges::any_of(hosts, [&](const Host& host) { return host.suits(requirements); });
+}
+
+void HostTable::reclaim_one(const HostRequirements& requirements, const HostOwner& asking) {
+  for (Host& host : hosts) {
+    if (holder_of(host).owner == &asking || !host.will_suit(requirements)) continue;
+    if (has_used_host(requirements)) return;
+    read_messages(host);  // Results wake nobody unless their group is being waited for.
+    const WorkerRef holder = holder_of(host);
+    if (holder.owner != nullptr) holder.owner->release_if_finished(holder.worker);
+  }
+}
+
+std::size_t HostTable::count_returning(const HostRequirements& requirements, const HostOwner* asking) const {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      hosts, [&](const Host& host) { return host.will_suit(requirements) && holder_of(host).owner != asking; }));
 }
 
 void HostTable::begin_if_idle(Host& host) {
@@ -122,8 +144,17 @@ void HostTable::reserve(const HostRequirements& requirements, std::size_t count)
 }
 
 std::size_t HostTable::count_available(const HostRequirements& requirements) const {
-  return static_cast<std::size_t>(
-      std::ranges::count_if(hosts, [&](const Host& host) { return suits_some_worker(host, requirements); }));
+  const auto free =
+      std::ranges::count_if(hosts, [&](const Host& host) { return suits_some_worker(host, requirements); });
+  return static_cast<std::size_t>(free) + count_returning(requirements);
+}
+
+void HostTable::replenish() {
+  for (const Prestart* prestart : prestarts_) {
+    const HostRequirements& requirements = prestart->requirements();
+    if (!requirements.reuse) continue;  // Such hosts are replaced as they exit.
+    start_ahead(requirements.launch, prestart->count() - std::min(prestart->count(), count_available(requirements)));
+  }
 }
 
 void HostTable::add(const Prestart& prestart) {
@@ -158,12 +189,16 @@ void HostTable::remove(const Prestart& prestart) {
 void HostTable::retire_needless_prestarts() {
   // The newest hosts go first, because they are furthest from being ready.
   for (auto host = hosts.rbegin(); host != hosts.rend(); ++host) {
-    const auto needs_host = [&](const Prestart* other) {
-      return suits_some_worker(*host, other->requirements()) &&
-             count_available(other->requirements()) <= other->count();
-    };
-    if (host->prestart_slot && std::ranges::none_of(prestarts_, needs_host)) host->retire();
+    if (host->prestart_slot && !is_needed_by_a_prestart(*host)) host->retire();
   }
+}
+
+bool HostTable::is_needed_by_a_prestart(const Host& host) const {
+  return std::ranges::any_of(prestarts_, [&](const Prestart* prestart) {
+    const HostRequirements& requirements = prestart->requirements();
+    return suits_some_worker(host, requirements) &&
+           count_available(requirements) - count_returning(requirements) <= prestart->count();
+  });
 }
 
 void HostTable::start_ahead(const std::shared_ptr<const LaunchSpec>& launch, std::size_t count, std::size_t per_core) {
@@ -220,6 +255,7 @@ void HostTable::handle(Host& host, HostMessage message) {
   const bool serving = host.state == HostState::serving;
   HostOwner* const owner = host.current.owner;
   if (auto* result = std::get_if<Result>(&message)) {
+    ++results_;
     auto blocks = host.leases.finish_task(*result);
     if (serving) owner->on_result(host.current.worker, std::move(*result), std::move(blocks));
   } else if (const auto* release = std::get_if<Release>(&message)) {
@@ -254,6 +290,7 @@ void HostTable::become_idle(Host& host) {
   host.replace_on_exit = false;
   host.state = HostState::idle;
   host.deadline = Clock::now() + limits_.idle_host;
+  host.seen_results = results_;
   begin_if_idle(host);
   if (host.prestart_slot) continue_light_prestarts();
 }
@@ -275,8 +312,7 @@ void HostTable::handle_exit(Host& host) {
   } else if ((fall_back || host.replace_on_exit) && !closed) {
     const auto lacks_host = [&](const Prestart* prestart) {
       const HostRequirements& requirements = prestart->requirements();
-      return requirements.launch->kind == host.launch->kind && requirements.launch->version == host.launch->version &&
-             count_available(requirements) < prestart->count();
+      return are_alike(*requirements.launch, *host.launch) && count_available(requirements) < prestart->count();
     };
     if (std::ranges::any_of(prestarts_, lacks_host)) start_ahead(host.launch, 1);
   }
@@ -289,6 +325,9 @@ void HostTable::handle_deadline(Host& host) const {
   const bool will_be_kept = host.state == HostState::draining && host.reusable && !closed;
   if (will_be_kept && now < host.released + import_limit && host.has_advanced()) {
     host.deadline = now + limits_.stop_timeout;
+  } else if (host.state == HostState::idle && host.used && std::exchange(host.seen_results, results_) != results_ &&
+             is_needed_by_a_prestart(host)) {
+    host.deadline = now + limits_.idle_host;  // It waits for the next validation, say, through a long epoch.
   } else {
     host.retire();
   }
@@ -328,8 +367,9 @@ Clock::time_point HostTable::tick() {
     ++host;
   }
   retire_surplus();
-  for (HostOwner* owner : owners_) owner->on_tick();
-  auto next = memory.trim(limits_.idle_segment);
+  auto next = shm::never;
+  for (HostOwner* owner : owners_) next = std::min(next, owner->on_tick());
+  next = std::min(next, memory.trim(limits_.idle_segment));
   forget_removed_segments();
   for (const Host& host : hosts) next = std::min(next, host.deadline);
   ticked.notify_all();

@@ -21,8 +21,11 @@ class HostOwner {
   virtual void on_result(std::size_t worker, Result result, std::vector<Block> blocks) = 0;
   /// Called when a host has exited. `retryable` is true if another host can be expected to start successfully.
   virtual void on_exit(std::size_t worker, const Host& host, const Exit& exit, bool retryable) = 0;
-  /// Called after each round of the service thread, when memory may have been freed.
-  virtual void on_tick() = 0;
+  /// Called after each round of the service thread, when memory or hosts may have been freed. Returns when it needs
+  /// the next call at the latest.
+  virtual shm::Clock::time_point on_tick() = 0;
+  /// Called when another group lacks a host. The owner releases this worker's if it will never have work again.
+  virtual void release_if_finished(std::size_t worker) = 0;
 
  protected:
   HostOwner() = default;
@@ -45,10 +48,17 @@ class HostTable {
   Host& acquire(const HostRequirements& requirements, WorkerRef worker);
   /// Returns whether acquire() could take a host that has served before, and so has nothing to import.
   bool has_used_host(const HostRequirements& requirements) const;
+  /// Returns whether acquire() could take a host without starting one.
+  bool has_host(const HostRequirements& requirements) const;
+  /// Frees a host whose worker has nothing left to do, unless a host that has served is free already.
+  void reclaim_one(const HostRequirements& requirements, const HostOwner& asking);
+  /// Returns how many suitable hosts other groups will give back after their epochs.
+  std::size_t count_returning(const HostRequirements& requirements, const HostOwner* asking = nullptr) const;
   void begin_if_idle(Host& host);
   /// Withdraws the worker's claim, or tells the host to stop serving. Returns true if Dropped or an exit will follow.
   bool release(Host& host, WorkerRef worker);
   void reserve(const HostRequirements& requirements, std::size_t count);
+  void replenish();
   /// Raises the number of idle hosts that are kept, so that a few groups of this size can take turns.
   void expect_group(std::size_t workers);
   /// Frees idle memory and retires the hosts that no group uses. Returns true if some host has yet to exit.
@@ -84,7 +94,9 @@ class HostTable {
   /// Starts up to `count` hosts, as far as the limits on prestarted hosts allow.
   void start_ahead(const std::shared_ptr<const LaunchSpec>& launch, std::size_t count, std::size_t per_core = 1);
   void continue_light_prestarts();
+  /// Counts the suitable hosts that are free, or will be after their epochs.
   std::size_t count_available(const HostRequirements& requirements) const;
+  bool is_needed_by_a_prestart(const Host& host) const;
   void retire_other_versions(const LaunchSpec& launch);
   void handle_deadline(Host& host) const;
   void retire_surplus();
@@ -98,6 +110,7 @@ class HostTable {
   std::set<const Prestart*> prestarts_;
   std::set<std::string> broken_programs_;
   std::size_t max_idle_ = 0;
+  std::uint64_t results_ = 0;
 };
 
 }  // namespace spawnloader::workers

@@ -65,8 +65,38 @@ void Status::enter(Stage next) noexcept {
       break;
     default:
       take_timings();  // The worker was starting or initialising, so the epoch's timings start from zero here.
+      phase_since = time_before;
   }
   stage.store(static_cast<std::uint64_t>(next), std::memory_order_relaxed);
+}
+
+void Status::begin_import() noexcept {
+  import_began = ticks();
+  phase_since = nanoseconds();
+  importing = 1;
+}
+
+void Status::end_import() noexcept {
+  entered += lap_to(ticks(), import_began);
+  phase_since = nanoseconds();
+  importing = 0;
+}
+
+CurrentPhase Status::phase() const noexcept {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point since(
+      std::chrono::duration_cast<Clock::duration>(std::chrono::nanoseconds(phase_since.load())));
+  if (importing != 0) return {Phase::importing, since};
+  switch (current()) {
+    case Stage::starting:
+      return {Phase::starting, since};
+    case Stage::loading:
+      return {Phase::loading, since};
+    case Stage::initialising:
+      return {Phase::initialising, since};
+    default:
+      return {Phase::working, since};
+  }
 }
 
 }  // namespace spawnloader::workers

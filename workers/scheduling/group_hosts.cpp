@@ -1,5 +1,7 @@
 // Acquires a host for each worker of a group, and handles stops, deaths and restarts.
 #include <algorithm>
+#include <ranges>
+#include <tuple>
 #include <utility>
 
 #include "workers/os/host_setup.hpp"
@@ -28,13 +30,47 @@ void GroupState::acquire_hosts() {
     const Worker& worker = workers_[number];
     if (worker.host != nullptr && worker.has_new_host && describe(number, worker.host).is_starting()) ++starting;
   }
-  for (std::size_t turn = 0; turn < count; ++turn) {
+  std::size_t returning = shm::Clock::now() < starts_from_ ? table_->count_returning(options_.requirements, this) : 0;
+  is_delayed_ = false;
+  for (std::size_t turn = 0; !stopped_ && turn < count; ++turn) {
     const std::size_t number = (options_.schedule.first_worker + turn) % count;
-    if (workers_[number].host != nullptr || number >= options_.active_workers) continue;
-    if (starting >= options_.max_starting && !table_->has_used_host(requirements_for(number))) continue;
+    const Worker& worker = workers_[number];
+    if (worker.host != nullptr || worker.is_finished || number >= options_.active_workers) continue;
+    const HostRequirements requirements = requirements_for(number);
+    table_->reclaim_one(requirements, *this);
+    if (returning > 0 && !table_->has_host(requirements)) {
+      --returning;
+      is_delayed_ = true;
+      continue;
+    }
+    if (starting >= options_.max_starting && !table_->has_used_host(requirements)) continue;
     acquire_host(number);
     if (workers_[number].has_new_host) ++starting;
   }
+}
+
+void GroupState::need_hosts_now() {
+  starts_from_ = {};
+  if (is_delayed_) acquire_hosts();
+}
+
+void GroupState::end_tasks() {
+  if (!std::exchange(tasks_ended_, true)) table_->doorbell->ring();  // Another group may be waiting for a host.
+}
+
+void GroupState::release_if_finished(std::size_t number) {
+  Worker& worker = workers_[number];
+  if (stopped_ || worker.is_released) return;
+  const bool gets_no_more = (tasks_ended_ && backlog_.empty()) || scheduler_.is_exhausted(number);
+  if (!gets_no_more || current_task(worker) != nullptr) return;
+  // Another worker's worker_init_fn may be waiting for this one's.
+  const bool is_initialised = worker.pid != 0 && describe(number, worker.host).stage > Stage::initialising;
+  if (!is_initialised && std::ranges::any_of(workers_, current_task)) return;
+  worker.is_finished = true;
+  worker.is_released = table_->release(*worker.host, {this, number});
+  if (!worker.is_released) worker.host = nullptr;
+  worker.pid = 0;
+  table_->ticked.notify_all();
 }
 
 void GroupState::set_active_workers(std::size_t count) {
@@ -152,9 +188,10 @@ void GroupState::fail(Activity activity) {
   stop();
 }
 
-void GroupState::on_tick() {
+shm::Clock::time_point GroupState::on_tick() {
   if (std::ranges::any_of(workers_, [](const Worker& each) { return each.host == nullptr; })) acquire_hosts();
   answer_requests();
+  return is_delayed_ ? starts_from_ : shm::never;
 }
 
 Activity GroupState::describe(std::size_t number, const Host* host) const {
@@ -167,8 +204,25 @@ Activity GroupState::describe(std::size_t number, const Host* host) const {
     activity.position = status.position;
     activity.progress = status.progress;
   }
+  if (worker.is_finished) activity.stage = Stage::waiting;
   if (const Task* task = current_task(worker)) activity.task = task->payload;
   return activity;
+}
+
+std::size_t GroupState::awaited_worker() const {
+  const auto rank = [&](std::size_t number) {
+    const Task* task = current_task(workers_[number]);
+    const int progress = options_.schedule.in_order ? 0 : static_cast<int>(phase_of(number).phase);
+    return std::tuple(task == nullptr, -progress, task == nullptr ? 0 : task->number);
+  };
+  return std::ranges::min(std::views::iota(std::size_t{0}, workers_.size()), {}, rank);
+}
+
+CurrentPhase GroupState::phase_of(std::size_t worker) const {
+  const Host* host = workers_[worker].host;
+  if (host == nullptr) return {};
+  const CurrentPhase found = host->channel.status().phase();
+  return host->current.owner == this || found.phase == Phase::importing ? found : CurrentPhase();
 }
 
 Activity GroupState::activity(std::size_t worker) {
@@ -178,7 +232,7 @@ Activity GroupState::activity(std::size_t worker) {
 
 void GroupState::kill(std::size_t number) {
   const Worker& worker = workers_.at(number);
-  if (stopped_) return;
+  if (stopped_ || worker.is_finished) return;
   if (worker.pid != 0) {
     worker.host->retire();
   } else if (!options_.survives_deaths) {

@@ -20,6 +20,9 @@ class GroupState final : public HostOwner {
   ~GroupState();
 
   std::optional<TaskNumber> submit(std::string payload);
+  void end_tasks();
+  /// Ends `Options::start_delay`.
+  void need_hosts_now();
   bool has_room() const noexcept { return scheduler_.windows() == 0; }
   void begin_epoch(const std::string& payload);
   void restart(std::size_t worker, std::string payload);
@@ -31,6 +34,10 @@ class GroupState final : public HostOwner {
   /// Asks the hosts to ring the doorbell at their next result. Returns false if one has already sent something.
   bool prepare_to_sleep();
   void wake_up();
+  /// Returns the worker that is most likely to end a wait.
+  std::size_t awaited_worker() const;
+  /// Returns what keeps a worker from answering, and since when.
+  CurrentPhase phase_of(std::size_t worker) const;
 
   Activity activity(std::size_t worker);
   bool has_started_or_stopped(std::size_t worker) const;
@@ -48,7 +55,8 @@ class GroupState final : public HostOwner {
     std::int64_t pid = 0;  // It is set once the host has accepted.
     std::size_t start_retries = 0;
     bool has_new_host = false;           // Its host had not served before.
-    bool is_released = false;            // It is no longer active, and its host is dropping the dataset.
+    bool is_released = false;            // It is inactive or finished, and its host is dropping the dataset.
+    bool is_finished = false;            // It will get no more tasks, and has given up its host.
     std::deque<TrainerMessage> pending;  // The Task and BeginEpoch messages that are not known to be done.
     std::size_t sent = 0;                // The number of pending messages that the host has been sent.
     std::size_t requested_bytes = 0;     // The size in an unanswered LeaseRequest, or zero.
@@ -61,7 +69,8 @@ class GroupState final : public HostOwner {
   void on_message(std::size_t worker, HostMessage message) override;
   void on_result(std::size_t worker, Result result, std::vector<Block> blocks) override;
   void on_exit(std::size_t worker, const Host& host, const Exit& exit, bool retryable) override;
-  void on_tick() override;
+  shm::Clock::time_point on_tick() override;
+  void release_if_finished(std::size_t worker) override;
 
   void acquire_hosts();
   void acquire_host(std::size_t worker);
@@ -90,7 +99,10 @@ class GroupState final : public HostOwner {
   std::map<TaskNumber, Delivery> ready_;
   std::deque<Note> notes_;
   std::optional<Death> death_;
+  shm::Clock::time_point starts_from_ = shm::Clock::now() + options_.start_delay;
   std::size_t sleepers_ = 0;
+  bool is_delayed_ = false;  // Some worker lacks a host only because of the start delay.
+  bool tasks_ended_ = false;
   bool stopped_ = false;
   bool asked_for_task_ = false;
 };

@@ -31,6 +31,7 @@ GroupState::GroupState(HostTable& table, WorkerGroup::Options options, std::vect
   for (std::size_t worker = 0; worker < workers_.size(); ++worker)
     workers_[worker].payload = std::move(payloads[worker]);
   acquire_hosts();
+  if (is_delayed_) table.doorbell->ring();  // The service thread must see when the delay ends.
 }
 
 GroupState::~GroupState() {
@@ -247,6 +248,8 @@ void GroupState::notify() const {
   if (sleepers_ != 0) doorbell_->ring();
 }
 
-bool GroupState::has_started_or_stopped(std::size_t worker) const { return stopped_ || workers_.at(worker).pid != 0; }
+bool GroupState::has_started_or_stopped(std::size_t worker) const {
+  return stopped_ || workers_.at(worker).pid != 0 || workers_[worker].is_finished;
+}
 
 }  // namespace spawnloader::workers

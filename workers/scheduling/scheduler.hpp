@@ -39,6 +39,7 @@ class Scheduler {
   void begin_epoch();
 
   bool empty() const noexcept { return tasks_.empty(); }
+  bool is_exhausted(std::size_t worker) const { return exhausted_[worker]; }
   /// Returns how many whole prefetch windows, of workers x prefetch tasks each, are in flight.
   std::size_t windows() const noexcept { return tasks_.size() / options_.workers / options_.prefetch; }
   /// Returns the earliest task that has not been taken.

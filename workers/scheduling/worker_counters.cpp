@@ -38,11 +38,17 @@ void WorkerCounters::add(std::size_t worker, const Timings& timings, const std::
   slowest.insert(place, {timings.slowest, timings.slowest_position, task});
 }
 
+void WorkerCounters::add_wait(shm::Clock::time_point from, shm::Clock::time_point to, Phase before,
+                              CurrentPhase after) {
+  const auto change = std::clamp(after.since, from, to);
+  waited.at(static_cast<std::size_t>(before)) += change - from;
+  waited.at(static_cast<std::size_t>(after.phase)) += to - change;
+  waiting += to - from;
+}
+
 void WorkerCounters::delivered() {
-  last = shm::Clock::now();
-  if (deliveries++ == 0) first = last;
-  if (deliveries > 1) waited += waiting;
-  record({-1, in_seconds(last - began), in_seconds(waiting), 0});
+  ++deliveries;
+  record({-1, in_seconds(shm::Clock::now() - began), in_seconds(waiting), 0});
   waiting = {};
 }
 

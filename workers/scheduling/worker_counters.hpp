@@ -1,12 +1,13 @@
 // Declares the counts and times behind DataLoader.stats().
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <string>
 #include <vector>
 
 #include "shm/doorbell.hpp"
-#include "workers/protocol/timings.hpp"
+#include "workers/protocol/status.hpp"
 
 namespace spawnloader::workers {
 
@@ -32,6 +33,8 @@ struct WorkerCounters {
 
   explicit WorkerCounters(std::size_t size) : workers(size) {}
   void add(std::size_t worker, const Timings& timings, const std::string& task);
+  /// Adds a wait of the trainer, given the awaited worker's phase before and after it.
+  void add_wait(shm::Clock::time_point from, shm::Clock::time_point to, Phase before, CurrentPhase after);
   void delivered();
   void record(const Span& span);
 
@@ -41,9 +44,8 @@ struct WorkerCounters {
   std::uint64_t recorded = 0;
   std::uint64_t deliveries = 0;
   shm::Clock::time_point began = shm::Clock::now();
-  shm::Clock::time_point first = began;  ///< The time of the first delivery.
-  shm::Clock::time_point last = began;
-  shm::Clock::duration waited{};   ///< How long the trainer waited between the first and last delivery.
+  /// How long the trainer has waited in all, for a worker in each phase.
+  std::array<shm::Clock::duration, static_cast<std::size_t>(Phase::count)> waited{};
   shm::Clock::duration waiting{};  ///< How long the trainer has waited since the last delivery.
 };
 

@@ -22,6 +22,11 @@ std::optional<TaskNumber> WorkerGroup::submit(std::string payload) {
   return state_->submit(std::move(payload));
 }
 
+void WorkerGroup::end_tasks() {
+  const std::scoped_lock lock(table_->mutex);
+  state_->end_tasks();
+}
+
 bool WorkerGroup::has_room() const {
   const std::scoped_lock lock(table_->mutex);
   return state_->has_room();
@@ -34,9 +39,10 @@ Event WorkerGroup::next(shm::Clock::time_point deadline) {
   if (has_event()) return event;
   auto since = shm::Clock::now();
   if (since >= deadline) return event;
-  const auto count_wait = [&] {
+  state_->need_hosts_now();
+  const auto count_wait = [&](Phase before = Phase::working, CurrentPhase after = {.phase = Phase::working}) {
     const auto now = shm::Clock::now();
-    state_->counters().waiting += now - std::exchange(since, now);
+    state_->counters().add_wait(std::exchange(since, now), now, before, after);
   };
   const bool found = state_->spinner().spin([&] {
     lock.unlock();
@@ -46,13 +52,15 @@ Event WorkerGroup::next(shm::Clock::time_point deadline) {
     return has_event();
   });
   for (bool awake = !found; awake && since < deadline;) {
+    const std::size_t awaited = state_->awaited_worker();
+    const Phase before = state_->phase_of(awaited).phase;
     if (state_->prepare_to_sleep()) {
       lock.unlock();
       awake = state_->doorbell().wait(deadline);
       lock.lock();
     }
     state_->wake_up();
-    count_wait();
+    count_wait(before, state_->phase_of(awaited));
     if (has_event()) break;
   }
   return event;
@@ -60,6 +68,7 @@ Event WorkerGroup::next(shm::Clock::time_point deadline) {
 
 std::optional<Note> WorkerGroup::next_note(shm::Clock::time_point deadline) {
   std::unique_lock lock(table_->mutex);
+  state_->need_hosts_now();
   std::optional<Note> note;
   table_->wait_until(lock, deadline, [&] { return (note = state_->take_note()) || state_->stopped(); });
   return note;
@@ -102,6 +111,7 @@ bool WorkerGroup::wait_until_stopped(shm::Clock::time_point deadline) {
 
 Activity WorkerGroup::activity(std::size_t worker, shm::Clock::time_point deadline) {
   std::unique_lock lock(table_->mutex);
+  if (deadline > shm::Clock::now()) state_->need_hosts_now();
   table_->wait_until(lock, deadline, [&] { return state_->has_started_or_stopped(worker); });
   return state_->activity(worker);
 }

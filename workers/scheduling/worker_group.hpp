@@ -54,6 +54,9 @@ class WorkerGroup {
     bool survives_deaths = false;
     /// How many new hosts may start and load the dataset at once. The rest follow in the order of their first tasks.
     std::size_t max_starting = std::numeric_limits<std::size_t>::max();
+    /// For this long, unless the caller waits for the group, no host is started in place of one that another group may
+    /// give back. A new iterator is usually made just before the one that it replaces is dropped.
+    shm::Clock::duration start_delay{};
     /// How many workers get a host. It may be fewer than all only with `schedule.any_worker`.
     std::size_t active_workers = std::numeric_limits<std::size_t>::max();
   };
@@ -66,6 +69,9 @@ class WorkerGroup {
 
   /// Returns the task's number, or nothing if no worker can take it.
   std::optional<TaskNumber> submit(std::string payload);
+  /// Promises that no task follows. A worker that has answered its tasks then gives its host to a group that lacks
+  /// one, as an exhausted worker does. It means nothing to persistent workers.
+  void end_tasks();
   /// Returns whether fewer tasks are in flight than the prefetch window holds.
   bool has_room() const;
   Event next(shm::Clock::time_point deadline = shm::never);

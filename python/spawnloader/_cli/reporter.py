@@ -25,6 +25,7 @@ class _Record:
     why_no_figures: str = "it gave no batch"
     running: Callable[[], Stats] | None = None
     latest: Stats | None = None
+    earliest: Stats | None = None
     timelines: list[tracing.Timeline] = dataclasses.field(default_factory=list)
 
 
@@ -98,6 +99,7 @@ class Reporter:
     def _end_epoch(self, record: _Record) -> None:
         if record.running is not None:
             record.latest, record.running = record.running(), None
+            record.earliest = record.earliest or record.latest
             if self._trace is not None:
                 record.timelines.append(record.latest._timeline)
 
@@ -111,6 +113,8 @@ class Reporter:
                 _say(f"{self._title(record)}, has no figures: {record.why_no_figures}")
             elif self._stats:
                 _say(f"{self._title(record)}, in its latest epoch\n{record.latest}")
+                if record.earliest and record.earliest is not record.latest:
+                    _say(f"in its first epoch, the first batch took {record.earliest['first_batch_seconds']:.3f} s")
         if self._trace is not None and self._records:
             path = Path(self._trace)
             if self._pid != self._script_pid:

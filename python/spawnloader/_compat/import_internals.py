@@ -22,3 +22,8 @@ def around_each_import(context: Callable[[str], contextlib.AbstractContextManage
         yield
     finally:
         _bootstrap._find_and_load = load
+
+
+def wrap_every_import(wrap: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+    """Replaces, for good, the function through which Python imports a module that is not loaded yet."""
+    _bootstrap._find_and_load = wrap(_bootstrap._find_and_load)

@@ -7,6 +7,10 @@ from typing import Any, NamedTuple
 CPP_DATASET, PYTHON_DATASET = "-", "python"
 PRELOAD_VARIABLE = "SPAWNLOADER_PRELOAD"  # It names the modules that a host imports while it waits for work.
 LOAD_REPORT = b"loaded:"  # A note that starts with this holds a `LoadReport`.
+PROFILE = b"profile:"  # A note that starts with this holds the seconds for each `ProfileKey`, marshalled.
+
+Place = tuple[str, str, int]  # A function, its file and a line.
+ProfileKey = tuple[Place, Place | None]  # Where a worker was, and if that is in a library, the user's call of it.
 
 
 class UserObjects(NamedTuple):

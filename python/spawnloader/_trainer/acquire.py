@@ -20,7 +20,7 @@ from spawnloader._trainer.python_protocol import tag_of
 from spawnloader._trainer.scaling import AutoWorkers, Scaling
 
 # Keyed by the loader's id, because a subclass need not be hashable, and an attribute would be pickled with the loader.
-_prestarts: dict[int, _native.Prestart] = {}
+_prestarts: dict[int, _native.Prestart | None] = {}
 
 
 def _obstacle(loader: Any) -> str:
@@ -80,7 +80,13 @@ def check(loader: Any, options: Options) -> None:
 
 def requirements_of(loader: Any, options: Options) -> _native.HostRequirements:
     modules = _modules_to_preload(loader, options)
-    return launch.requirements(tag_of(loader.worker_init_fn), options.reuse_workers, needs_no_python(loader), modules)
+    return launch.requirements(
+        tag_of(loader.worker_init_fn),
+        options.reuse_workers,
+        needs_no_python(loader),
+        modules,
+        bool(loader.persistent_workers),
+    )
 
 
 def _modules_to_preload(loader: Any, options: Options) -> list[str]:
@@ -126,6 +132,12 @@ def reserve(loader: Any, options: Options) -> _native.HostRequirements:
     pools.pool(options.uploads).reserve(requirements, min(_workers_at_first(loader, options), _native.usable_cores()))
     _prestart(loader, options, requirements)  # The loader may have changed since it was constructed, or be a copy.
     return requirements
+
+
+def note_hosts_taken(loader: Any) -> None:
+    """Call once the loader's iterator has its group."""
+    if loader.persistent_workers:
+        _prestarts[id(loader)] = None  # Its later epochs need no other hosts.
 
 
 def warm_up(loader: Any, options: Options) -> None:

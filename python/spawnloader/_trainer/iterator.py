@@ -3,12 +3,14 @@
 import _thread
 import sys
 import threading
+import time
+import types
 import warnings
 from typing import Any
 
 from torch.autograd.profiler import record_function
 
-from spawnloader._compat import torch_internals
+from spawnloader._compat import lightning_internals, torch_internals
 from spawnloader._core import nested, pools, worker_positions
 from spawnloader._core.errors import WorkerDied
 from spawnloader._core.messages import EpochSettings, UserObjects
@@ -24,12 +26,15 @@ from spawnloader._trainer.lookahead import Lookahead, Pinning
 from spawnloader._trainer.proxy import WorkerProxy
 from spawnloader._trainer.python_protocol import PythonProtocol, WorkerProtocol
 from spawnloader._trainer.timeout import announced_if_slow
+from spawnloader._trainer.waits import WaitClock
 from spawnloader._trainer.worker_group import INTERRUPTED, Schedule, TaskResult, WorkerGroup
 
 # A dropped iterator waits only this long for its workers. That is enough for most to close their files, which a script
 # may delete next.
 _BRIEF_SECONDS = 0.1
 _FOREVER = float("inf")
+# These iterators stay at their end. A sampler's own class may start again, and stock would go on with it.
+_ENDING_FOR_GOOD: tuple[type, ...] = (types.GeneratorType, type(iter([])), type(iter(())), type(iter(range(0))))
 
 
 class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type: ignore[misc]
@@ -43,6 +48,8 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
 
     def __init__(self, loader: Any, options: Options) -> None:
         sys.audit("spawnloader.iterate")
+        clock = self.clock = WaitClock()
+        lightning_internals.drop_finished_iterators(Iterator)
         self.options, self.history = options, LoaderHistory.of(loader)
         self.saves = saves_state(loader)
         self.epoch = self.next_epoch(loader)
@@ -67,6 +74,8 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         )
         self.group = WorkerGroup(protocol, requirements, self.settings(), options, schedule, positions)
         self._shutdown = False
+        self.group.epoch_stats.clock = clock
+        acquire.note_hosts_taken(loader)
         self._workers = [WorkerProxy(self.group, worker) for worker in range(self._num_workers)]
         self.history.iterators.add(self)
         self.history.snapshots = protocol.snapshots
@@ -78,6 +87,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         except MemoryError:
             self.close(0)
             raise
+        clock.end_iter()
 
     def make_protocol(self) -> WorkerProtocol:
         if self.needs_no_python:
@@ -130,12 +140,15 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             self.close(0)
             Iterator.__init__(self, loader, self.options)
             return
+        self.clock = WaitClock()
         self.epoch = self.next_epoch(loader)
         self.start_sampler(loader, first_iter)
         self.group.begin_epoch(self.settings())
+        self.group.epoch_stats.clock = self.clock
         if self.lookahead is not None:
             self.lookahead.clear()
         self.prefetch()
+        self.clock.end_iter()
 
     def _try_put_index(self) -> None:
         assert self.group
@@ -143,12 +156,19 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             try:
                 index = self._next_index()
             except StopIteration:
+                self.note_samplers_end()
                 return
             self.group.submit(index)
         elif step := self.epoch.next():
             number, index, seed = step
             if (task := self.group.submit(index, seed)) is not None:
                 self.numbers[task] = number
+        else:
+            self.group.end_tasks()
+
+    def note_samplers_end(self) -> None:
+        if self.group and type(self._sampler_iter) in _ENDING_FOR_GOOD:
+            self.group.end_tasks()
 
     def __next__(self) -> Any:
         self.is_profiled = torch_internals.is_profiling()
@@ -177,6 +197,18 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
     def _next_data(self) -> Any:
         if self.failure is not None:
             raise _copy_of(self.failure)
+        if self._shutdown:
+            raise StopIteration
+        began, clock = time.perf_counter(), self.clock
+        try:
+            return self.next_batch()
+        finally:
+            if self._persistent_workers and not (clock.has_first or self._shutdown):
+                # These hosts are taken for good, and have done their imports. Now other loaders' may start.
+                pools.pool(self.options.uploads).replenish()
+            clock.end_next(began)
+
+    def next_batch(self) -> Any:
         while not self._shutdown:
             try:
                 result = self.take(True) if self.lookahead is None else self.lookahead.next(self.take)
@@ -194,7 +226,9 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
                 if self.epoch is not None:
                     self.epoch.finished = True
                 if not self._persistent_workers:
+                    began = time.perf_counter()
                     self.close(_FOREVER)
+                    self.clock.known["closing"] += time.perf_counter() - began
                 break
             try:
                 number = self.numbers.pop(task, 0)

@@ -40,7 +40,7 @@ def worker_environment() -> dict[str, str]:
 
 
 def requirements(
-    tag: str, reuse: bool, cpp_dataset: bool = False, preload: Iterable[str] = ()
+    tag: str, reuse: bool, cpp_dataset: bool = False, preload: Iterable[str] = (), persistent: bool = False
 ) -> _native.HostRequirements:
     """A new host imports `preload` while it waits. Any host may still serve, since it imports what it lacks."""
     environment = worker_environment()
@@ -75,6 +75,7 @@ def requirements(
         ascii((commands, environment if cpp_dataset else None)),  # A Python host is given its environment again.
         tag,
         reuse and not cpp_dataset,
+        persistent,
     )
 
 

@@ -17,6 +17,7 @@ from spawnloader._pipelines.times import Times
 from spawnloader._trainer import tracing
 from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.stats import Stats, make_stats
+from spawnloader._trainer.waits import WaitClock
 
 _construct_stock = torch_internals.StockLocalIterator.__init__  # It is read here, before install() can replace it.
 # Whether install() also serves the loaders without workers that it would not change, so that they have statistics.
@@ -36,23 +37,18 @@ class _LocalReader:
 
 class _Clock:
     def __init__(self) -> None:
-        self.began = self.first = self.last = time.perf_counter()
-        self.batches, self.waited = 0, 0.0
+        self.waits, self.batches = WaitClock(), 0
+        self.began = self.waits.first
         self.times = Times()
         self.recorder = tracing.Recorder()
 
     def add(self, since: float) -> None:
-        self.last = time.perf_counter()
+        self.waits.end_next(since)
         self.batches += 1
-        self.recorder.add_wait(self.last - self.began, self.last - since)
-        if self.batches == 1:
-            self.first = self.last
-        else:
-            self.waited += self.last - since
+        self.recorder.add_wait(self.waits.last - self.began, self.waits.last - since)
 
     def stats(self) -> Stats:
-        totals = self.batches, self.first - self.began, self.last - self.first, self.waited
-        return make_stats(*totals, times=self.times, timeline=self.recorder.timeline())
+        return make_stats(self.waits, batches=self.batches, times=self.times, timeline=self.recorder.timeline())
 
 
 class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator):  # type: ignore[misc]
@@ -65,6 +61,7 @@ class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator)
         if not saves and options.seeding == "worker":
             _construct_stock(self, loader)
             self._dataset_fetcher: Any = self.accelerated(self._dataset_fetcher)
+            self.clock.waits.end_iter()
             return
         if loader.timeout != 0:
             raise AssertionError("_SingleProcessDataLoaderIter requires timeout == 0")
@@ -86,6 +83,7 @@ class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator)
             fetcher = fetchers.start(_LocalReader(), objects, self.settings, 0, copy.deepcopy(position))
         self.fetcher = self.accelerated(fetcher)
         history.finish_epoch = self.fetcher.finish if is_new_here else None
+        self.clock.waits.end_iter()
 
     def accelerated(self, fetcher: Any) -> Any:
         if not self.options.native:

@@ -92,6 +92,7 @@ class TorchdataIterator(Iterator):
         try:
             index = self._next_index()
         except StopIteration:
+            self.note_samplers_end()
             return
         self.drawn += 1
         if (task := self.group.submit(index)) is None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from spawnloader import _native
 from spawnloader._core import pools, task_encoding, worker_positions
-from spawnloader._core.messages import LOAD_REPORT, EpochSettings
+from spawnloader._core.messages import LOAD_REPORT, PROFILE, EpochSettings
 from spawnloader._core.options import Options
 from spawnloader._core.pools import SLICE_SECONDS
 from spawnloader._core.worker_positions import WorkerPosition
@@ -17,10 +17,11 @@ from spawnloader._cuda import batches
 from spawnloader._native import BATCH, DEATH, ERROR, FINISHED, NEEDS_TASK, NOTE, NOTHING, Activity
 from spawnloader._pipelines import times
 from spawnloader._trainer import diagnosis, worker_output
+from spawnloader._trainer.functions import FunctionTimes
 from spawnloader._trainer.host_reports import HostReports
 from spawnloader._trainer.python_protocol import PythonProtocol, WorkerProtocol
 from spawnloader._trainer.scaling import Scaling
-from spawnloader._trainer.stats import EpochStats, Stats, make_stats
+from spawnloader._trainer.stats import EpochStats
 from spawnloader._trainer.timeout import WaitTimer
 from spawnloader._transfer import call_client
 from spawnloader._transfer.call_server import Server
@@ -82,7 +83,7 @@ class WorkerGroup:
         self._receiver: batches.Receiver | None = None
         self._deaths: list[tuple[bytes | None, int]] = []
         self._times = times.Times()
-        self._serving_seconds, self._delivered_before = 0.0, 0  # Like other waits, they count after the first batch.
+        self._functions = FunctionTimes()
         self.epoch_stats = EpochStats(self._measure)
         self._closed = False
         self._reported_stall = False
@@ -109,12 +110,17 @@ class WorkerGroup:
         self._receiver.lease(task, blocks)
         return task
 
+    def end_tasks(self) -> None:
+        """Lets other iterators have the hosts of workers that have answered their tasks."""
+        if self._protocol is not None:
+            self.handle.end_tasks()
+
     def begin_epoch(self, settings: EpochSettings) -> None:
         self._settings = settings
         self._positions = [worker_positions.for_next_epoch(position) for position in self._positions]
         self._deaths.clear()
         self._times.clear()
-        self._serving_seconds, self._delivered_before = 0.0, self.handle.delivered
+        self._functions = FunctionTimes()
         if self._scaling:
             self._scaling.restart()
         self.handle.begin_epoch(pickle.dumps(settings))
@@ -184,7 +190,9 @@ class WorkerGroup:
         """If the hosts might not fit, waits for the first to report its size. Raises `TooManyWorkers`."""
         new_hosts = self._settings.num_workers - len(self._pool.view()[0])
         if isinstance(self._protocol, PythonProtocol) and new_hosts > 0 and not self.hosts.surely_fit(new_hosts):
+            began = time.perf_counter()
             self.wait_for_report()
+            self.epoch_stats.clock.known["starting"] += time.perf_counter() - began
 
     def wait_for_report(self) -> None:
         while self.hosts.fullest is None and self.is_open:
@@ -214,15 +222,16 @@ class WorkerGroup:
     def _handle_note(self, note: bytes) -> None:
         if note.startswith(times.NOTE):
             self._times.add_note(note)
+        elif note.startswith(PROFILE):
+            self._functions.add_note(note)
         elif note.startswith(LOAD_REPORT):
             if self.hosts.add(note) and not self._closed:
                 self.hosts.check(self._unstarted())
         elif note.startswith(call_client.NOTE):
             if self._server and not self._closed:
-                began = time.monotonic()
+                began = time.perf_counter()
                 self._server.handle(note)
-                if self.handle.delivered > self._delivered_before:
-                    self._serving_seconds += time.monotonic() - began
+                self.epoch_stats.clock.known["serving"] += time.perf_counter() - began
         elif not note.startswith(batches.NOTE):
             worker_output.deliver(note)
         elif not self._closed:
@@ -279,26 +288,28 @@ class WorkerGroup:
                 break
         pools.release_kept()
 
-    def _measure(self) -> Stats:
-        count, first, seconds, waited, workers, slowest, (age, spans) = self.handle.counters()
+    def _measure(self) -> dict[str, Any]:
+        count, blocked, workers, slowest, (age, spans) = self.handle.counters()
         _, capacity, used = self._pool.view()
         parts = ("batches", "sample_seconds", "collation_seconds", "idle_seconds")
         samples = [(seconds, position, self._indices(task)) for seconds, position, task in slowest]
-        return make_stats(
-            *(count, first, seconds, min(waited + self._serving_seconds, seconds)),
-            served=sorted(self.hosts.served),
-            workers=[dict(zip(parts, each, strict=True)) for each in workers],
-            slowest=[
+        return {
+            "batches": count,
+            "blocked": blocked,
+            "functions": self._functions.largest(),
+            "served": sorted(self.hosts.served),
+            "workers": [dict(zip(parts, each, strict=True)) for each in workers],
+            "slowest": [
                 {"indices": indices[at : at + 1] or indices, "seconds": seconds} for seconds, at, indices in samples
             ],
-            shared_bytes=used,
-            pool_bytes=capacity,
-            restarts=len(self._deaths),
-            cuda_route=self._receiver.route if self._receiver else None,
-            seeds_batches=self._settings.seeds_batches,
-            times=self._times,
-            timeline=(time.time() - age, spans),
-        )
+            "shared_bytes": used,
+            "pool_bytes": capacity,
+            "restarts": len(self._deaths),
+            "cuda_route": self._receiver.route if self._receiver else None,
+            "seeds_batches": self._settings.seeds_batches,
+            "times": self._times,
+            "timeline": (time.time() - age, spans),
+        }
 
     def activity(self, worker: int, seconds: float = 0) -> Activity:
         return self.handle.activity(worker, seconds)

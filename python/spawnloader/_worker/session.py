@@ -12,7 +12,7 @@ from typing import Any
 from spawnloader import _native, _pipelines
 from spawnloader._batch import exceptions, fetchers
 from spawnloader._batch.encoder import ResultPickler
-from spawnloader._compat import mp_internals
+from spawnloader._compat import import_internals, mp_internals
 from spawnloader._core import definition_ids, pools, random_state, task_encoding
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.messages import LOAD_REPORT, Assignment, EpochSettings, LoadReport, UserObjects
@@ -23,6 +23,7 @@ from spawnloader._transfer.code import children, deferred
 from spawnloader._transfer.code.user_modules import UserModules
 from spawnloader._transfer.snapshots import READ_ONLY_HINT
 from spawnloader._worker import output, seeding
+from spawnloader._worker.profile import Profile
 from spawnloader._worker.reuse_policy import ReusePolicy
 
 
@@ -50,6 +51,8 @@ class WorkerSession:
         self._fetcher: fetchers.Fetcher | None = None
         self._failure: BaseException | None = None
         self._reported_imports = 0
+        self._profile = Profile(connection)
+        import_internals.wrap_every_import(connection.timed_import)
         sys.meta_path.insert(0, _Progress(connection))
         deferred.muted = output.muted
         # A pool inside a dataset must not run the script either.
@@ -77,6 +80,7 @@ class WorkerSession:
         assignment = self._assignment
         self._settings = assignment.settings
         output.begin()
+        self._profile.clear()
         mp_internals.name_this_process(assignment.worker_id + 1)
         self._applied = AppliedPlan(assignment, self._modules, self._connection.note)
         try:
@@ -254,6 +258,8 @@ class WorkerSession:
         if len(deferred.imports) != self._reported_imports:
             self._report()
         output.send_pending()
+        if self._profile.is_due:
+            self._profile.send()
         self._connection.answer(outcome, structure)
 
     def _answer_error(self, error: BaseException) -> None:

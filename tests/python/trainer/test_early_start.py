@@ -25,7 +25,9 @@ def stub_hosts(light_hosts, monkeypatch):
     command = [os.fsencode(BUILT / ("spawnloader_fake_host" + ".exe" * WINDOWS)), b"hang"]
     environment = [os.fsencode(f"{name}={value}") for name, value in os.environ.items()]
     monkeypatch.setattr(
-        launch, "requirements", lambda *_, **__: _native.HostRequirements([command], environment, "stub", "", "", True)
+        launch,
+        "requirements",
+        lambda *_, **__: _native.HostRequirements([command], environment, "stub", "", "", True, False),
     )
 
 

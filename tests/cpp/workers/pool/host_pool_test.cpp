@@ -77,6 +77,56 @@ TEST(Hosts, AndMemoryGoWhenIdle) {
   eventually([&] { return pool.view().capacity == 0 && pool.view().hosts.empty(); });
 }
 
+TEST(Hosts, GoToAnotherGroupOnceTheirWorkersHaveNothingLeftToDo) {
+  for (const bool is_exhausted : {false, true}) {
+    HostPool pool;
+    WorkerGroup first(pool, options(1), payloads(1));
+    const std::int64_t pid = pid_of(first, 0);
+    first.submit(is_exhausted ? "exhausted" : "");
+    expect<Delivery>(first);
+    if (!is_exhausted) first.end_tasks();
+    EXPECT_EQ(host_for(pool, fake_requirements()), pid);
+    expect<Finished>(first);
+    finish(first);
+  }
+}
+
+TEST(Hosts, StayWithPersistentWorkers) {
+  HostPool pool;
+  HostRequirements persistent = fake_requirements();
+  persistent.persistent = true;
+  WorkerGroup first(pool, options(1, persistent), payloads(1));
+  const std::int64_t pid = pid_of(first, 0);
+  first.end_tasks();
+  EXPECT_NE(host_for(pool, fake_requirements()), pid);
+}
+
+TEST(Hosts, AreNotStartedDuringTheDelayUnlessTheGroupIsAwaited) {
+  HostPool pool;
+  std::optional<WorkerGroup> old(std::in_place, pool, options(1), payloads(1));
+  const std::int64_t pid = pid_of(*old, 0);
+  WorkerGroup::Options delayed = options(1);
+  delayed.start_delay = 1h;
+  WorkerGroup replacement(pool, delayed, payloads(1));
+  EXPECT_EQ(pool.view().hosts.size(), 1U);
+  old.reset();
+  EXPECT_EQ(pid_of(replacement, 0), pid);
+  WorkerGroup beside(pool, delayed, payloads(1));
+  EXPECT_TRUE(round_trip(beside, fill(10, 1)).is_filled_with(1));
+}
+
+TEST(Hosts, ThatALoaderNeedsStayWhileOthersMakeBatches) {
+  HostPool pool({.idle_host = 400ms});
+  HostRequirements persistent = fake_requirements();
+  persistent.persistent = true;
+  WorkerGroup training(pool, options(1, persistent), payloads(1));
+  const Prestart validation(pool, fake_requirements(), 1);
+  const std::int64_t pid = host_for(pool, fake_requirements());
+  for (const auto end = shm::Clock::now() + 600ms; shm::Clock::now() < end;) round_trip(training, "sleep 5");
+  EXPECT_EQ(host_for(pool, fake_requirements()), pid);
+  eventually([&] { return pool.view().hosts.size() == 1; });
+}
+
 TEST(Hosts, AreReleasedUnlessServing) {
   HostPool pool;
   WorkerGroup group(pool, options(1), payloads(1));
