@@ -103,7 +103,7 @@ class DataLoader(data.DataLoader[_T_co]):
         self.reuse_workers = reuse_workers
         self.native = native
         self.light_hosts = light_hosts
-        options = Options.of(self)
+        Options.of(self)  # It raises for a wrong value.
         super().__init__(
             dataset,
             batch_size,
@@ -123,7 +123,7 @@ class DataLoader(data.DataLoader[_T_co]):
             pin_memory_device=pin_memory_device,
         )
         self.in_order = in_order
-        acquire.warm_up(self, options)
+        acquire.warm_up(self, Options.of(self))  # `run` may have changed them.
 
     multiprocessing_context = ANY_CONTEXT
 
@@ -184,7 +184,7 @@ class DataLoader(data.DataLoader[_T_co]):
         """
         from spawnloader._trainer import verification
 
-        print(result := verification.verify(self, batches, DataLoader))
+        print(result := verification.verify(self, batches, CheckingLoader))
         return result
 
     def close(self) -> None:
@@ -203,6 +203,10 @@ class DataLoader(data.DataLoader[_T_co]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class CheckingLoader(DataLoader[_T_co]):
+    """One of the loaders that `verify()` compares. Neither `install()` nor `run` changes it, or reports on it."""
 
 
 class StatefulDataLoader(DataLoader[_T_co]):

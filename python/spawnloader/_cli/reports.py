@@ -1,4 +1,4 @@
-"""Passes `run`'s options --explain, --stats and --trace on to the script's process and its children."""
+"""Passes `run`'s options --explain, --stats, --trace and --verify on to the script's process and its children."""
 
 import ast
 import os
@@ -13,6 +13,7 @@ class Wanted(NamedTuple):
     explain: bool
     stats: bool
     trace: str | None
+    verify: bool = False
     script_pid: int = 0  # It is 0 until the script's process has started.
 
 
@@ -30,6 +31,6 @@ def start() -> None:
     def watch() -> None:
         from spawnloader._cli.reporter import Reporter
 
-        Reporter(wanted.explain, wanted.stats, wanted.trace, wanted.script_pid).watch()
+        Reporter(*wanted).watch()
 
     when_imported("torch", watch)

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import re
 import runpy
 import signal
 import subprocess
@@ -10,17 +11,34 @@ import sys
 import threading
 
 import spawnloader
+from spawnloader._cli import arguments as argument_types
 from spawnloader._cli import reports
 from spawnloader._core import process_start
 from spawnloader._core.extension import PACKAGE
 from spawnloader._core.import_hooks import when_imported
+from spawnloader._core.messages import PRELOAD_VARIABLE
 from spawnloader._core.options import NO_LIGHT_HOSTS, NO_NATIVE
-from spawnloader._trainer import tracing
+from spawnloader._trainer import overrides, tracing
 
 _STARTUP = str(PACKAGE / "_cli" / "startup")
 _LAUNCHER = "SPAWNLOADER_LAUNCHER"
 # These are the long options of `python` itself. Any other that we do not know is a mistake.
 _PYTHONS_OPTIONS = ("--", "--check-hash-based-pycs", "--version")
+# The options that are keywords of `install()`.
+_KEYWORDS = ("num_workers", "device", "seeding", "max_restarts", "max_shared_bytes", "reuse_workers")
+
+
+def _workers(text: str) -> int | str:
+    if text != "auto" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number or auto, but got {text!r}")
+    return text if text == "auto" else int(text)
+
+
+def _device(text: str) -> str:
+    """Whether there is such a device is known only once the script has imported torch."""
+    if not re.fullmatch(r"[a-z][a-z0-9]*(:\d+)?", text):
+        raise argparse.ArgumentTypeError(f"expected a device such as cuda, cuda:1 or cpu, but got {text!r}")
+    return text
 
 
 def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -32,6 +50,32 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
         allow_abbrev=False,
     )
     options = [
+        parser.add_argument(
+            "--workers", dest="num_workers", type=_workers, metavar="N|auto", help="replace every loader's num_workers"
+        ),
+        parser.add_argument("--device", type=_device, help="deliver batches on this device, such as cuda"),
+        parser.add_argument(
+            "--seeding", choices=("worker", "batch"), help="with batch, the worker count changes nothing"
+        ),
+        parser.add_argument(
+            "--max-restarts",
+            type=argument_types.count,
+            metavar="N",
+            help="replace this many dead workers in each epoch",
+        ),
+        parser.add_argument(
+            "--max-shared-bytes", type=argument_types.size, metavar="SIZE", help="limit waiting batches, as in 500MB"
+        ),
+        parser.add_argument(
+            "--no-reuse-workers",
+            dest="reuse_workers",
+            action="store_false",
+            default=None,
+            help="give every iterator new processes",
+        ),
+        parser.add_argument(
+            "--verify", action="store_true", help="print each loader's verify() before its first epoch"
+        ),
         parser.add_argument("--explain", action="store_true", help="print each loader's explain() at its first batch"),
         parser.add_argument("--stats", action="store_true", help="print each loader's stats() at exit"),
         parser.add_argument("--trace", metavar="FILE", help="write a timeline of all epochs at exit, for Perfetto"),
@@ -47,6 +91,10 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
     chosen, program = parser.parse_args(arguments[:count]), arguments[count:]
     if program in ([], ["-m"], ["-c"]):
         parser.error("name a script, a module after -m, or code after -c")
+    if (chosen.num_workers, chosen.seeding) == ("auto", "worker"):
+        parser.error(
+            "--workers auto needs --seeding batch, so that results do not depend on the number that it chooses"
+        )
     if chosen.trace is not None:
         # The file is tried now, and not after hours of training. The suffix keeps a script from being overwritten.
         if not chosen.trace.lower().endswith(".json"):
@@ -65,8 +113,10 @@ def run(arguments: list[str]) -> int:
         os.environ[NO_NATIVE] = "1"
     if chosen.no_light_hosts:
         os.environ[NO_LIGHT_HOSTS] = "1"
-    if chosen.explain or chosen.stats or chosen.trace:
-        reports.request(reports.Wanted(chosen.explain, chosen.stats, chosen.trace and os.path.abspath(chosen.trace)))
+    overrides.pass_on({name: value for name in _KEYWORDS if (value := getattr(chosen, name)) is not None})
+    if chosen.explain or chosen.stats or chosen.trace or chosen.verify:
+        trace = chosen.trace and os.path.abspath(chosen.trace)
+        reports.request(reports.Wanted(chosen.explain, chosen.stats, trace, chosen.verify))
     if sys.flags.ignore_environment or sys.flags.no_site:
         return _run_here(arguments)
     environment = {**os.environ, "PYTHONHASHSEED": process_start.hash_seed}
@@ -85,6 +135,8 @@ def run(arguments: list[str]) -> int:
 
 def start() -> None:
     """Runs before the script does."""
+    if PRELOAD_VARIABLE not in os.environ:  # A host has it. A loader inside a dataset is left as it is.
+        overrides.take_over()
     spawnloader.install()
     reports.start()
     if sys.platform == "win32":

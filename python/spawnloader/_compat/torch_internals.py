@@ -191,6 +191,11 @@ def device_setter() -> Callable[[], None]:
     return functools.partial(torch.cuda.set_device, torch.cuda.current_device() if torch.cuda.is_available() else -1)
 
 
+def iterator_maker(kind: Any) -> Any:
+    """The method with which this class of loader makes its iterators."""
+    return kind._get_iterator
+
+
 def new_iterator_next_time(loader: Any) -> None:
     loader._iterator = None
 

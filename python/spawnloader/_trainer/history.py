@@ -26,6 +26,7 @@ class LoaderHistory:
         self.stats: Callable[[], Stats] | None = None
         self.finish_epoch: Callable[[], None] | None = None  # For a dataset that runs in this process.
         self.own_iterator = ""  # Why the loader's own kind of iterator, which is not torch's, was left in place.
+        self.is_verified = False  # By `run --verify`.
         self.epoch: EpochSampler | None = None
         self.epochs = 0  # The number of epochs that have been started.
         self.random_start: RandomStart = None

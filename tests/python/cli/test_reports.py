@@ -32,6 +32,11 @@ def test_only_the_leading_options_are_ours(ours, program):
         ([], "name a script"),
         (["--stats", "-m"], "name a script"),
         (["--stat", "train.py"], "unrecognized arguments: --stat"),
+        (["--workers", "many", "train.py"], "a whole number or auto"),
+        (["--workers", "train.py"], "a whole number or auto"),
+        (["--workers", "auto", "--seeding", "worker", "train.py"], "needs --seeding batch"),
+        (["--max-shared-bytes", "0", "train.py"], "expected a size"),
+        (["--device", "CUDA 0", "train.py"], "expected a device"),
         (["--trace"], "expected one argument"),
         (["--trace", "train.py", "--epochs", "3"], "unrecognized arguments: --epochs"),
         (["--trace", "train.py", "data"], "ends in .json"),
@@ -160,3 +165,35 @@ def test_explain_reports_each_loader_once_even_if_it_fails_and_changes_no_result
 def test_without_light_hosts_no_import_is_put_off():
     code = "import spawnloader; print(spawnloader.DataLoader([1], num_workers=1).explain()['deferred'])"
     assert run_python("-m", "spawnloader", "run", "--no-light-hosts", "-c", code)[0].splitlines()[-1] == "[]"
+
+
+@pytest.mark.parametrize(
+    ("text", "size"), [("2000", 2000), ("2e9", 2 * 10**9), ("500MB", 5 * 10**8), ("1.5GiB", 3 << 29)]
+)
+def test_a_size_may_have_a_unit(text, size):
+    assert run._parse(["--max-shared-bytes", text, "train.py"])[0].max_shared_bytes == size
+
+
+OVERRIDDEN = """
+    import os, random
+    import spawnloader, torch
+    from torch.utils import data
+
+    spawnloader.install(num_workers=5, max_restarts=1)
+    trainer = os.getpid()
+    torch.manual_seed(0)
+    where = data.DataLoader(range(4), collate_fn=lambda _: os.getpid() != trainer)
+    ours = spawnloader.DataLoader(range(4), shuffle=True, num_workers=8, collate_fn=lambda at: at[0] + random.random())
+    print(list(where), where.num_workers, ours.num_workers, ours.seeding, ours.max_restarts, list(ours), list(ours))
+"""
+
+
+@pytest.mark.many_starts
+def test_the_options_reach_every_loader_and_verify_changes_no_result():
+    command = ["-m", "spawnloader", "run", "--workers", "1", "--seeding", "batch", "--max-restarts", "3"]
+    script = write("train.py", OVERRIDDEN)
+    output, errors = run_python(*command, "--verify", script)
+    assert output.startswith("[True, True, True, True] 1 1 batch 3")
+    assert output == run_python(*command, script)[0]
+    for expected in ("Batch 0", "2 batches are the same", "gave other batches in a worker"):
+        assert errors.count(expected) == 1, errors
