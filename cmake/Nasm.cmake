@@ -1,6 +1,10 @@
 # Sets `result` to NASM, which assembles libjpeg-turbo's SIMD code. On Windows it is downloaded if it is not installed.
 function(require_nasm result)
-  find_program(SPAWNLOADER_NASM nasm PATHS /usr/bin "$ENV{ProgramFiles}/NASM" "$ENV{LOCALAPPDATA}/bin/NASM")
+  if(CMAKE_HOST_WIN32) # NASM's installer does not put it on the PATH.
+    find_program(SPAWNLOADER_NASM nasm PATHS "$ENV{ProgramFiles}/NASM" "$ENV{LOCALAPPDATA}/bin/NASM")
+  else()
+    find_program(SPAWNLOADER_NASM nasm PATHS /usr/bin)
+  endif()
   if(SPAWNLOADER_NASM)
     set(${result} "${SPAWNLOADER_NASM}" PARENT_SCOPE)
   elseif(CMAKE_HOST_WIN32)
