@@ -12,7 +12,7 @@ import importlib.abc
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -20,7 +20,7 @@ from typing import Any
 from spawnloader._compat import torch_names
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._transfer.code import sources
-from spawnloader._transfer.code.statements import names_in, pruned
+from spawnloader._transfer.code.statements import Block, Statement, names_in, pruned
 from spawnloader._transfer.code.top_level import TopLevel
 
 
@@ -34,12 +34,7 @@ class _HalfRun(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._block = block = file.block
         names = torch_names.EARLY_DEFINITIONS[name]
         wanted = [each for name in names for each in block.providers(name)]
-        used = set().union(*(names_in(each.node) for each in wanted))
-        # Their methods need the standard modules too. Only the annotations mention anything of torch.
-        wanted += [
-            each for each in block.statements if each.is_import and each.binds & used and not _is_torchs(each.node)
-        ]
-        self._early = {each.node for each in block.needed(wanted)}
+        self._early = _with_dependencies(block, wanted)
         if any(map(_is_torchs, self._early)):
             raise ImportError(f"this version of {name} needs torch for {names}")
         sys.modules[name] = self.module  # dataclasses looks there.
@@ -61,6 +56,23 @@ class _HalfRun(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         self._run(lambda node: None if node in self._early and not isinstance(node, ast.If) else node)
+
+
+def _with_dependencies(block: Block, wanted: list[Statement]) -> set[Any]:
+    """The nodes of these statements, and of all that they need now or when one of their functions is called."""
+    found: set[Statement] = set()
+    while new := block.needed(wanted) - found:
+        found |= new
+        names = {name for each in new for name in _read_in_calls(each.node)}
+        wanted = [provider for name in names for provider in block.providers(name)]
+    return {each.node for each in found}
+
+
+def _read_in_calls(node: ast.AST) -> Iterator[str]:
+    for function in ast.walk(node):
+        if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            for part in function.body if isinstance(function.body, list) else [function.body]:
+                yield from names_in(part)
 
 
 def _is_torchs(node: ast.AST) -> bool:
