@@ -1,5 +1,6 @@
 """Every private name of torch that spawnloader uses."""
 
+import contextlib
 import functools
 import importlib
 from collections.abc import Callable
@@ -94,6 +95,11 @@ class _WithoutSampler:
         return getattr(self._loader, name)
 
 
+def _on_the_cpu() -> contextlib.AbstractContextManager[Any]:
+    """Stock draws seeds into a tensor on the default device, and `_WithoutSampler` has a CPU generator."""
+    return contextlib.nullcontext() if default_device() == "cpu" else torch.device("cpu")
+
+
 def real_loader(loader: Any) -> Any:
     return loader._loader if isinstance(loader, _WithoutSampler) else loader
 
@@ -106,7 +112,11 @@ class Members:
     _rank: int
 
     def set_up(self, loader: Any, seed: int | None) -> None:
-        BaseIterator.__init__(self, loader if seed is None else _WithoutSampler(loader, seed))
+        if seed is None:
+            BaseIterator.__init__(self, loader)
+        else:
+            with _on_the_cpu():
+                BaseIterator.__init__(self, _WithoutSampler(loader, seed))
         if missing := _MEMBERS - vars(self).keys():
             raise _unknown(f"the iterator's {min(missing)}")
         self._index_sampler = loader._index_sampler
@@ -118,7 +128,8 @@ class Members:
             BaseIterator._reset(self, loader, first_iter)
             return
         self._index_sampler = ()
-        BaseIterator._reset(self, _WithoutSampler(loader, seed), first_iter)
+        with _on_the_cpu():
+            BaseIterator._reset(self, _WithoutSampler(loader, seed), first_iter)
         self._index_sampler, self._base_seed = loader._index_sampler, seed
 
     def shard_in_place(self) -> None:

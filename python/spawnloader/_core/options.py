@@ -41,7 +41,12 @@ class Options:
 
     @property
     def uploads(self) -> bool:
-        return self.device is not None and self.device.type == "cuda"
+        """Whether batches go through NVIDIA's driver. A ROCm build of torch also calls its devices "cuda"."""
+        if self.device is None or self.device.type != "cuda":
+            return False
+        import torch
+
+        return torch.version.cuda is not None or not torch.cuda.is_available()
 
     @classmethod
     def of(cls, loader: Any) -> "Options":

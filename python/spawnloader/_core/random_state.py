@@ -18,7 +18,9 @@ batch_seed: int | None = None  # The latest argument of `seed_all`.
 def draw_seed(generator: Any = None) -> int:
     """Draws a seed in the way that stock draws an iterator's base seed."""
     torch = sys.modules["torch"]
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator))
+    # A script that makes CUDA the default device needs a CUDA generator in order to shuffle.
+    device = "cpu" if generator is None else generator.device
+    return int(torch.empty((), dtype=torch.int64, device=device).random_(generator=generator))
 
 
 def derive(epoch_seed: int, number: int) -> int:

@@ -34,6 +34,8 @@ def version_text(driver_version: int) -> str:
 def require() -> None:
     if torch.cuda.is_available():
         return
+    if torch.version.hip is not None:
+        raise RuntimeError(f"CUDA is not available: torch {torch.__version__} is built for ROCm, and finds no GPU")
     if torch.version.cuda is None:
         raise RuntimeError(f"CUDA is not available: torch {torch.__version__} is built without it")
     try:

@@ -58,6 +58,8 @@ def _on_the_device(held: torch.Tensor, index: int) -> tuple[torch.Tensor, torch.
 
 def route(name: str) -> dict[str, Any]:
     """A route that the driver lacks is no fault, because the next one is then used."""
+    if torch.version.hip is not None:
+        raise CheckSkipped("the routes are for NVIDIA's driver, and this torch is built for ROCm")
     try:
         problem = "" if name == "staging" else routes.problem_with(0, name)
     except _native.CudaError as error:
