@@ -25,7 +25,8 @@ def _train(name: str, loader: Any, test: images.Pictures, epochs: int) -> tuple[
     seconds = []
     for epoch in range(1, epochs + 1):
         start = time.perf_counter()
-        for batch, labels in tqdm(loader, desc=f"{name}, epoch {epoch}", leave=False, file=sys.stderr):
+        # With disable=None, there is no bar unless the stream is a terminal.
+        for batch, labels in tqdm(loader, desc=f"{name}, epoch {epoch}", leave=False, file=sys.stderr, disable=None):
             optimizer.zero_grad()
             nn.functional.cross_entropy(model(batch), labels).backward()
             optimizer.step()
