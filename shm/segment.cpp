@@ -62,4 +62,10 @@ Segment::~Segment() = default;
 
 const std::string& Segment::name() const noexcept { return mapping_->region.name; }
 
+bool lacks_descriptors(const std::exception& error) noexcept {
+  const auto* const failure = dynamic_cast<const std::system_error*>(&error);
+  return failure != nullptr && (failure->code() == std::errc::too_many_files_open ||
+                                failure->code() == std::errc::too_many_files_open_in_system);
+}
+
 }  // namespace spawnloader::shm

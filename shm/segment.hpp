@@ -38,5 +38,7 @@ class Segment {
 
 /// Returns whether the error is a lack of memory, commit or descriptors, so that freeing some may help.
 bool is_exhaustion(const std::system_error& error) noexcept;
+/// Returns whether the error says that the process, or the system, has too many open files.
+bool lacks_descriptors(const std::exception& error) noexcept;
 
 }  // namespace spawnloader::shm

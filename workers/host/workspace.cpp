@@ -29,6 +29,7 @@ std::shared_ptr<const shm::Segment> Workspace::map(shm::SegmentId id) {
   try {
     if (!known.mapping) known.mapping = std::make_shared<shm::Segment>(shm::Segment::open(known.name, known.size));
   } catch (const std::system_error& error) {
+    if (shm::lacks_descriptors(error)) throw;
     throw OutOfSharedMemory(std::string("out of memory in a worker: ") + error.what() + "; " +
                             describe_system_memory() + ". Lower batch_size or num_workers.");
   }
@@ -49,6 +50,10 @@ void Workspace::ask(std::size_t size) {
   connection_->send(LeaseRequest{size});
   const Grant grant = connection_->receive_grant();
   connection_->status().enter(before);
+  if (grant.lacks_descriptors) {
+    throw std::system_error(std::make_error_code(std::errc::too_many_files_open),
+                            "the trainer cannot open shared memory for a batch");
+  }
   if (!grant.refusal.empty()) throw OutOfSharedMemory(grant.refusal);
   if (grant.lease.piece.size < size) throw shm::Corruption("a lease is smaller than was asked for");
   accept(grant.lease);

@@ -67,7 +67,8 @@ struct Task {
 struct Grant {
   Lease lease;
   std::string refusal;
-  static auto fields(auto& self) { return std::tie(self.lease, self.refusal); }
+  bool lacks_descriptors = false;  ///< The refusal is for want of a descriptor, and not of memory.
+  static auto fields(auto& self) { return std::tie(self.lease, self.refusal, self.lacks_descriptors); }
   static Grant refuse(std::string why);
 };
 /// Starts a persistent worker's next epoch.

@@ -56,7 +56,10 @@ std::optional<Grant> MemoryBudget::request(Host& host, TaskNumber task, std::siz
     // The oldest task gets one retry, because the system may need a moment to notice the memory that was freed.
     const bool first_refusal = !std::exchange(oldest_only_, true);
     if (task == oldest && first_refusal) return request(host, task, size, oldest, trainer_waits);
-    if (task == oldest && trainer_waits) return Grant::refuse(refusal(size, error));
+    if (task == oldest && trainer_waits) {
+      grant = Grant::refuse(refusal(size, error));
+      grant->lacks_descriptors = shm::lacks_descriptors(error);
+    }
   }
   return grant;
 }

@@ -139,7 +139,7 @@ _recent: "weakref.WeakValueDictionary[tuple[Range, ...], Snapshot]" = weakref.We
 def new_segment(size: int, purpose: str) -> _native.Segment:
     try:
         return _native.Segment(size)
-    except MemoryError:
+    except (MemoryError, OSError):  # Idle hosts also hold descriptors.
         pools.free_idle()
     try:
         return _native.Segment(size)

@@ -149,6 +149,29 @@ def test_run_takes_modules_commands_and_a_prompt(way):
 
 if sys.platform != "win32":
 
+    def test_running_out_of_descriptors_at_any_step_is_an_os_error():
+        script = """
+            import errno, gc, itertools, os, resource, numpy, spawnloader
+            table = numpy.zeros(1 << 18)
+            collate = lambda i: numpy.full(1_000_000, table[i])
+            load = lambda: list(spawnloader.DataLoader(range(12), None, num_workers=2, collate_fn=collate))
+            load()
+            limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+            for spare in itertools.count():
+                gc.collect()
+                spawnloader.shutdown()
+                resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + spare, limits[1]))
+                try:
+                    load()
+                    break
+                except OSError as error:
+                    assert error.errno == errno.EMFILE, error
+                finally:
+                    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+            print(spare)
+        """
+        assert int(run_python("-W", "ignore", write("limited.py", script))[0]) > 10
+
     def test_256_descriptors_are_enough_for_many_workers_and_kept_batches():
         script = """
             import resource, spawnloader
@@ -168,7 +191,7 @@ def test_the_demo_gives_the_same_accuracy_both_ways(capsys):
     output, bars = capsys.readouterr()
     stock, ours = map(float, re.findall(r"accuracy: ([\d.]+)%", output))
     assert stock == ours > 50
-    assert "epoch 1" in bars
+    assert "epoch 1" not in bars  # The stream is no terminal.
 
 
 def test_the_demo_draws_pictures_when_it_finds_none(monkeypatch, folder):
