@@ -22,7 +22,12 @@ _TESTS = (
 )
 _WINDOWS_TESTS = ("python/windows", "slow/test_windows_setups.py")
 _PACKAGES = ("torchvision", "pytest", "pytest-timeout", "hypothesis", "psutil", "uv")
+_HAS_NO_TEST_HOOKS = (
+    "from spawnloader import _native, _vision; "
+    "assert not {'inject_memory_failures', 'use_vector_path'} & {*dir(_native), *dir(_vision)}"
+)
 _RUNS: tuple[Command, ...] = (
+    ("-c", _HAS_NO_TEST_HOOKS),
     ("-m", "spawnloader", "doctor", "--self-test"),
     ("-m", "spawnloader", "demo", "--workers", "2", "--epochs", "1", "--samples", "2000"),
 )

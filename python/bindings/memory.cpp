@@ -104,7 +104,9 @@ void bind_memory(py::module_& module) {
     const shm::Usage now = shm::usage();
     return py::make_tuple(now.objects_made, now.segments, now.bytes);
   });
+#ifdef SPAWNLOADER_TEST_HOOKS
   module.def("inject_memory_failures", shm::inject_memory_failures);
+#endif
   module.def("describe_system_memory", workers::describe_system_memory);
   module.def("commit_headroom", workers::commit_headroom);
   module.def("memory_headroom", workers::memory_headroom);

@@ -7,7 +7,9 @@
 
 PYBIND11_MODULE(_vision, module) {
   module.def("vector_paths", spawnloader::vision::vector_paths);
+#ifdef SPAWNLOADER_TEST_HOOKS
   module.def("use_vector_path", spawnloader::vision::use_vector_path);
+#endif
   module.def("jpeg_has_simd", spawnloader::vision::jpeg_has_simd);
   spawnloader::python::bind_gather(module);
   spawnloader::python::bind_program(module);

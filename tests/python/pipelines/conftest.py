@@ -2,8 +2,13 @@ import collections
 
 import pytest
 
+from spawnloader import _vision
 from spawnloader._pipelines.batches import maker
 from spawnloader._pipelines.chains import chain, probes
+
+if not hasattr(_vision, "use_vector_path"):  # These tests also run against wheels, which always use the best path.
+    _best = _vision.vector_paths()[:1]
+    _vision.vector_paths, _vision.use_vector_path = _best.copy, _best.index
 
 
 @pytest.fixture
