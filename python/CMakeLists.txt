@@ -18,11 +18,14 @@ function(add_extension name)
     # So that it works beside whichever libstdc++ torch or conda has loaded.
     target_link_options(${name} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
   endif()
+  if(SPAWNLOADER_TESTS) # A wheel is built without them.
+    target_compile_definitions(${name} PRIVATE SPAWNLOADER_TEST_HOOKS)
+  endif()
   spawnloader_settings(${name})
 endfunction()
 
 set(sources collate.cpp column.cpp cuda.cpp indices.cpp memory.cpp module.cpp native.cpp packed_list_reader.cpp
-  packed_list_writer.cpp profile_timer.cpp tensors.cpp trainer.cpp worker.cpp)
+  packed_list_writer.cpp profile_timer.cpp system.cpp tensors.cpp trainer.cpp worker.cpp)
 list(TRANSFORM sources PREPEND bindings/)
 add_extension(_native ${sources})
 target_link_libraries(_native PRIVATE spawnloader_workers spawnloader_cuda_ipc DLPack::headers)

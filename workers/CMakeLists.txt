@@ -37,7 +37,8 @@ add_library(spawnloader_workers STATIC
   scheduling/worker_counters.cpp
   scheduling/worker_group.cpp)
 if(WIN32)
-  target_sources(spawnloader_workers PRIVATE os/command_line_windows.cpp os/paging_file_windows.cpp)
+  target_sources(spawnloader_workers PRIVATE os/command_line_windows.cpp os/dlls_windows.cpp os/files_windows.cpp
+    os/paging_file_windows.cpp)
   target_link_libraries(spawnloader_workers PRIVATE advapi32)
 endif()
 target_include_directories(spawnloader_workers PUBLIC

@@ -14,6 +14,8 @@ void limit_commit(std::int64_t bytes);
 void refuse_jobs(bool refuse);
 /// Makes VirtualProtect fail, as security software may.
 void refuse_patches(bool refuse);
+/// Makes GetFinalPathNameByHandleW fail when it is asked for a drive letter, as it does on a RAM disk.
+void hide_drive_letters(bool hide);
 /// Returns how many rules have been broken since the last call.
 int take_violations();
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,12 @@ std::uint64_t typical_host_memory();
 std::size_t usable_cores();
 
 std::uint64_t private_memory();
+
+/// Reads this process's memory through the kernel, so that a bad address gives nothing in place of a crash.
+std::optional<std::uint64_t> read_word(std::uintptr_t address);
+/// Returns how many handles or descriptors this process has open.
+std::size_t count_handles();
+bool is_under_wine() noexcept;
 
 std::filesystem::path own_program();
 

@@ -1,4 +1,5 @@
 // Reads the state of this process and this machine from /proc and system calls.
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -10,6 +11,7 @@
 #include <map>
 #include <thread>
 
+#include "shm/handle_linux.hpp"
 #include "workers/os/system.hpp"
 
 namespace spawnloader::workers {
@@ -93,6 +95,20 @@ std::uint64_t private_memory() {
   std::ifstream("/proc/self/statm") >> total >> resident >> shared;
   return (resident - shared) * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
 }
+
+std::optional<std::uint64_t> read_word(std::uintptr_t address) {
+  std::uint64_t word = 0;
+  const shm::Handle memory(::open("/proc/self/mem", O_RDONLY | O_CLOEXEC));
+  if (::pread(memory.get(), &word, sizeof word, static_cast<off_t>(address)) != sizeof word) return {};
+  return word;
+}
+
+std::size_t count_handles() {
+  const std::filesystem::directory_iterator descriptors("/proc/self/fd");
+  return static_cast<std::size_t>(std::distance(descriptors, {}));
+}
+
+bool is_under_wine() noexcept { return false; }
 
 std::filesystem::path own_program() { return std::filesystem::read_symlink("/proc/self/exe"); }
 

@@ -55,6 +55,26 @@ std::uint64_t private_memory() {
   return counters.PagefileUsage;
 }
 
+std::optional<std::uint64_t> read_word(std::uintptr_t address) {
+  std::uint64_t word = 0;
+  if (!::ReadProcessMemory(::GetCurrentProcess(), std::bit_cast<void*>(address), &word, sizeof word, nullptr))
+    return {};
+  return word;
+}
+
+std::size_t count_handles() {
+  // Every value is tried, because GetProcessHandleCount gives 0 under Wine.
+  std::size_t count = 0;
+  for (std::uintptr_t value = 4; value < 32768; value += 4) {
+    if (DWORD flags = 0; ::GetHandleInformation(std::bit_cast<HANDLE>(value), &flags)) ++count;
+  }
+  return count;
+}
+
+bool is_under_wine() noexcept {
+  return ::GetProcAddress(::GetModuleHandleW(L"ntdll.dll"), "wine_get_version") != nullptr;
+}
+
 std::filesystem::path own_program() {
   constexpr DWORD longest_path = 32768;
   std::wstring path(longest_path, L'\0');

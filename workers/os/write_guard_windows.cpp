@@ -11,6 +11,7 @@
 #include <string_view>
 #include <system_error>
 
+#include "workers/os/files_windows.hpp"
 #include "workers/os/write_guard.hpp"
 
 namespace spawnloader::workers {
@@ -43,14 +44,6 @@ bool is_device(std::wstring_view nt_name) {
   return !is_drive && std::ranges::none_of(stores, is_next);
 }
 
-// Returns nothing if the system cannot name the file. The result has no short names and no links.
-std::wstring path_of(HANDLE file) {
-  std::wstring path(::GetFinalPathNameByHandleW(file, nullptr, 0, 0), L'\0');
-  const DWORD size = ::GetFinalPathNameByHandleW(file, path.data(), static_cast<DWORD>(path.size()), 0);
-  path.resize(size < path.size() ? size : 0);
-  return path;
-}
-
 // Resolves as much of the path as exists.
 std::wstring real_folder(const std::wstring& path) {
   const std::size_t cut = path.rfind(L'\\');
@@ -61,7 +54,7 @@ std::wstring real_folder(const std::wstring& path) {
     const bool has_parent = cut != std::wstring::npos && cut >= std::wstring_view(LR"(\\?\)").size();
     return has_parent ? real_folder(path.substr(0, cut)) + path.substr(cut) : path;
   }
-  std::wstring real = path_of(folder);
+  std::wstring real = file_of_handle(folder);
   ::CloseHandle(folder);
   if (real.ends_with(L'\\')) real.pop_back();
   return real.empty() ? path : real;
@@ -72,7 +65,7 @@ std::wstring real_folder(const std::wstring& path) {
 fs::path file_named(HANDLE root, std::wstring_view name) {
   if (root != nullptr) {
     if (::GetFileType(root) != FILE_TYPE_DISK) return {};
-    std::wstring path = path_of(root);
+    std::wstring path = file_of_handle(root);
     if (path.empty()) path = LR"(\\?\unknown)";
     return path + (name.empty() || path.ends_with(L'\\') ? L"" : L"\\") + std::wstring(name);
   }
@@ -98,7 +91,7 @@ bool permits_name(HANDLE file, const FILE_RENAME_INFO& target) {
   const std::wstring_view name(&target.FileName[0], target.FileNameLength / sizeof(wchar_t));
   const bool stays_in_folder = target.RootDirectory == nullptr && !name.starts_with(L'\\');
   const fs::path path =
-      stays_in_folder ? fs::path(path_of(file)).replace_filename(name) : file_named(target.RootDirectory, name);
+      stays_in_folder ? fs::path(file_of_handle(file)).replace_filename(name) : file_named(target.RootDirectory, name);
   return path.empty() || write_guard::permits(path);
 }
 

@@ -10,7 +10,6 @@ from typing import Any
 
 from spawnloader import _native
 from spawnloader._batch import encoder
-from spawnloader._core import process_memory
 from spawnloader._core.errors import TransferError
 from spawnloader._core.introspection import is_a
 from spawnloader._transfer import placeholder
@@ -104,7 +103,7 @@ class _ReplyUnpickler(pickle.Unpickler):
 
 def _is_own_address(value: Any) -> bool:
     value = getattr(value, "value", None) if type(value).__name__ == "c_void_p" else value
-    return type(value) is int and _LOWEST_ADDRESS <= value < 1 << 63 and process_memory.read_word(value) is not None
+    return type(value) is int and _LOWEST_ADDRESS <= value < 1 << 63 and _native.read_word(value) is not None
 
 
 def _overwrite(target: Any, contents: Any) -> None:

@@ -29,7 +29,7 @@ from hypothesis import strategies as st
 import spawnloader
 from calls import Calls
 from spawnloader import SharedList, WorkerDied, _native
-from support import assert_same, in_worker, loader_of, open_handles, write
+from support import assert_same, in_worker, loader_of, open_handles
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -355,16 +355,3 @@ def test_a_shared_list_is_mapped_by_workers_and_may_hold_local_classes():
     assert list(batches) == [Note("first"), "path 199999", "\ud800"]
     with pytest.raises(TypeError, match="item 1 of a SharedList"):
         SharedList([1, (n for n in ())])
-
-
-if sys.platform == "win32":
-
-    def test_a_file_on_a_drive_that_the_mount_manager_does_not_know_is_opened_again(monkeypatch):
-        from spawnloader._transfer.reducers import file_paths
-
-        ask = file_paths._kernel.GetFinalPathNameByHandleW
-        # As on a RAM disk, only the path in the kernel's namespace is given.
-        refuse_letters = lambda handle, path, size, kind: kind and ask(handle, path, size, kind)
-        monkeypatch.setattr(file_paths._kernel, "GetFinalPathNameByHandleW", refuse_letters)
-        with open(write("rows.txt", "row")) as file:
-            assert in_worker(lambda: (type(file).__name__, file.read())) == ("TextIOWrapper", "row")

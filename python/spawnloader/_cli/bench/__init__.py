@@ -1,12 +1,10 @@
 """`python -m spawnloader bench`: spawnloader against other loaders, on this machine."""
 
 import argparse
-import ctypes
 import importlib.util
 import json
 import os
 import platform
-import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +15,7 @@ import numpy as np
 import torch
 
 import spawnloader
+from spawnloader import _native
 from spawnloader._cli.arguments import positive
 from spawnloader._cli.bench import chart, costs, pipelines, scripts, starts, throughput
 from spawnloader._cli.bench.measure import RATE, Table
@@ -65,7 +64,7 @@ _DEFAULT = (*WORKLOADS, "jpeg", "start", "memory")
 
 def _machine() -> str:
     system = platform.platform()
-    if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
+    if _native.is_under_wine():
         system = f"Wine, not Windows ({system})"
     return f"{system}, {os.cpu_count()} cores, Python {platform.python_version()}, torch {torch.__version__}"
 

@@ -119,7 +119,7 @@ def leaks() -> dict[str, Any]:
             del batches
             processes.eventually(lambda: all(state != "draining" for _, state, _ in pools.pool().view()[0]))
         gc.collect()
-        return processes.open_handles()
+        return _native.count_handles()
 
     before, after = handles_after(2), handles_after(_ITERATORS)
     hosts = [pid for pid, _, _ in pools.pool().view()[0]]

@@ -1,6 +1,5 @@
 """Finds out whether this installation can start a worker and move a batch, and what it runs on."""
 
-import ctypes
 import importlib
 import importlib.metadata
 import os
@@ -41,8 +40,6 @@ class _Probe:
 
 def _versions(report: Report) -> None:
     report |= {"python": f"{platform.python_version()} at {sys.executable}", "system": platform.platform()}
-    if sys.platform == "win32" and hasattr(ctypes.CDLL("ntdll"), "wine_get_version"):
-        report["system"] += ", under Wine"
     report["cores"] = os.cpu_count()
     for name in ("spawnloader", "torch", "numpy"):
         try:
@@ -50,6 +47,10 @@ def _versions(report: Report) -> None:
         except importlib.metadata.PackageNotFoundError:
             report[name] = "unknown"
     extension.require()
+    from spawnloader import _native
+
+    if _native.is_under_wine():
+        report["system"] += ", under Wine"
 
 
 def _torch(report: Report) -> None:

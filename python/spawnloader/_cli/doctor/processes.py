@@ -1,7 +1,6 @@
 """Watches and kills the processes that the self-test has started."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import sys
@@ -40,12 +39,3 @@ def is_running(pid: int) -> bool:
             return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
     except OSError:
         return False
-
-
-def open_handles() -> int:
-    if sys.platform == "win32":
-        # Every value is tried, because GetProcessHandleCount gives 0 under Wine.
-        describe, flags = ctypes.WinDLL("kernel32").GetHandleInformation, ctypes.byref(ctypes.c_ulong())
-        return sum(describe(ctypes.c_void_p(value), flags) != 0 for value in range(4, 1 << 15, 4))
-    else:
-        return len(os.listdir("/proc/self/fd"))

@@ -12,79 +12,22 @@ from spawnloader import _native
 from spawnloader._core.errors import TransferError
 
 if sys.platform == "win32":
-    import _winapi
-    import ctypes
     import msvcrt
-    from ctypes import wintypes
-
-    _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-    _kernel.CreateFileW.argtypes = (
-        wintypes.LPCWSTR,
-        wintypes.DWORD,
-        wintypes.DWORD,
-        wintypes.LPVOID,
-        wintypes.DWORD,
-        wintypes.DWORD,
-        wintypes.HANDLE,
-    )
-    _kernel.CreateFileW.restype = ctypes.c_ssize_t
-    _kernel.GetFinalPathNameByHandleW.argtypes = (wintypes.HANDLE, wintypes.LPWSTR, wintypes.DWORD, wintypes.DWORD)
-    _kernel.K32GetMappedFileNameW.argtypes = (wintypes.HANDLE, wintypes.LPVOID, wintypes.LPWSTR, wintypes.DWORD)
-    _LONGEST = 32768
-
-    _VOLUME_NAME_NT, _FILE_TYPE_DISK, _FILE_SHARE_READ, _SHARING_VIOLATION = 2, 1, 1, 32
-
-    def _handle_path(handle: int) -> str:
-        path = ctypes.create_unicode_buffer(_LONGEST)
-        if _kernel.GetFinalPathNameByHandleW(handle, path, _LONGEST, 0):
-            return path.value
-        # RAM disks and WinFsp mounts are unknown to the mount manager, which that call asks for the drive letter.
-        return (
-            _with_drive(path.value)
-            if _kernel.GetFinalPathNameByHandleW(handle, path, _LONGEST, _VOLUME_NAME_NT)
-            else ""
-        )
 
     def _descriptor_path(descriptor: int) -> str:
-        return _handle_path(msvcrt.get_osfhandle(descriptor))
+        return _native.file_of_handle(msvcrt.get_osfhandle(descriptor))
 
     def _mapped_path(address: int) -> str:
-        path = ctypes.create_unicode_buffer(_LONGEST)
-        _kernel.K32GetMappedFileNameW(-1, address, path, _LONGEST)
-        return _with_drive(path.value)
-
-    def _with_drive(path: str) -> str:
-        """From a path in the kernel's namespace, which does not know drive letters."""
-        if path.startswith("\\??\\"):
-            return "\\\\?" + path[3:]
-        for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ" if path else "":
-            device = ctypes.create_unicode_buffer(1024)
-            if _kernel.QueryDosDeviceW(f"{letter}:", device, 1024) and path.startswith(device.value + "\\"):
-                return f"{letter}:{path[len(device.value) :]}"
-        return path and "\\\\?\\GLOBALROOT" + path
+        return _native.file_mapped_at(address)
 
     def open_files() -> set[str]:
-        # Handles are small multiples of four, and the lowest free one is used first.
-        count = wintypes.DWORD()
-        _kernel.GetProcessHandleCount(wintypes.HANDLE(-1), ctypes.byref(count))
-        handles = range(4, 8 * count.value + 8192, 4)
-        paths = (
-            _handle_path(each) for each in handles if _kernel.GetFileType(wintypes.HANDLE(each)) == _FILE_TYPE_DISK
-        )
-        return {path.removeprefix("\\\\?\\") if path[5:6] == ":" else path for path in paths if path}
-
-    def _conflicts(path: str, sharing: int) -> bool:
-        handle = _kernel.CreateFileW(path, _winapi.GENERIC_READ, sharing, None, _winapi.OPEN_EXISTING, 0, None)
-        if handle == -1:
-            return ctypes.get_last_error() == _SHARING_VIOLATION
-        _winapi.CloseHandle(handle)
-        return False
+        return {path.removeprefix("\\\\?\\") if path[5:6] == ":" else path for path in _native.open_files()}
 
     def _is_open(path: str) -> bool:
-        return _conflicts(path, 0)
+        return _native.is_file_open(path, for_writing=False)
 
     def is_open_for_writing(path: str) -> bool:
-        return _conflicts(path, _FILE_SHARE_READ)
+        return _native.is_file_open(path, for_writing=True)
 
 else:
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import lmdb
 
+from spawnloader import _native
 from spawnloader._core.errors import TransferError
-from spawnloader._core.process_memory import WORD, read_word
 from spawnloader._transfer import registry
+
+_WORD = 8
 
 
 def _reduce_environment(environment: Any) -> Any:
@@ -47,8 +49,8 @@ def _begin(environment: Any, buffers: bool) -> Any:
 
 def _member(owner: Any, kind: type) -> Any:
     """The object of this type that a C structure points to. lmdb has no attribute for a transaction's environment."""
-    for address in (ctypes.c_size_t * (type(owner).__basicsize__ // WORD)).from_address(id(owner)):
-        if read_word(address + object.__basicsize__ - WORD) == id(kind):
+    for address in (ctypes.c_size_t * (type(owner).__basicsize__ // _WORD)).from_address(id(owner)):
+        if _native.read_word(address + object.__basicsize__ - _WORD) == id(kind):
             return ctypes.cast(address, ctypes.py_object).value
     return None
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from spawnloader._compat import mp_internals, pandas_internals
-from spawnloader._core import process_start
+from spawnloader._core import dll_bindings, process_start
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.introspection import is_constant
 from spawnloader._transfer import undo
@@ -36,6 +36,7 @@ class Surroundings:
         except FileNotFoundError:
             self.directory = None
         self.dll_directories = list(process_start.dll_directories)
+        self.dlls = dll_bindings.capture()
         self.authkey = bytes(multiprocessing.current_process().authkey)
         self.start_method = multiprocessing.get_start_method(allow_none=True)
         self.resource_tracker = mp_internals.resource_tracker_pipe()
@@ -63,6 +64,7 @@ class Surroundings:
                 with contextlib.suppress(OSError):
                     os.add_dll_directory(folder)
                     _added_dll_directories.add(folder)
+        dll_bindings.apply(self.dlls)
         multiprocessing.current_process().authkey = self.authkey
         multiprocessing.set_start_method(self.start_method, force=True)
         sys.setrecursionlimit(self.recursion_limit)

@@ -6,6 +6,7 @@
 #include "spawnloader/loader.hpp"
 #include "support.hpp"
 #include "windows_double.hpp"
+#include "workers/os/files_windows.hpp"
 #include "workers/os/library.hpp"
 #include "workers/os/system.hpp"
 #include "workers/os/write_guard.hpp"
@@ -27,6 +28,7 @@ class StrictWindows : public ::testing::Test {
     windows_double::limit_commit(-1);
     windows_double::refuse_jobs(false);
     windows_double::refuse_patches(false);
+    windows_double::hide_drive_letters(false);
   }
 };
 
@@ -113,6 +115,15 @@ TEST_F(StrictWindows, ALoaderThatHasGoneLeavesNoFileOrFolderInUse) {
   }
   EXPECT_TRUE(::DeleteFileW((folder / "copy.dll").c_str()));
   EXPECT_TRUE(::RemoveDirectoryW(folder.c_str()));
+}
+
+TEST_F(StrictWindows, AFileOnADriveThatTheMountManagerDoesNotKnowHasAPath) {
+  const shm::Handle file(
+      ::CreateFileW(own_program().c_str(), GENERIC_READ, FILE_SHARE_READ, nullptr, OPEN_EXISTING, 0, nullptr));
+  windows_double::hide_drive_letters(true);
+  const std::wstring path = workers::file_of_handle(file.get());
+  windows_double::hide_drive_letters(false);
+  EXPECT_TRUE(std::filesystem::equivalent(path, own_program()));
 }
 
 TEST_F(StrictWindows, TheWriteGuardReportsARefusedPatch) {
