@@ -24,8 +24,9 @@ function(add_extension name)
   spawnloader_settings(${name})
 endfunction()
 
-set(sources collate.cpp column.cpp cuda.cpp indices.cpp memory.cpp module.cpp native.cpp packed_list_reader.cpp
-  packed_list_writer.cpp profile_timer.cpp system.cpp tensors.cpp trainer.cpp worker.cpp)
+set(sources collate.cpp column.cpp cuda.cpp indices.cpp memory.cpp module.cpp native.cpp profile_timer.cpp
+  system.cpp tensors.cpp trainer.cpp worker.cpp objects/bindings.cpp objects/program_reader.cpp objects/program_writer.cpp
+  objects/state_graph.cpp objects/state_graph_hashes.cpp objects/state_graph_match.cpp)
 list(TRANSFORM sources PREPEND bindings/)
 add_extension(_native ${sources})
 target_link_libraries(_native PRIVATE spawnloader_workers spawnloader_cuda_ipc DLPack::headers)
@@ -41,5 +42,7 @@ install(TARGETS _native _vision spawnloader-host
   LIBRARY DESTINATION spawnloader COMPONENT python EXCLUDE_FROM_ALL
   RUNTIME DESTINATION spawnloader COMPONENT python EXCLUDE_FROM_ALL)
 install(FILES ${SPAWNLOADER_DATASET_HEADERS} DESTINATION spawnloader/include/spawnloader COMPONENT python EXCLUDE_FROM_ALL)
+list(FILTER sources INCLUDE REGEX objects/)
+set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # cuda_ipc::Event and workers::Event would clash if this file were compiled together with the others.
 set_source_files_properties(bindings/cuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -47,7 +47,7 @@ target_link_libraries(spawnloader_workers PUBLIC spawnloader_shm Threads::Thread
   PRIVATE $<BUILD_INTERFACE:ConcurrentQueue::headers>)
 spawnloader_settings(spawnloader_workers)
 
-add_executable(spawnloader-host executable/main_${SPAWNLOADER_OS}.cpp executable/modes.cpp)
+add_executable(spawnloader-host executable/main_${SPAWNLOADER_OS}.cpp executable/hash_secret.cpp executable/modes.cpp)
 target_link_libraries(spawnloader-host PRIVATE spawnloader_workers)
 spawnloader_settings(spawnloader-host)
 # Python's recursion limit assumes a stack as large as python.exe's.

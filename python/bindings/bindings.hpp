@@ -24,6 +24,7 @@ void bind_cuda(py::module_& module);
 void bind_memory(py::module_& module);
 void bind_native(py::module_& module);
 void bind_system(py::module_& module);
+void bind_objects(py::module_& module);
 void bind_trainer(py::module_& module);
 void bind_worker(py::module_& module);
 

@@ -1,12 +1,9 @@
 // Defines the _native extension module, and translates system errors into Python exceptions.
-#include <algorithm>
 #include <cerrno>
-#include <span>
 #include <system_error>
 #include <utility>
 
 #include "bindings.hpp"
-#include "packed_list.hpp"
 #include "shm/segment.hpp"
 #include "tensors.hpp"
 
@@ -26,14 +23,6 @@ void translate(std::exception_ptr thrown) {
   }
 }
 
-// CPython finalizes an object only once, so running an empty finalizer now keeps __del__ from running later.
-void skip_finalizer(pybind11::handle value) {
-  auto& finalize = Py_TYPE(value.ptr())->tp_finalize;
-  const auto real = std::exchange(finalize, +[](PyObject* /*value*/) {});
-  PyObject_CallFinalizer(value.ptr());
-  finalize = real;
-}
-
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
@@ -42,13 +31,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("use_dlpack", use_dlpack);
   module.def("encode_indices", encode_indices);
   module.def("decode_indices", decode_indices);
-  module.def("pack_list", pack_list);
-  module.def("unpack_items", unpack_items);
-  module.def("have_same_items", [](const py::list& one, const py::list& other) {
-    const auto items = [](const py::list& list) { return std::span(PySequence_Fast_ITEMS(list.ptr()), list.size()); };
-    return std::ranges::equal(items(one), items(other));
-  });
-  module.def("skip_finalizer", skip_finalizer);
+  bind_objects(module);
   bind_memory(module);
   bind_system(module);
   bind_trainer(module);

@@ -186,9 +186,7 @@ void add_pending_call(py::object action) {
 
 void bind_worker(py::module_& module) {
   py::register_local_exception<IteratorClosed>(module, "IteratorClosed", PyExc_BaseException);
-  // Pickles of an earlier release name this exception Refused.
-  module.attr("Refused") =
-      py::register_local_exception<OutOfSharedMemory>(module, "OutOfSharedMemory", PyExc_MemoryError);
+  py::register_local_exception<OutOfSharedMemory>(module, "OutOfSharedMemory", PyExc_MemoryError);
   module.def("add_pending_call", add_pending_call);
   module.def("become_host", become_host);
   module.def("guard_writes", guard_writes);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "workers/executable/hash_secret.hpp"
 #include "workers/executable/modes.hpp"
 #include "workers/os/host_setup.hpp"
 
@@ -18,6 +19,7 @@ int main(int argc, char** argv) {
   void* library = ::dlopen(argv[host::library_argument], RTLD_NOW | RTLD_GLOBAL);
   void* entry = library != nullptr ? ::dlsym(library, "Py_BytesMain") : nullptr;
   if (entry == nullptr) return workers::exit_cannot_serve;
+  host::adopt_hash_secret([&](const char* name) { return ::dlsym(library, name); });
   return reinterpret_cast<int (*)(int, char**)>(entry)(argc - host::executable_argument,
                                                        argv + host::executable_argument);
 }

@@ -5,6 +5,7 @@
 #include <cwchar>
 #include <string>
 
+#include "workers/executable/hash_secret.hpp"
 #include "workers/executable/modes.hpp"
 #include "workers/os/host_setup.hpp"
 #include "workers/os/library.hpp"
@@ -28,6 +29,7 @@ int wmain(int argc, wchar_t** argv) {
   HMODULE library = ::LoadLibraryExW(path.c_str(), nullptr, LOAD_WITH_ALTERED_SEARCH_PATH);
   const FARPROC entry = library != nullptr ? ::GetProcAddress(library, "Py_Main") : nullptr;
   if (entry == nullptr) return workers::exit_cannot_serve;
+  host::adopt_hash_secret([&](const char* name) { return std::bit_cast<void*>(::GetProcAddress(library, name)); });
   return std::bit_cast<int (*)(int, wchar_t**)>(entry)(argc - host::executable_argument,
                                                        argv + host::executable_argument);
 }

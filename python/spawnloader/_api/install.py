@@ -10,7 +10,7 @@ from spawnloader._core import errors, patching, pools
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.options import Options
 from spawnloader._trainer import early_start, overrides
-from spawnloader._transfer.code import children
+from spawnloader._transfer.send import children
 
 _defaults: Options | None = None
 _workers: int | str | None = None

@@ -10,8 +10,9 @@ from typing import Any, TypeVar, overload
 
 from spawnloader import _native
 from spawnloader._core import definition_ids
-from spawnloader._transfer import context, index_pickler
-from spawnloader._transfer.code.definitions import Definitions
+from spawnloader._transfer import context
+from spawnloader._transfer.send import index_pickler
+from spawnloader._transfer.send.definitions import Definitions
 
 _T = TypeVar("_T")
 # A pickle starts with a byte that UTF-8 never starts with, so strings need no mark of their own.

@@ -5,6 +5,7 @@ import multiprocessing
 import multiprocessing.util
 import os
 import sys
+import threading
 from collections import ChainMap
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
@@ -15,10 +16,37 @@ EXTRA_REDUCERS: dict[type, Any] = vars(ForkingPickler)["_extra_reducers"]
 REDUCERS: Any = ChainMap(EXTRA_REDUCERS, copyreg.dispatch_table)
 
 
-def name_this_process(number: int) -> None:
-    """Gives this process the name and identity of multiprocessing's child with that number."""
+_process: Any = multiprocessing.process
+
+
+def take_process_numbers(count: int) -> int:
+    """Returns the first of the numbers that this many new children would get."""
+    return [next(_process._process_counter) for _ in range(count)][0]  # type: ignore[no-any-return]  # noqa: RUF015
+
+
+class _Parent(_process._ParentProcess):  # type: ignore[misc]
+    def is_alive(self) -> bool:
+        return True  # A host does not outlive its trainer.
+
+    def join(self, timeout: float | None = None) -> None:
+        threading.Event().wait(timeout)
+
+
+class _Worker(_process.BaseProcess):  # type: ignore[misc]
+    daemon = True  # Unlike stock's, it may have children all the same.
+
+
+def become_child(number: int, parent: int) -> None:
+    """Makes this process look like multiprocessing's child with that number."""
     process: Any = multiprocessing.current_process()
-    process.name, process._identity = f"Process-{number}", (number,)
+    process.__class__, process.name, process._identity = _Worker, f"Process-{number}", (number,)
+    _process._parent_process = _Parent("MainProcess", parent, None)
+
+
+def after_fork_steps() -> list[tuple[Any, Any]]:
+    """Each function that `register_after_fork` was given, with its object."""
+    util: Any = multiprocessing.util
+    return [(key[2], owner) for key, owner in sorted(util._afterfork_registry.items(), key=lambda item: item[0][0])]
 
 
 def run_exit_steps() -> None:

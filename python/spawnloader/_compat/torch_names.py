@@ -1,12 +1,12 @@
 """Where torch keeps the classes and functions that a host can use without importing torch."""
 
-_DATASETS = "torch.utils.data.dataset"
+DATASETS = "torch.utils.data.dataset"
 WORKER_MODULE = "torch.utils.data._utils.worker"
 WORKER_INFO = "_worker_info"
 COLLATE_MODULE = "torch.utils.data._utils.collate"
 # For each of torch's modules, its definitions that use nothing but the standard library.
 EARLY_DEFINITIONS = {
-    _DATASETS: ("Dataset", "IterableDataset", "ConcatDataset", "ChainDataset", "Subset"),
+    DATASETS: ("Dataset", "IterableDataset", "ConcatDataset", "ChainDataset", "Subset"),
     WORKER_MODULE: ("WorkerInfo", "get_worker_info", WORKER_INFO),
 }
 # From each dotted name by which code reaches one of them, to its module and its own name.
@@ -16,7 +16,7 @@ EARLY_NAMES = {
     for name in names
     for home in (module, "torch.utils.data")
 }
-EARLY_PACKAGES = ("torch.utils", "torch.utils.data", _DATASETS)
+EARLY_PACKAGES = ("torch.utils", "torch.utils.data", DATASETS)
 
 
 def is_early(path: str) -> bool:

@@ -1,7 +1,8 @@
 """Runs code as soon as a module has been imported, without importing it."""
 
+import contextlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
@@ -11,15 +12,13 @@ if TYPE_CHECKING:
 
 _waiting: dict[str, list[Callable[[], object]]] = {}
 _before: dict[str, list[Callable[[], object]]] = {}
-_importing: set[str] = set()
+_held: list[str] = []  # The modules whose actions wait for `run_held`.
+_holds = 0
 
 
-def when_imported(name: str, action: Callable[[], object], wait_for_import: bool = False) -> Callable[[], None]:
-    """Runs the action now if the module is there, and otherwise after its import. Returns a way to cancel.
-
-    With `wait_for_import`, it also waits for an import that has begun under an earlier call for the same name.
-    """
-    if name in sys.modules and not (wait_for_import and name in _importing):
+def when_imported(name: str, action: Callable[[], object]) -> Callable[[], None]:
+    """Runs the action now if the module is there, and otherwise after its import. Returns a way to cancel."""
+    if name in sys.modules:
         action()
         return lambda: None
     if _FINDER not in sys.meta_path:
@@ -41,6 +40,23 @@ def before_import(name: str, action: Callable[[], object]) -> None:
     else:
         when_imported(name, lambda: None)
         _before.setdefault(name, []).append(action)
+
+
+@contextlib.contextmanager
+def held() -> Iterator[None]:
+    """Puts off the actions of the modules that are imported meanwhile. Call `run_held` afterwards."""
+    global _holds
+    _holds += 1
+    try:
+        yield
+    finally:
+        _holds -= 1
+
+
+def run_held() -> None:
+    while _held:
+        for action in _waiting.pop(_held.pop(0), []):
+            action()
 
 
 class _Finder:
@@ -70,13 +86,10 @@ class _Loader:
         module.__spec__.loader = module.__loader__ = self._real
         for action in _before.pop(name, []):
             action()
-        _importing.add(name)
-        try:
-            self._real.exec_module(module)
-        finally:
-            _importing.discard(name)
-        for action in _waiting.pop(name, []):
-            action()
+        self._real.exec_module(module)
+        _held.append(name)
+        if not _holds:
+            run_held()
 
 
 _FINDER = _Finder()

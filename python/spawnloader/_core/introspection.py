@@ -2,14 +2,17 @@
 
 import contextlib
 import sys
-from types import MemberDescriptorType, ModuleType
+from types import MemberDescriptorType
 from typing import Any
 
 ABSENT: Any = object()
 _ATOMS = frozenset([type(None), bool, int, float, complex, str, bytes, type(Ellipsis)])
 _SET_BY_THE_INTERPRETER = frozenset(
     f"__{name}__"
-    for name in ("name", "doc", "file", "package", "path", "cached", "loader", "spec", "builtins", "builtin")
+    for name in (
+        *("name", "doc", "file", "package", "path", "cached", "loader", "spec", "builtins", "builtin"),
+        *("annotate", "annotations", "conditional_annotations", "warningregistry"),
+    )
 )
 
 
@@ -31,10 +34,9 @@ def is_dunder(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
 
-def is_module_machinery(name: str, value: Any) -> bool:
-    """Whether a global is there for the interpreter, unlike `__version__` or what `import __main__` binds."""
-    is_ordinary = is_constant(value) or is_a(value, ModuleType)
-    return is_dunder(name) and (name in _SET_BY_THE_INTERPRETER or not is_ordinary)
+def is_module_machinery(name: str) -> bool:
+    """Whether a global is there for the interpreter, unlike `__version__`."""
+    return name in _SET_BY_THE_INTERPRETER
 
 
 def package_of(definition: Any) -> str:

@@ -39,13 +39,9 @@ class EpochSettings(NamedTuple):
 
 
 class PayloadLocation(NamedTuple):
-    """Where a dataset's payload lies in shared memory."""
-
-    name: str
-    size: int
-    plan_offset: int
-    # The version of each of the user's modules: a host that has loaded another cannot serve.
-    versions: dict[str, int]
+    plan: tuple[Any, ...]  # Its place in shared memory.
+    # The calls that may set native state. A host that has been sent others cannot serve.
+    native_calls: frozenset[str]
 
 
 class Assignment(NamedTuple):
@@ -55,7 +51,10 @@ class Assignment(NamedTuple):
     payload: PayloadLocation
     side_table: list[bytes]
     position: bytes
-    takes_requests: bool  # If so, the side table ends with the pipe on which the trainer replies.
+    trainer: int  # Its process id.
+    # The side table ends with the pipes for requests and their replies, and then any for the replies to served calls.
+    requester: int
+    has_served_calls: bool
     has_default_collation: bool  # If so, the host may collate without torch.
 
 
@@ -63,5 +62,6 @@ class LoadReport(NamedTuple):
     """What a worker tells the trainer once it has loaded the dataset, and again after a late import."""
 
     imports: list[Any]
-    failures: list[str]
+    doubts: list[str]
     private_memory: int
+    pid: int

@@ -10,6 +10,18 @@ hash_seed = os.environ.get("PYTHONHASHSEED", "")
 if not hash_seed.isdigit():
     hash_seed = str(1 + int.from_bytes(os.urandom(4), "little") % (2**32 - 1))
 dll_directories: list[str] = []
+HASH_SECRET_VARIABLE = "SPAWNLOADER_HASH_SECRET"
+
+
+@functools.cache
+def hash_secret() -> str:
+    """The key of this process's string hashes, for spawnloader-host. It is empty if Python does not export it."""
+    import ctypes
+
+    try:
+        return bytes((ctypes.c_ubyte * 24).in_dll(ctypes.pythonapi, "_Py_HashSecret")).hex()
+    except ValueError:
+        return ""
 
 
 def watch_dll_directories() -> None:

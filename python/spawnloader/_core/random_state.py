@@ -43,6 +43,18 @@ def seed_all(seed: int) -> None:
         seed_one(name, seed)
 
 
+def seed_worker(base_seed: int, worker_id: int, libraries: tuple[str, ...] = ("random", "numpy", "torch")) -> None:
+    """Seeds the generators as stock does in a new worker."""
+    if "random" in libraries:
+        random.seed(base_seed + worker_id)
+    if "numpy" in libraries:
+        generators = importlib.import_module("numpy.random")
+        entropy = [worker_id, base_seed & 0xFFFFFFFF, base_seed >> 32, 0]
+        generators.seed(generators.SeedSequence(entropy).generate_state(4))
+    if "torch" in libraries:
+        sys.modules["torch"].default_generator.manual_seed(base_seed + worker_id)
+
+
 def seed_one(library: str, seed: int) -> None:
     if library == "numpy" and (generators := sys.modules.get("numpy.random")):
         generators.seed((seed ^ 0x5851F42D) & 0xFFFFFFFF)  # With the same seed it would draw torch's numbers.

@@ -16,7 +16,6 @@ from spawnloader._cuda import gpu
 from spawnloader._trainer import early_start, launch, preload
 from spawnloader._trainer.cpp_protocol import needs_no_python
 from spawnloader._trainer.history import LoaderHistory
-from spawnloader._trainer.python_protocol import tag_of
 from spawnloader._trainer.scaling import AutoWorkers, Scaling
 
 # Keyed by the loader's id, because a subclass need not be hashable, and an attribute would be pickled with the loader.
@@ -81,11 +80,7 @@ def check(loader: Any, options: Options) -> None:
 def requirements_of(loader: Any, options: Options) -> _native.HostRequirements:
     modules = _modules_to_preload(loader, options)
     return launch.requirements(
-        tag_of(loader.worker_init_fn),
-        options.reuse_workers,
-        needs_no_python(loader),
-        modules,
-        bool(loader.persistent_workers),
+        "", options.reuse_workers, needs_no_python(loader), modules, bool(loader.persistent_workers)
     )
 
 

@@ -60,6 +60,9 @@ class CppProtocol:
             return _native.encode_batch_request(indices, random_state.derive(settings.base_seed, self._count))
         return _native.encode_batch_request(indices, random_state.draw_seed(self._generator.manual_seed(seed)))
 
+    def close(self) -> None:
+        """Its workers ask the trainer for nothing."""
+
     def index_in(self, task: bytes) -> Any:
         indices = _native.decode_batch_request(task)
         return indices if self._batched else indices[0]

@@ -58,11 +58,12 @@ def _preload_for(text: bytes) -> list[str]:
     if b"def __getitem__" not in text and b"def __iter__" not in text:
         return []
     from spawnloader._trainer import preload
-    from spawnloader._transfer.code import bytecode, sources
+    from spawnloader._transfer import modules
+    from spawnloader._transfer.send import bytecode
 
     methods = [
         each
-        for each in bytecode.nested(sources.compile_quietly(text, "<script>"))
+        for each in bytecode.nested(modules.compile_quietly(text, "<script>"))
         if each.co_name in ("__getitem__", "__iter__")
     ]
     if b"torchvision" in text and any("transform" in name for each in methods for name in each.co_names):

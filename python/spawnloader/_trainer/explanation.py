@@ -7,15 +7,17 @@ from typing import Any
 
 from spawnloader import _pipelines
 from spawnloader._compat import torch_internals
-from spawnloader._core.messages import EpochSettings, LoadReport, UserObjects
+from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.options import Options, saves_state
 from spawnloader._trainer import acquire, launch
 from spawnloader._trainer.cpp_protocol import needs_no_python
 from spawnloader._trainer.history import LoaderHistory
+from spawnloader._trainer.host_reports import HostReports
 from spawnloader._trainer.python_protocol import PythonProtocol, objects_to_send
 from spawnloader._trainer.worker_group import Schedule, WorkerGroup
-from spawnloader._transfer import inventory
 from spawnloader._transfer.plan import Item
+from spawnloader._transfer.send import inventory
+from spawnloader._transfer.send.payload import MustStay
 
 _MOST_ROWS = 25
 
@@ -39,6 +41,7 @@ class Explanation(dict[str, Any]):
                 (", ".join(each["packages"]), f"{each['seconds']:.2f} s", each["reason"]) for each in self["imports"]
             ],
             "Imported only when used": [(line,) for line in textwrap.wrap(", ".join(self["deferred"]), 100)],
+            "Doubts": [("checked" if each["is_checked"] else "to check", each["doubt"]) for each in self["doubts"]],
             "Problems": [(each,) for each in self["problems"]],
         }
         lines = [f"{self['loader']}: served by {self['served_by']}{self['reason'] and ', because '}{self['reason']}"]
@@ -54,7 +57,7 @@ def explain(loader: Any, options: Options) -> Explanation:
     result = Explanation(
         loader=acquire.name_of(loader), served_by="spawnloader", reason=acquire.why_left_to_stock(loader)
     )
-    result.update(items=[], pipeline=[], settings=[], run_again=[], imports=[], deferred=[], problems=[])
+    result.update(items=[], pipeline=[], settings=[], run_again=[], imports=[], deferred=[], problems=[], doubts=[])
     if result["reason"]:
         result["served_by"] = "torch's own workers"
         return result
@@ -64,13 +67,18 @@ def explain(loader: Any, options: Options) -> Explanation:
     workers = "1 worker" if loader.num_workers == 1 else f"{loader.num_workers} workers"
     if not loader.num_workers:
         result.update(served_by="the trainer itself", reason="num_workers is 0")
+    elif fallback := LoaderHistory.of(loader).fallback:
+        result.update(served_by="the trainer itself", reason=fallback)
     elif needs_no_python(loader):
         result["served_by"] = f"spawnloader, with {workers} in C++"
     else:
         result["served_by"] = f"spawnloader, with {workers}"
         if why := launch.why_not_the_executable():
             result["served_by"] += f" under python itself ({why})"
-        _add_transfer(result, loader, options)
+        try:
+            _add_transfer(result, loader, options)
+        except MustStay as reason:
+            result.update(served_by="the trainer itself", reason=str(reason))
     return result
 
 
@@ -93,16 +101,21 @@ def _add_transfer(result: Explanation, loader: Any, options: Options) -> None:
     objects = objects_to_send(objects, settings, options.light_hosts)
     hosts = LoaderHistory.of(loader).hosts
     found = inventory.take(objects, options.light_hosts, hosts.served if hosts else set())
-    report = (hosts and hosts.fullest) or _load_in_one_worker(loader, options, objects, settings)
+    hosts = hosts if hosts and hosts.fullest else _load_in_one_worker(loader, options, objects, settings)
+    report = hosts.fullest
+    assert report
+    checked = LoaderHistory.of(loader).checked
+    doubts = [{"doubt": each, "is_checked": each in checked} for each in hosts.doubts]
     items = _as_one_pipeline(found.items, loader) if _pipelines.is_standalone(objects.dataset) else found.items
     imported = {name for each in report.imports for name in each.packages}
     result.update(
         items=[each._asdict() for each in items],
-        settings=found.settings,
+        settings=[*found.settings, *hosts.travelled],
         run_again=[{"file": path, "lines": lines} for path, lines in found.run_again.items()],
         imports=[each._asdict() for each in report.imports],
         deferred=[name for name in found.deferred if name not in imported],
-        problems=[*found.notices, *report.failures],
+        problems=found.notices,
+        doubts=doubts,
     )
 
 
@@ -112,7 +125,7 @@ def _as_one_pipeline(items: list[Item], loader: Any) -> list[Item]:
     return [Item("dataset", type(loader.dataset).__qualname__, "shared", size, "as a native pipeline, without torch")]
 
 
-def _load_in_one_worker(loader: Any, options: Options, objects: UserObjects, settings: EpochSettings) -> LoadReport:
+def _load_in_one_worker(loader: Any, options: Options, objects: UserObjects, settings: EpochSettings) -> HostReports:
     """It runs neither worker_init_fn nor the dataset's `__iter__`."""
     settings = settings._replace(iterable=False, tracks_positions=False, native=False)
     protocol = PythonProtocol(objects._replace(worker_init_fn=None), settings, options.light_hosts)
@@ -124,8 +137,7 @@ def _load_in_one_worker(loader: Any, options: Options, objects: UserObjects, set
         group.take(None, lambda: None)  # It raises if the worker has died.
     finally:
         group.close(float("inf"))
-    assert group.hosts.fullest
-    return group.hosts.fullest
+    return group.hosts
 
 
 def _size(size: int | None) -> str:

@@ -21,6 +21,8 @@ class LoaderHistory:
         self.iterators: weakref.WeakSet[Any] = weakref.WeakSet()
         self.snapshots: object = None  # The shared copies of the dataset's arrays, for the next iterator.
         self.hosts: HostReports | None = None  # Those of the latest iterator.
+        self.checked: set[str] = set()  # The doubts that its batches have been checked under.
+        self.fallback = ""  # Why the trainer makes its batches, although it has workers.
         self.preload: list[str] | None = None  # What its new hosts import while they wait.
         self.scaling: Scaling | None = None
         self.stats: Callable[[], Stats] | None = None

@@ -20,6 +20,9 @@ class HostReports:
         self._workers = workers
         self.fullest: LoadReport | None = None  # The one with the most imports.
         self.host_bytes = 0
+        self.doubts: dict[str, None] = {}
+        self.pids: set[int] = set()
+        self.travelled: dict[str, None] = {}  # The parts of libraries' state that have been sent.
         self.served: set[str] = set()  # The paths of the objects that workers have called in the trainer.
 
     def add(self, note: bytes) -> bool:
@@ -27,6 +30,8 @@ class HostReports:
         report: LoadReport = pickle.loads(note[len(LOAD_REPORT) :])
         if self.fullest is None or len(report.imports) > len(self.fullest.imports):
             self.fullest = report
+        self.doubts |= dict.fromkeys(report.doubts)
+        self.pids.add(report.pid)
         is_larger = report.private_memory > self.host_bytes * 1.25
         self.host_bytes = max(self.host_bytes, report.private_memory)
         return is_larger

@@ -17,17 +17,21 @@ from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.options import Options, saves_state
 from spawnloader._cuda.upload import Upload
 from spawnloader._native import BATCH, ERROR, FINISHED
-from spawnloader._trainer import acquire
+from spawnloader._trainer import acquire, check
+from spawnloader._trainer.check import Check
 from spawnloader._trainer.cpp_protocol import CppProtocol, needs_no_python
+from spawnloader._trainer.emulation import Emulation
 from spawnloader._trainer.epoch_sampler import EpochSampler
 from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.host_reports import TooManyWorkers
+from spawnloader._trainer.local_group import LocalGroup
 from spawnloader._trainer.lookahead import Lookahead, Pinning
 from spawnloader._trainer.proxy import WorkerProxy
 from spawnloader._trainer.python_protocol import PythonProtocol, WorkerProtocol
 from spawnloader._trainer.timeout import announced_if_slow
 from spawnloader._trainer.waits import WaitClock
 from spawnloader._trainer.worker_group import INTERRUPTED, Schedule, TaskResult, WorkerGroup
+from spawnloader._transfer.send.payload import MustStay
 
 # A dropped iterator waits only this long for its workers. That is enough for most to close their files, which a script
 # may delete next.
@@ -40,7 +44,8 @@ _ENDING_FOR_GOOD: tuple[type, ...] = (types.GeneratorType, type(iter([])), type(
 class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type: ignore[misc]
     """Its members that start with an underscore are stock's."""
 
-    group: WorkerGroup | None = None
+    group: WorkerGroup | LocalGroup | None = None
+    check: Check | None = None
     lookahead: Lookahead | None = None
     is_profiled = False
     _shutdown = True
@@ -64,23 +69,29 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         self.window = self._prefetch_factor * self._num_workers
         self.needs_no_python = needs_no_python(loader)
         acquire.check(loader, options)
-        requirements = acquire.reserve(loader, options)  # Hosts can start while the dataset is pickled.
-        protocol = self.make_protocol()
+        objects, protocol = UserObjects(self._dataset, self._collate_fn, self._worker_init_fn), None
+        if not self.history.fallback:
+            requirements = acquire.reserve(loader, options)  # Hosts can start while the dataset is written.
+            protocol = self.make_protocol(objects, acquire.name_of(loader))
         self.lookahead = self.make_lookahead()
         self.start_sampler(loader, first_iter=True)
         positions, first_worker = self.starting_point()
         schedule = Schedule(
             self._prefetch_factor, bool(self._in_order), first_worker, acquire.scaling_of(loader, options)
         )
-        self.group = WorkerGroup(protocol, requirements, self.settings(), options, schedule, positions)
+        if protocol is None:
+            emulation = Emulation(objects, check.whole_state(objects), self.settings(), positions)
+            self.group = LocalGroup(emulation, self._num_workers, first_worker)
+            self._workers = []
+        else:
+            self.group = group = WorkerGroup(protocol, requirements, self.settings(), options, schedule, positions)
+            self._workers = [WorkerProxy(group, worker) for worker in range(self._num_workers)]
+            self.history.snapshots, self.history.hosts = protocol.snapshots, group.hosts
         self._shutdown = False
         self.group.epoch_stats.clock = clock
         acquire.note_hosts_taken(loader)
-        self._workers = [WorkerProxy(self.group, worker) for worker in range(self._num_workers)]
         self.history.iterators.add(self)
-        self.history.snapshots = protocol.snapshots
         self.history.stats = self.group.epoch_stats.read
-        self.history.hosts = self.group.hosts
         self.prefetch()
         try:
             self.group.check_memory()
@@ -89,12 +100,18 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             raise
         clock.end_iter()
 
-    def make_protocol(self) -> WorkerProtocol:
+    def make_protocol(self, objects: UserObjects, name: str) -> WorkerProtocol | None:
+        """None if the loader must stay in the trainer."""
         if self.needs_no_python:
             return CppProtocol(self._dataset, self._auto_collation)
-        objects = UserObjects(self._dataset, self._collate_fn, self._worker_init_fn)
-        with announced_if_slow("preparing the dataset for the workers"):
-            return PythonProtocol(objects, self.settings(), self.options.light_hosts)
+        try:
+            with announced_if_slow("preparing the dataset for the workers"):
+                protocol = PythonProtocol(objects, self.settings(), self.options.light_hosts)
+        except MustStay as reason:
+            check.fall_back(self.history, name, str(reason))
+            return None
+        self.check = Check(objects, protocol.payload, self.history, name)
+        return protocol
 
     def next_epoch(self, loader: Any) -> EpochSampler | None:
         return self.history.next_epoch(loader) if self.saves or self.options.seeding == "batch" else None
@@ -132,7 +149,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         for _ in range(self.window):
             self._try_put_index()
         self.failure: BaseException | None = None
-        self.handled = self.group.handle.delivered
+        self.handled = self.group.delivered
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         assert self.group
@@ -186,6 +203,17 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         return batch
 
     def take(self, may_wait: bool) -> TaskResult | None:
+        result, group = self.take_unchecked(may_wait), self.group
+        if result is None or self.check is None or type(group) is not WorkerGroup:
+            return result
+        if result.kind == ERROR or not self.history.checked.issuperset(group.hosts.doubts):
+            result, local = self.check.examine(group, result)
+            if local is not None:
+                self.group, self.check, self.history.stats = local, None, local.epoch_stats.read
+                group.close(0)
+        return result
+
+    def take_unchecked(self, may_wait: bool) -> TaskResult | None:
         assert self.group
         if may_wait and self.is_profiled:
             if result := self.group.take(None, self._try_put_index):
@@ -258,8 +286,8 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         self.handled = count
 
     def close(self, seconds: float = _FOREVER) -> None:
-        self._shutdown = True
-        if (group := self.group) is None or group.handle.inherited:
+        self._shutdown, self.check = True, None
+        if (group := self.group) is None or group.is_inherited:
             return
         if (lookahead := self.lookahead) is not None:
             self.lookahead = None

@@ -51,6 +51,7 @@ def requirements(
         environment.pop(name, None)
     environment[PRELOAD_VARIABLE] = ",".join(preload)
     environment["PYTHONHASHSEED"] = process_start.hash_seed
+    environment[process_start.HASH_SECRET_VARIABLE] = process_start.hash_secret()
     folders = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
     environment["SPAWNLOADER_PATH"] = os.pathsep.join([*folders, str(PACKAGE.parent)])
 

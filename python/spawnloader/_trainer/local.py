@@ -24,7 +24,7 @@ _construct_stock = torch_internals.StockLocalIterator.__init__  # It is read her
 serves_all = False
 
 
-class _LocalReader:
+class LocalReader:
     def enter(self, stage: int) -> None:
         """Does nothing, because no other process reports on this one."""
 
@@ -80,7 +80,7 @@ class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator)
                 UserObjects(self._dataset, self._collate_fn, None),
                 self.epoch.positions[0] if is_new_here else {},
             )
-            fetcher = fetchers.start(_LocalReader(), objects, self.settings, 0, copy.deepcopy(position))
+            fetcher = fetchers.start(LocalReader(), objects, self.settings, 0, copy.deepcopy(position))
         self.fetcher = self.accelerated(fetcher)
         history.finish_epoch = self.fetcher.finish if is_new_here else None
         self.clock.waits.end_iter()

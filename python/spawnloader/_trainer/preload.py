@@ -12,7 +12,7 @@ from typing import Any
 from spawnloader._compat import torch_names
 from spawnloader._core.introspection import is_a, lookup, package_of
 from spawnloader._transfer import object_paths
-from spawnloader._transfer.code import bytecode
+from spawnloader._transfer.send import bytecode
 
 SAMPLE_METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__")
 _MOST_OBJECTS = 200

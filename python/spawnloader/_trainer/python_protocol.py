@@ -1,8 +1,8 @@
 """Encodes tasks and decodes results for a dataset that runs in Python hosts."""
 
-import hashlib
+import functools
 import io
-import marshal
+import os
 import pickle
 from typing import Any, Protocol
 
@@ -14,28 +14,31 @@ from spawnloader._core.messages import Assignment, EpochSettings, UserObjects
 from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._trainer import launch
 from spawnloader._transfer import snapshots
-from spawnloader._transfer.call_server import Server
-from spawnloader._transfer.index_pickler import IndexPickler
-from spawnloader._transfer.payload import DatasetPayload
+from spawnloader._transfer.remote.call_server import Server
+from spawnloader._transfer.remote.requests import RequestServer
+from spawnloader._transfer.send.index_pickler import IndexPickler, dumps_with_keys
+from spawnloader._transfer.send.payload import DatasetPayload
+from spawnloader._transfer.send.supplier import Supplier
 
 
 class WorkerProtocol(Protocol):
     crash_hint: str
     snapshots: object  # The shared copies of the dataset's arrays, which the loader's next iterator may reuse.
     kept: list[Any]  # What must outlive the workers.
-    server: Server | None  # It answers workers, if they may need something that is in the trainer.
+    server: Server | None  # It runs workers' calls, if any object stays in the trainer.
 
     def begin(self, worker: int, settings: EpochSettings, position: WorkerPosition) -> bytes: ...
     def task(self, index: Any, settings: EpochSettings, seed: int | None) -> bytes: ...
     def index_in(self, task: bytes) -> Any: ...
     def batch(self, structure: bytes, leaves: list[Any]) -> Any: ...
     def error(self, structure: bytes, leaves: list[Any], worker: int) -> BaseException: ...
+    def close(self) -> None: ...
 
 
 class PythonProtocol:
     def __init__(self, objects: UserObjects, settings: EpochSettings, is_light: bool) -> None:
         objects = objects_to_send(objects, settings, is_light)
-        self._payload = payload = DatasetPayload(objects, settings.num_workers, is_light)
+        self.payload = payload = DatasetPayload(objects, settings.num_workers, is_light)
         self._environment = launch.worker_environment()
         self._has_default_collation = (
             is_light
@@ -44,26 +47,35 @@ class PythonProtocol:
         )
         self.crash_hint = snapshots.READ_ONLY_HINT if payload.plan.manifest.read_only else ""
         self.snapshots: object = payload.reusable
-        self.kept = payload.kept
+        self.kept = payload.context.kept
+        self.supplier = Supplier(payload, settings.num_workers)
+        self._requests = RequestServer(self.supplier.answer)
+        self.kept.append(self._requests.pipe_ends)
         self.server: Server | None = None
-        if payload.takes_requests:
-            self.server = Server(payload.left, payload.plan.left, payload.sent, payload.requested)
+        if payload.left:
+            self.server = Server(payload.left, payload.plan.left, functools.partial(dumps_with_keys, payload.code.sent))
             self.kept.append(self.server.pipe_ends)
 
     def begin(self, worker: int, settings: EpochSettings, position: WorkerPosition) -> bytes:
-        side_table = self._payload.side_table(self.server and self.server.connect(worker))
+        requester, *pipes = self._requests.connect()
+        side_table = self.payload.side_table([*pipes, *([self.server.connect(worker)] if self.server else ())])
         pickled = self._dumps(position) if position else b""
         return pickle.dumps(
             Assignment(
-                *(worker, settings, self._environment, self._payload.location, side_table, pickled),
-                takes_requests=self.server is not None,
+                *(worker, settings, self._environment, self.payload.location, side_table, pickled),
+                trainer=os.getpid(),
+                requester=requester,
+                has_served_calls=self.server is not None,
                 has_default_collation=self._has_default_collation,
             )
         )
 
+    def close(self) -> None:
+        self._requests.close()
+
     def _dumps(self, value: Any) -> bytes:
         file = io.BytesIO()
-        IndexPickler(file, self._payload.sent).dump(value)
+        IndexPickler(file, self.payload.code.sent).dump(value)
         return file.getvalue()
 
     def task(self, index: Any, settings: EpochSettings, seed: int | None) -> bytes:
@@ -93,15 +105,3 @@ def objects_to_send(objects: UserObjects, settings: EpochSettings, is_light: boo
     ):
         return objects._replace(dataset=standalone)
     return objects
-
-
-def tag_of(init: Any) -> str:
-    """Names a worker_init_fn by its code, since frameworks wrap the same one afresh for every loader."""
-    if init is None:
-        return ""
-    while hasattr(init, "func"):
-        init = init.func
-    code = getattr(init, "__code__", None)
-    name = getattr(init, "__qualname__", type(init).__qualname__)
-    identity = (code.co_code, code.co_names, code.co_filename, code.co_firstlineno) if code else None
-    return hashlib.sha256(marshal.dumps((name, identity), 2)).hexdigest()

@@ -23,11 +23,12 @@ from spawnloader._trainer.python_protocol import PythonProtocol, WorkerProtocol
 from spawnloader._trainer.scaling import Scaling
 from spawnloader._trainer.stats import EpochStats
 from spawnloader._trainer.timeout import WaitTimer
-from spawnloader._transfer import call_client
-from spawnloader._transfer.call_server import Server
+from spawnloader._transfer.remote import call_client
+from spawnloader._transfer.remote.call_server import Server
 
 # A sample that has killed this many workers in a row will kill the next one too.
 _MOST_DEATHS_AT_ONE_SAMPLE = 5
+_LONGEST_LOG = 256
 INTERRUPTED = "an interruption made this iterator lose a batch: iterate the loader again"
 
 
@@ -45,6 +46,15 @@ class Schedule(NamedTuple):
     in_order: bool
     first_worker: int
     scaling: Scaling | None = None
+
+
+class TaskLog(NamedTuple):
+    """What workers have been asked since they started, so that the trainer can do the same."""
+
+    settings: EpochSettings
+    positions: list[WorkerPosition]
+    tasks: dict[int, tuple[Any, int | None]]  # The index and seed of each.
+    results: list[tuple[int, int, int]]  # The worker, task and kind of each that has been delivered.
 
 
 class WorkerGroup:
@@ -80,6 +90,9 @@ class WorkerGroup:
         self.hosts = HostReports(settings.num_workers)
         if self._server:
             self.hosts.served = self._server.served
+        self.log: TaskLog | None = None
+        if isinstance(protocol, PythonProtocol):
+            self.log, self.hosts.travelled = TaskLog(settings, list(positions), {}, []), protocol.supplier.travelled
         self._receiver: batches.Receiver | None = None
         self._deaths: list[tuple[bytes | None, int]] = []
         self._times = times.Times()
@@ -93,6 +106,14 @@ class WorkerGroup:
         return not (self._closed or self.handle.inherited or self.handle.wait_until_stopped(0))
 
     @property
+    def is_inherited(self) -> bool:
+        return self.handle.inherited
+
+    @property
+    def delivered(self) -> int:
+        return self.handle.delivered
+
+    @property
     def has_lost_a_call(self) -> bool:
         """Whether an exception, such as Ctrl+C, cut short the serving of a call. Its worker may wait for ever."""
         return (note := self.handle.unhandled_note) is not None and note.startswith(call_client.NOTE)
@@ -100,7 +121,14 @@ class WorkerGroup:
     def submit(self, index: Any, seed: int | None = None) -> int | None:
         if self._protocol is None:
             return None
-        payload = self._protocol.task(index, self._settings, seed)
+        task = self._submit(self._protocol.task(index, self._settings, seed))
+        if self.log is not None and task is not None:
+            self.log.tasks[task] = index.copy() if type(index) is list else index, seed
+            if len(self.log.results) > _LONGEST_LOG:
+                self.log = None
+        return task
+
+    def _submit(self, payload: bytes) -> int | None:
         if self._receiver is None:
             return self.handle.submit(payload)
         blocks = self._receiver.take_blocks()
@@ -119,6 +147,7 @@ class WorkerGroup:
         self._settings = settings
         self._positions = [worker_positions.for_next_epoch(position) for position in self._positions]
         self._deaths.clear()
+        self.log = None
         self._times.clear()
         self._functions = FunctionTimes()
         if self._scaling:
@@ -217,6 +246,8 @@ class WorkerGroup:
             self._positions[worker] = worker_positions.advanced(self._positions[worker], changes)
         if self._receiver is not None:
             self._receiver.release(task)
+        if self.log is not None:
+            self.log.results.append((worker, task, kind))
         return TaskResult(kind, count, worker, task, value, changes)
 
     def _handle_note(self, note: bytes) -> None:
@@ -274,6 +305,8 @@ class WorkerGroup:
         if (protocol := self._protocol) is not None:
             self.epoch_stats.stop(self._measure())
             self._protocol = None
+            self.log = None
+            protocol.close()
             # Workers may still have device blocks open. The payload is needed only by one that is about to read it.
             if blocks := [*protocol.kept, *(self._receiver.close() if self._receiver else ())]:
                 pools.keep_until_finished(self.handle, blocks)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from spawnloader._transfer import snapshots
-from spawnloader._transfer.same_objects import SameObjects
 
 _T = TypeVar("_T")
 _current: "contextvars.ContextVar[Context]" = contextvars.ContextVar("context")
@@ -14,19 +13,14 @@ _current: "contextvars.ContextVar[Context]" = contextvars.ContextVar("context")
 
 class Context:
     def __init__(self, is_light: bool = False) -> None:
-        self.is_light = is_light  # Whether large lists are packed, and large models are sent only when used.
+        self.is_light = is_light  # Whether large models are sent only when used.
         self.spans = snapshots.Spans()
         self.kept: list[Any] = []  # What must outlive the workers.
         self.fetched: list[Any] = []  # What hosts take handles from while they load the dataset.
-        self.reusable: list[Any] = []  # Shared copies that the loader's next iterator may find unchanged.
         self.side_table: list[Any] = []  # What is pickled for each worker, because its pickle loads only once.
         self.on_request: list[Any] = []  # What is sent only when a worker asks for it.
         self.before_request: list[Callable[[], object]] = []
         self.notices: list[str] = []  # Each is given as a warning, once.
-        self.packed: dict[int, list[Any]] = {}  # For each packed list, its parts that something else refers to.
-        self.changeable: set[int] = set()  # The packed lists whose items are not all constants.
-        self.unpackable: set[int] = set()
-        self.same_objects = SameObjects()
         self._parts: dict[Any, Any] = {}
 
     def part(self, make: Callable[[], _T]) -> _T:

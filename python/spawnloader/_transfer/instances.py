@@ -1,76 +1,93 @@
-"""Copies an instance of the user's class without running that class's code, as a fork does.
+"""Copies an instance of a class that is written in Python without running that class's code, as a fork does.
 
 pickle calls a subclass's `__new__`, `__init__`, `append` or `__setitem__` as if it were the built-in one, and may hash
 an object before it has its attributes. A class that was not written for pickle then fails, or gets other contents.
 """
 
-import copyreg
-from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable
+from collections import OrderedDict, defaultdict, deque
+from types import BuiltinFunctionType, SimpleNamespace
 from typing import Any
 
-from spawnloader._core.introspection import attributes_of, is_constant
-from spawnloader._core.pickling import OWN_WAY_TO_PICKLE, fill_attributes, is_static
+from spawnloader._core.introspection import attributes_of, is_constant, slot, slots_of
+from spawnloader._core.pickling import OWN_WAY_TO_PICKLE, is_static
 
 _CONSTANTS = (bytes, complex, float, int, str, tuple)
-_BASES = (*_CONSTANTS, frozenset, Counter, OrderedDict, defaultdict, deque, dict, list, set, object)
+_BASES = (*_CONSTANTS, frozenset, OrderedDict, defaultdict, deque, dict, list, set, SimpleNamespace, object)
 
 
-def base_of(kind: type, is_users: Callable[[type], bool]) -> type | None:
-    """The built-in class to copy an instance by. None if pickle will do, or if a class has a way of its own."""
-    if is_static(kind) or not is_users(kind):
-        return None
-    base = next(each for each in kind.__mro__ if each in _BASES)
-    # A named tuple's own methods do what tuple's do.
-    others = [each for each in kind.__mro__ if each not in base.__mro__ and "_field_defaults" not in vars(each)]
-    defined = {name for each in others for name, member in vars(each).items() if member is not None}
-    # A library's `__new__` may make native state, or look up an object that must stay the only one.
-    has_foreign_part = any(is_static(each) or ("__new__" in vars(each) and not is_users(each)) for each in others)
-    if has_foreign_part or not others or not defined.isdisjoint(OWN_WAY_TO_PICKLE):
-        return None
-    return None if base is object and defined.isdisjoint(("__new__", "__hash__")) else base
+def is_native(kind: type) -> bool:
+    return is_static(kind) or type(vars(kind).get("__new__")) is BuiltinFunctionType
+
+
+def base_of(kind: type) -> type | None:
+    """The built-in class to copy an instance by. None if it has another native part."""
+    base = next(each for each in kind.__mro__ if any(each is known for known in _BASES))
+    is_copyable = not any(is_native(each) for each in kind.__mro__ if each not in base.__mro__ and _adds_state(each))
+    return base if is_copyable else None
+
+
+def _adds_state(kind: type) -> bool:
+    return kind.__module__ != "typing"  # `Generic` is native from Python 3.12.
+
+
+def own_ways(kind: type) -> list[tuple[type, str]]:
+    """The methods by which the class has a way of its own to pickle, each with the class that defines it."""
+    base = base_of(kind) or object
+    # A named tuple's and a Counter's only rebuild what they hold.
+    classes = (each for each in kind.__mro__ if each not in base.__mro__ and "_field_defaults" not in vars(each))
+    found = ((each, name) for each in classes for name in OWN_WAY_TO_PICKLE if vars(each).get(name) is not None)
+    return [(each, name) for each, name in found if (each.__module__, each.__name__) != ("collections", "Counter")]
 
 
 def reduce(value: Any, base: Any) -> tuple[Any, ...]:
-    kind, attributes, slots = type(value), attributes_of(value), {}
-    for name in vars(copyreg)["_slotnames"](kind):
-        try:
-            slots[name] = object.__getattribute__(value, name)
-        except AttributeError:
-            continue
+    kind, slots = type(value), slots_of(value)
+    attributes = attributes_of(value) if kind.__dictoffset__ else None
     arguments = base.__getnewargs__(value) if base in _CONSTANTS else ()
     if base is frozenset:
         arguments = (list(frozenset.__iter__(value)),)
     # These are set at once, because a set or dict in a cycle hashes the object before its other parts exist.
-    constants = tuple({name: each for name, each in part.items() if is_constant(each)} for part in (attributes, slots))
-    return _new, (kind, base, arguments, constants), (base, _items(value, base), attributes, slots), None, None, _fill
+    early = None
+    if kind.__hash__ not in (None, object.__hash__, base.__hash__):
+        early = tuple({key: each for key, each in part.items() if is_constant(each)} for part in (attributes or {}, slots))
+    items = _items(value, base)
+    state = (base, items, attributes, slots) if items is not None or attributes is not None or slots else None
+    return new, (kind, base, arguments, early), state, None, None, fill
 
 
 def _items(value: Any, base: Any) -> Any:
     """The arguments of the base's `__init__`."""
+    if base is OrderedDict:
+        return ({key: dict.__getitem__(value, key) for key in OrderedDict.__iter__(value)},)
     if issubclass(base, dict):
-        pairs = {key: dict.__getitem__(value, key) for key in base.__iter__(value)}
-        return (value.default_factory, pairs) if base is defaultdict else (pairs,)
+        pairs = dict(dict.items(value))
+        return (defaultdict.default_factory.__get__(value), pairs) if base is defaultdict else (pairs,)  # type: ignore[misc]
     if base in (deque, list, set):
         return list(base.__iter__(value)), *([value.maxlen] if base is deque else [])
     return None
 
 
-def _new(kind: type, base: Any, arguments: tuple[Any, ...], constants: Any) -> Any:
+def new(kind: type, base: Any, arguments: tuple[Any, ...], early: Any) -> Any:
     value = base.__new__(kind, *arguments)
-    fill_attributes(value, constants)
+    if early:
+        attributes_of(value).update(early[0])
+        _set_slots(value, early[1])
     return value
 
 
-def _fill(value: Any, state: tuple[Any, ...]) -> None:
+def fill(value: Any, state: tuple[Any, ...]) -> None:
     base, items, attributes, slots = state
     if base is OrderedDict:  # Its `__init__` calls the subclass's `__setitem__`.
         for key, each in items[0].items():
             OrderedDict.__setitem__(value, key, each)
     elif items is not None:
-        (dict if base is Counter else base).__init__(value, *items)
-    if attributes is value:
-        object.__setattr__(value, "__dict__", value)
-    elif attributes:
-        attributes_of(value).clear()  # So that they get their order back.
-    fill_attributes(value, (attributes, slots))
+        base.__init__(value, *items)
+    if base is SimpleNamespace:  # Its dict cannot be replaced.
+        attributes_of(value).update(attributes)
+    elif attributes is not None:
+        object.__setattr__(value, "__dict__", attributes)
+    _set_slots(value, slots)
+
+
+def _set_slots(value: Any, slots: dict[str, Any]) -> None:
+    for name, each in slots.items():
+        slot(type(value), name).__set__(value, each)

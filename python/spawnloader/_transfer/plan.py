@@ -7,33 +7,27 @@ if TYPE_CHECKING:
     from spawnloader._transfer.state.settings import Modes, Surroundings
 
 Step = tuple[str, Any]  # "." and an attribute's name, or "[" and a key.
+# How far a worker is with the dataset's program when it asks the trainer for something.
+BEFORE, LOADING, LOADED = range(3)
+HASHED = "spawnloader"
 
 
-class Source(NamedTuple):
-    name: str
-    path: str
-    text: str | None  # None for an extension module.
-    search_path: list[str] | None
-    version: int
+class Place(NamedTuple):
+    """Where some bytes lie in shared memory."""
+
+    segment: str
+    size: int
+    length: int
 
 
-class Code(NamedTuple):
-    modules: list[Source]  # The user's, in the order in which they were reached.
-    script: Source | None  # Only a script that is inside its main guard.
-    script_identity: dict[str, Any]
-    imports: list[str]
-    deferred: dict[str, list[str]]  # The packages that are imported only when used, each with its submodules.
-    definitions: dict[str, int | None]  # The script's, as `script_names.install` takes them.
-    wanted: dict[str, set[str]]  # For each module, the globals that only its top level can make.
-    registrations: dict[str, dict[int, bool]]  # For each file, as `registrations.Search` finds them.
-
-
-class Origin(NamedTuple):
-    """Where a top level that the host runs puts its own copy of an object."""
-
-    module: str
-    name: str
-    steps: tuple[Step, ...]
+class Imports(NamedTuple):
+    is_light: bool
+    first: list[str]  # What the dataset's objects need, and what the user's code imports for its effect.
+    has_early_classes: bool  # Whether they need `Dataset` or its like, which a host can have without torch.
+    plugins: dict[str, list[str]]  # For each package, the others that may extend it.
+    loaded: frozenset[str]  # All of the trainer's modules.
+    users: frozenset[str]
+    extensions: dict[str, str]  # The file of each extension module that is not installed.
 
 
 class LeftObject(NamedTuple):
@@ -45,7 +39,35 @@ class LeftObject(NamedTuple):
     reason: str
     special_methods: tuple[str, ...]
     can_be_served: bool
-    origin: Origin | None
+
+
+class Doubt(NamedTuple):
+    """Something that may differ in a worker. If there is any, the first batches are checked against the trainer's."""
+
+    text: str
+    package: str = ""  # It matters only in a worker that has imported this.
+    nodes: tuple[int, ...] = ()  # It does not matter if the host has its own objects for all these of a library.
+
+
+class Change(NamedTuple):
+    """How one of a host's library objects differs from the trainer's. Positions are those of the host's contents."""
+
+    node: int
+    entries: list[tuple[int, bool, Any, Any]]  # The position or -1, whether it is an attribute, the key and the value.
+    removed: list[int]
+    order: list[int] | None  # The items in order: a position, or for a new one the complement of its place in `entries`.
+
+
+class Reply(NamedTuple):
+    """The trainer's answer to a worker that asks for something."""
+
+    conversation: int  # The worker gives this with its next request.
+    program: Place | None = None
+    manifest: "Manifest | None" = None
+    imports: tuple[str, ...] = ()  # The worker must import these, and ask again.
+    counterparts: dict[int, int] | None = None  # For the library objects that the dataset holds, the host's nodes.
+    doubts: tuple[str, ...] = ()
+    is_complete: bool = True  # False if more state follows once the dataset is loaded.
 
 
 class Item(NamedTuple):
@@ -65,9 +87,14 @@ class Import(NamedTuple):
 
 
 class Plan(NamedTuple):
-    code: Code
+    imports: Imports
     surroundings: "Surroundings"
     modes: "Modes"
     left: list[LeftObject]
+    doubts: list[Doubt]
     manifest: "Manifest"
-    list_segments: set[str]  # Those of all packed lists that the trainer still holds, for any loader.
+    program: Place
+    bulk: list[Place]  # The programs of large plain data, which come before the dataset's.
+    bulk_in_use: set[str]  # The segments of all such programs that the trainer still holds, for any loader.
+    first_process_number: int
+    string_hash: int  # That of a fixed string, if the user's code may depend on hashes, and otherwise 0.

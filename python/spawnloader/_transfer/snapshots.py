@@ -6,13 +6,13 @@ them, so a view costs no more than its span and views that overlap still alias i
 
 import bisect
 import contextlib
-import pickle
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from spawnloader import _native
 from spawnloader._core import pools
+from spawnloader._transfer.plan import Place
 
 # A region this large gets a segment of its own, so that it is kept when others change.
 _LARGE = 4 << 20
@@ -40,7 +40,6 @@ class Spans:
     """The memory that one pickle refers to."""
 
     def __init__(self) -> None:
-        self.of_buffers: list[Range] = []
         self._ranges: list[Range] = []
         self._owners: list[Any] = []
 
@@ -48,16 +47,6 @@ class Spans:
         """Keeps the owner alive, because a reducer may have made it only for the pickle."""
         self._ranges.append(span)
         self._owners.append(owner)
-
-    def add_buffer(self, buffer: pickle.PickleBuffer) -> bool:
-        """The pickler's `buffer_callback`, for types that hand over their own memory."""
-        view = buffer.raw()
-        if not view.nbytes:
-            return True
-        start = _native.address_of(view)
-        self.of_buffers.append((start, start + view.nbytes))
-        self.add(self.of_buffers[-1], view)
-        return False
 
     def regions(self) -> list[Range]:
         merged: list[Range] = []
@@ -90,13 +79,20 @@ class Snapshot:
         # Every byte is compared, because no version counter sees writes through NumPy.
         return all(self.segment.equals(offset, source) for offset, source in self._sources())
 
+    def write_back(self) -> None:
+        """Gives the trainer's memory these bytes again."""
+        import ctypes
+
+        for offset, (start, end) in zip(self.offsets, self._regions, strict=True):
+            if not self.segment.equals(offset, _native.view_of_memory(start, end - start)):
+                ctypes.memmove(start, _native.address_of(self.segment) + offset, end - start)
+
 
 class Manifest(NamedTuple):
     """Tells a worker where each region lies."""
 
     segments: list[tuple[str, int]]
     regions: list[tuple[int, int, int, int]]  # Start, end, segment and offset, in the order of their addresses.
-    buffers: list[Range]
     read_only: bool
 
 
@@ -117,8 +113,8 @@ def memory_of(span: Range) -> memoryview:
 
 
 @contextlib.contextmanager
-def opened(manifest: Manifest) -> Iterator[list[memoryview]]:
-    """In a worker: maps the segments afresh, so that earlier writes are gone, and gives the unpickler's buffers.
+def opened(manifest: Manifest) -> Iterator[None]:
+    """In a worker: maps the segments afresh, so that earlier writes are gone.
 
     Afterwards the arrays keep their own segments mapped.
     """
@@ -128,7 +124,7 @@ def opened(manifest: Manifest) -> Iterator[list[memoryview]]:
     _starts[:] = [region[0] for region in manifest.regions]
     _mapped[:] = [views[segment][offset : offset + end - start] for start, end, segment, offset in manifest.regions]
     try:
-        yield [memory_of(span) for span in manifest.buffers]
+        yield
     finally:
         _starts[:], _mapped[:] = before
 
@@ -150,6 +146,17 @@ def new_segment(size: int, purpose: str) -> _native.Segment:
         ) from None
 
 
+def share(data: Any, purpose: str) -> tuple[_native.Segment, Place]:
+    """Copies the bytes into a segment of their own."""
+    segment = new_segment(max(len(data), 1), purpose)
+    segment.write(0, data)
+    return segment, Place(segment.name, segment.size, len(data))
+
+
+def view_of(place: Place) -> memoryview:
+    return memoryview(_native.Segment.open(place.segment, place.size, False))[: place.length]
+
+
 def take(spans: Spans, workers: int) -> tuple[Manifest, list[Snapshot]]:
     """Copies the spans, or reuses the snapshots that someone still holds and whose bytes are unchanged."""
     regions = spans.regions()
@@ -168,4 +175,4 @@ def take(spans: Spans, workers: int) -> tuple[Manifest, list[Snapshot]]:
     segments = [(snapshot.segment.name, snapshot.segment.size) for snapshot in snapshots]
     # Windows charges each copy-on-write view in full, whether or not it is written.
     read_only = workers * sum(size for _, size in segments) > _native.commit_headroom() // 2
-    return Manifest(segments, sorted(places), spans.of_buffers, read_only), snapshots
+    return Manifest(segments, sorted(places), read_only), snapshots

@@ -1,10 +1,9 @@
 """The list of steps that take back what a host has done for its iterator. `AppliedPlan.close` runs them."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
-from spawnloader._core.introspection import ABSENT
+from spawnloader._core.introspection import ABSENT, attributes_of
 
 _steps: list[Callable[[], object]] = []
 
@@ -22,9 +21,9 @@ def put(owner: Any, name: str, value: Any) -> None:
     """Sets or deletes an attribute behind the back of any hook: hooks ran in the trainer already."""
     if not isinstance(owner, type):
         if value is ABSENT:
-            vars(owner).pop(name, None)
+            attributes_of(owner).pop(name, None)
         else:
-            vars(owner)[name] = value
+            attributes_of(owner)[name] = value
     elif value is not ABSENT:
         type.__setattr__(owner, name, value)
     elif name in vars(owner):
@@ -44,10 +43,3 @@ def preserve(owner: Any, name: str) -> None:
 def replace(owner: Any, name: str, value: Any) -> None:
     preserve(owner, name)
     put(owner, name, value)
-
-
-def shadow_builtin(modules: list[str], name: str, value: Any) -> None:
-    """Makes the code of these modules use the value for a builtin, unless one has a global of that name."""
-    for module in filter(None, map(sys.modules.get, modules)):
-        if name not in vars(module):
-            replace(module, name, value)

@@ -9,7 +9,7 @@ import numpy as np
 from spawnloader import _native
 from spawnloader._batch import decoder
 from spawnloader._core.pickling import Call
-from spawnloader._transfer.code import deferred
+from spawnloader._transfer.imports import deferred
 
 _ATOMS = (type(None), bool, int, float, str, bytes)
 _DEEPEST = 16

@@ -30,7 +30,7 @@ def main() -> NoReturn:
         session = _native.Session(channel)
 
         gc.disable()  # Imports make no garbage to speak of, and collecting is a fifth of their time.
-        from spawnloader._transfer.code import deferred
+        from spawnloader._transfer.imports import deferred
         from spawnloader._worker import output
         from spawnloader._worker.session import WorkerSession
 

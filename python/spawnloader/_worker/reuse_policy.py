@@ -15,15 +15,17 @@ _GROWTH_ALLOWANCE = 1 << 30
 class ReusePolicy:
     def __init__(self) -> None:
         self._environment: dict[str, str] | None = None
+        self._native_calls: frozenset[str] = frozenset()
         self._threads: set[threading.Thread] = set()
         self._descendants = _native.descendant_mark()
         self._memory: int | None = None
 
-    def accepts(self, environment: dict[str, str]) -> bool:
-        """False if the environment has changed, because libraries read it only once, when they are imported."""
-        before = self._environment
+    def accepts(self, environment: dict[str, str], native_calls: frozenset[str]) -> bool:
+        """Libraries read the environment only when they are imported, and a native call cannot be taken back."""
+        before, calls = self._environment, self._native_calls
         self._environment = {name: value for name, value in environment.items() if name not in _VOLATILE}
-        return before is None or before == self._environment
+        self._native_calls = native_calls
+        return (before is None or before == self._environment) and calls <= native_calls
 
     def note_threads(self) -> None:
         """Accepts the threads that exist now. Imports started them, so a new host would have them too."""

@@ -18,11 +18,11 @@ from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.messages import LOAD_REPORT, Assignment, EpochSettings, LoadReport, UserObjects
 from spawnloader._native import BATCH, ERROR, EXHAUSTED, SKIPPED
 from spawnloader._transfer import undo
-from spawnloader._transfer.applied import AppliedPlan
-from spawnloader._transfer.code import children, deferred
-from spawnloader._transfer.code.user_modules import UserModules
+from spawnloader._transfer.imports import deferred
+from spawnloader._transfer.receive.applied import AppliedPlan, HostState
+from spawnloader._transfer.send import children
 from spawnloader._transfer.snapshots import READ_ONLY_HINT
-from spawnloader._worker import output, seeding
+from spawnloader._worker import output, process_id, seeding
 from spawnloader._worker.profile import Profile
 from spawnloader._worker.reuse_policy import ReusePolicy
 
@@ -40,7 +40,7 @@ class _Progress:
 class WorkerSession:
     def __init__(self, connection: _native.Session) -> None:
         self._connection = connection
-        self._modules = UserModules()
+        self._host: HostState
         self._reuse_policy = ReusePolicy()
         self._pickler = ResultPickler(connection)
         self._assignment: Assignment
@@ -50,11 +50,12 @@ class WorkerSession:
         self._collate: Any = None  # What the fetcher calls, in place of the user's collate_fn.
         self._fetcher: fetchers.Fetcher | None = None
         self._failure: BaseException | None = None
-        self._reported_imports = 0
+        self._is_as_new = True
+        self._news = -1  # How much the trainer has heard of imports and doubts.
         self._profile = Profile(connection)
         import_internals.wrap_every_import(connection.timed_import)
         sys.meta_path.insert(0, _Progress(connection))
-        deferred.muted = output.muted
+        process_id.watch()
         # A pool inside a dataset must not run the script either.
         definition_ids.script_is_elsewhere = True
         children.set_child_setup(int)
@@ -67,28 +68,26 @@ class WorkerSession:
         if "torch" in sys.modules:
             from spawnloader._batch import collate  # noqa: F401
             from spawnloader._transfer.state import torch_modes  # noqa: F401
+        self._host = HostState(output.muted)
         self._reuse_policy.note_threads()
         gc.freeze()
 
     def accepts(self, payload: bytes) -> bool:
         self._assignment = assignment = pickle.loads(payload)
-        return self._modules.agree_with(assignment.payload.versions) and self._reuse_policy.accepts(
-            assignment.environment
-        )
+        return self._reuse_policy.accepts(assignment.environment, assignment.payload.native_calls)
 
     def begin(self, _payload: bytes) -> None:
         assignment = self._assignment
         self._settings = assignment.settings
         output.begin()
         self._profile.clear()
-        mp_internals.name_this_process(assignment.worker_id + 1)
-        self._applied = AppliedPlan(assignment, self._modules, self._connection.note)
+        self._applied = AppliedPlan(assignment, self._host, self._connection.note)
         try:
             self._objects = self._applied.load()
         except _native.IteratorClosed:
             self._failure = RuntimeError("the iterator has been closed")
         except Exception as error:
-            self._failure = _with_note(error, "A worker failed to load the dataset.", *self._skipped_statements())
+            self._failure = _with_note(error, "A worker failed to load the dataset.")
         output.note_inherited_handlers()
         self._report()
         if self._objects is not None:
@@ -187,14 +186,12 @@ class WorkerSession:
             self._fetcher = _pipelines.accelerate(self._fetcher, self._objects.dataset, collate_fn, self._connection)
 
     def _report(self) -> None:
-        self._reported_imports = len(deferred.imports)
-        report = LoadReport(deferred.imports, self._modules.failures(), _native.private_memory())
+        report = LoadReport(deferred.imports, self._doubts(), _native.private_memory(), os.getpid())
+        self._news = self._applied.news if self._applied else -1
         self._connection.note(LOAD_REPORT + pickle.dumps(report))
 
-    def _skipped_statements(self) -> list[str]:
-        return [
-            f"This statement failed in the worker, and was skipped: {text}" for text in self._modules.failures()[:5]
-        ]
+    def _doubts(self) -> list[str]:
+        return self._applied.doubts() if self._applied else []
 
     def _release_trainers_objects(self) -> None:
         if self._applied and (client := self._applied.client) and client.holds_objects:
@@ -248,14 +245,12 @@ class WorkerSession:
                 and self._applied.plan.manifest.read_only
             ):
                 _with_note(error, READ_ONLY_HINT)
-            elif isinstance(error, NameError):
-                _with_note(error, *self._skipped_statements())
             self._answer_error(error)
 
     def _answer(self, outcome: int, structure: bytes) -> None:
         self._pickler.leaves.end_task()
         self._release_trainers_objects()
-        if len(deferred.imports) != self._reported_imports:
+        if self._applied and self._applied.news != self._news:
             self._report()
         output.send_pending()
         if self._profile.is_due:
@@ -282,10 +277,11 @@ class WorkerSession:
         seeding.clear_worker_info()
         if applied:
             applied.close()
+            self._is_as_new = applied.is_as_new
         output.end()
 
     def reset(self) -> bool:
-        return self._reuse_policy.can_be_reused()
+        return self._is_as_new and not process_id.may_be_a_seed and self._reuse_policy.can_be_reused()
 
 
 def _with_note(error: BaseException, *notes: str) -> BaseException:

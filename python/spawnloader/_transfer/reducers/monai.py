@@ -16,15 +16,15 @@ _patched: set[str] = set()
 
 def _reduce(transform: Any) -> Any:
     make, arguments, *rest = transform.__reduce_ex__(5)
-    return _make, (make, arguments, _id(transform)), *rest
+    return _make, (make, arguments, hex(_id(transform))), *rest
 
 
-def _make(make: Any, arguments: tuple[Any, ...], original: int) -> Any:
+def _make(make: Any, arguments: tuple[Any, ...], original: str) -> Any:
     transform = make(*arguments)
     if not _originals:
         undo.later(_originals.clear)
         undo.later(_patched.clear)
-    _originals[id(transform)] = transform, original
+    _originals[id(transform)] = transform, int(original, 16)
     for name in {"monai.transforms.inverse", *(base.__module__ for base in type(transform).__mro__)} - _patched:
         _patched.add(name)
         if name.startswith("monai.") and name in sys.modules:

@@ -105,7 +105,7 @@ def receive(side_table: list[bytes]) -> None:
 
 
 def from_side_table(position: int) -> Any:
-    if position not in _loaded:  # The dataset's pickle may be read twice, and these must not be.
+    if position not in _loaded:
         _loaded[position] = pickle.loads(_side_table[position])
     return _loaded[position]
 
@@ -160,7 +160,7 @@ def _own_reducer(value: Any, registered: Callable[[Any], Any] | None) -> Callabl
         return registered
 
 
-def reduce_reply_pipe(pipe: Any) -> Any:
+def reduce_pipe_end(pipe: Any) -> Any:
     with spawning():
         return Reduction(
             *(_reduce_pipe(pipe) if sys.platform == "win32" else mp_internals.EXTRA_REDUCERS[type(pipe)](pipe))

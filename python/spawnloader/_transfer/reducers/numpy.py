@@ -1,6 +1,5 @@
 """Reduces NumPy arrays to views of snapshots, of files or of memory that is meant to be shared."""
 
-import functools
 import gc
 import mmap
 import os
@@ -13,7 +12,7 @@ import numpy as np
 from spawnloader import _native
 from spawnloader._core.errors import TransferError
 from spawnloader._core.pickling import Call, with_attributes
-from spawnloader._transfer import context, large_lists, registry, snapshots
+from spawnloader._transfer import context, registry, snapshots
 from spawnloader._transfer.reducers import file_paths
 
 # A copy-on-write map may hold changes that its file does not. Up to this size it is copied, to be sure.
@@ -82,9 +81,7 @@ class _Arrays:
         view = (type(array), self._object_roots[id(root)][1], position, array.shape, array.strides)
         repeats_items = array.size > end - first
         source = np.asarray(root).ravel("K")[first:end] if repeats_items else np.asarray(array).ravel()
-        items: Any = source.tolist()
-        if context.current().is_light and len(items) >= large_lists.SHORTEST:
-            items = large_lists.reduce(items, context.current(), hash((id(root), span, array.strides))) or items
+        items = source.tolist()
         state = (view[1], first if repeats_items else None, items, array.flags.writeable)
         return _object_view, view, state, None, None, _fill_objects
 
@@ -96,7 +93,7 @@ def _object_view(kind: Any, root: Any, position: int, shape: tuple[int, ...], st
 
 def _fill_objects(view: Any, state: tuple[Any, ...]) -> None:
     root, first, items, writeable = state
-    objects = np.fromiter(large_lists.all_items(items), object, len(items))  # np.array would take lists apart.
+    objects = np.fromiter(items, object, len(items))  # np.array would take lists apart.
     if first is None:
         np.asarray(view)[...] = objects.reshape(view.shape)
     else:
@@ -169,37 +166,6 @@ def _open_archive(kind: Any, file: Any, options: dict[str, Any]) -> Any:
     return kind(file, own_fid=True, **options)
 
 
-def _way_in_list(kind: Any, length: int) -> Any:
-    if (
-        issubclass(kind, np.integer | np.bool_ | np.str_ | np.float16 | np.float32 | np.float64)
-        and kind is not np.timedelta64
-    ):
-        return lambda scalar: (kind, (scalar.item(),), False)
-    return functools.partial(_pack_array, length) if kind is np.ndarray else None
-
-
-def _pack_array(length: int, array: Any) -> Any:
-    base, flags = array.base, array.flags
-    if array.dtype.hasobject or not 0 < array.nbytes <= large_lists.LARGEST_ARRAY:
-        return None
-    if base is None or type(base) is bytes:
-        return (
-            (_from_bytes, (array.shape, array.dtype, array.tobytes(), flags.writeable), True)
-            if flags.c_contiguous
-            else None
-        )
-    # The whole base travels, so the list's views must cover a good part of it.
-    if type(base) is not np.ndarray or not base.flags.c_contiguous or base.nbytes > 4 * length * array.nbytes:
-        return None
-    where = (_address(array) - _address(base), array.shape, array.strides)
-    return _view, (np.ndarray, base, array.dtype, where, flags.writeable), True
-
-
-def _from_bytes(shape: tuple[int, ...], dtype: Any, data: bytes, is_writeable: bool) -> Any:
-    array = np.ndarray(shape, dtype, data)
-    return array.copy() if is_writeable else array
-
-
 def _reduce_dtype(dtype: Any) -> Any:
     """NumPy's own pickle makes a copy, for which `dtype is np.dtype("f4")` is false."""
     return (np.dtype, (dtype.char,)) if dtype.isbuiltin == 1 else NotImplemented
@@ -214,4 +180,3 @@ registry.register_rule(
 )
 registry.register(np.dtype, _reduce_dtype)
 registry.register("numpy.NpzFile", _reduce_archive, "reopened")
-large_lists.ways["numpy"] = _way_in_list

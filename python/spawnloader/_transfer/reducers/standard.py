@@ -4,38 +4,21 @@ import _thread
 import contextvars
 import functools
 import gc
+import pickle
 import queue
 import random
 import struct
-import sys
 import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
-from types import MappingProxyType, ModuleType
+from types import MappingProxyType
 from typing import Any
 
-from cloudpickle import cloudpickle
-
-from spawnloader._core.introspection import attributes_of
-from spawnloader._core.pickling import fill_attributes, with_attributes
-from spawnloader._transfer import finalizers, instances, registry, undo
-from spawnloader._transfer.code import deferred, sources
-
-
-def _reduce_sentinel(value: Any) -> Any:
-    """An installed package compares its markers, such as `dataclasses.MISSING`, by identity."""
-    if attributes_of(value) or getattr(value, "__slots__", None):
-        return NotImplemented
-    for name in list(sys.modules) if type(value) is object else [type(value).__module__]:
-        for key, each in list(attributes_of(sys.modules.get(name)).items()):
-            if each is value and _is_installed(name):
-                return deferred.attribute, (name, key)
-    return NotImplemented
-
-
-def _is_installed(module: str) -> bool:
-    return sources.Catalogue().kind(module) is sources.Kind.INSTALLED
+from spawnloader import _native
+from spawnloader._compat import cloudpickle_internals
+from spawnloader._core.pickling import with_attributes
+from spawnloader._transfer import context, modules, registry, snapshots, undo
 
 
 def _reduce_view(view: Any) -> Any:
@@ -67,6 +50,20 @@ def _reduce_memory_view(view: memoryview) -> Any:
     import numpy as np
 
     return memoryview, (np.asarray(view),)
+
+
+def _reduce_buffer(buffer: pickle.PickleBuffer) -> Any:
+    """A type that hands over its own memory gets it back as a view of the shared copy."""
+    view = buffer.raw()
+    if not view.nbytes:
+        return bytes if view.readonly else bytearray, ()
+    span = _native.address_of(view), _native.address_of(view) + view.nbytes
+    context.current().spans.add(span, view)
+    return _buffer, (span, view.readonly)
+
+
+def _buffer(span: snapshots.Range, is_read_only: bool) -> memoryview:
+    return snapshots.memory_of(span).toreadonly() if is_read_only else snapshots.memory_of(span)
 
 
 def _lock() -> Any:
@@ -125,32 +122,10 @@ def _context_variable(name: str, value: list[Any]) -> Any:
     return contextvars.ContextVar(name, **({"default": value[0]} if value else {}))
 
 
-def _be_own_attributes(value: Any, _state: Any) -> None:
-    object.__setattr__(value, "__dict__", value)
-
-
-def _reduce_delegating(value: Any) -> Any:
-    """For a wrapper with a `__getattr__`, which works under fork and recurses for ever when it is unpickled."""
-    reduced = value.__reduce_ex__(5)
-    if finalizers.must_be_skipped(type(value)):
-        reduced = finalizers.skipping(reduced)
-    if isinstance(reduced, str) or len(reduced) < 3 or len(reduced) == 6 or reduced[2] is None:
-        return reduced
-    return *(*reduced, None, None)[:5], fill_attributes
-
-
-def _reduce_attribute_dict(value: Any) -> Any:
-    """For a dict that is its own `__dict__`."""
-    is_own = getattr(value, "__dict__", None) is value
-    if not is_own:
-        return NotImplemented
-    return dict.__new__, (type(value),), True, None, iter(dict.items(value)), _be_own_attributes
-
-
 def _reduce_type_name(value: Any) -> Any:
     """These pickle by their name, which a script's host does not have."""
     kind: Any = type(value)
-    if value.__module__ != "typing" and _is_installed(value.__module__):
+    if value.__module__ != "typing" and not modules.is_users(value.__module__):
         return NotImplemented
     if kind.__name__ == "TypeAliasType":
         return functools.partial(kind, type_params=value.__type_params__), (value.__name__, value.__value__)
@@ -159,7 +134,7 @@ def _reduce_type_name(value: Any) -> Any:
 
 def _reduce_type_variable(value: Any) -> Any:
     if not getattr(value, "__infer_variance__", False):
-        return cloudpickle._typevar_reduce(value)
+        return cloudpickle_internals.reduce_type_variable(value)
     # It comes from `class Box[T]`, and cloudpickle would make it invariant.
     keywords = {name: getattr(value, f"__{name}__") for name in ("bound", "default") if hasattr(value, f"__{name}__")}
     kind: Any = type(value)
@@ -171,21 +146,9 @@ def _refuse_library(_library: Any) -> Any:
 
 
 def _rule(kind: Any) -> registry.Entry | None:
-    if issubclass(kind, type | ModuleType):
-        return None
-    if kind in cloudpickle.Pickler._dispatch_table:  # It knows the parts of functions and classes, and loggers.
-        return registry.Entry(cloudpickle.Pickler._dispatch_table[kind])
-    if hasattr(kind, "_reduce_for_worker"):
-        return registry.Entry(kind._reduce_for_worker, "shared")
-    if hasattr(kind, "__setstate__") or instances.base_of(kind, sources.Catalogue().is_users):
-        return None
-    if hasattr(kind, "__getattr__"):
-        return registry.Entry(_reduce_delegating)
-    if issubclass(kind, dict) and kind.__reduce__ is dict.__reduce__:
-        return registry.Entry(_reduce_attribute_dict)
-    module = attributes_of(sys.modules.get(kind.__module__))
-    has_sentinel = kind is object or any(type(each) is kind for each in list(module.values()))
-    return registry.Entry(_reduce_sentinel) if has_sentinel and kind.__new__ is object.__new__ else None
+    if reduce := cloudpickle_internals.reducer_for(kind):
+        return registry.Entry(reduce)
+    return registry.Entry(kind._reduce_for_worker, "shared") if hasattr(kind, "_reduce_for_worker") else None
 
 
 _MADE_ANEW: dict[Any, Callable[[Any], Any]] = {
@@ -205,8 +168,7 @@ _BY_VALUE: dict[Any, Callable[[Any], Any]] = {
     },
     **{f"typing.{name}": _reduce_type_name for name in ("NewType", "ParamSpec", "TypeAliasType", "TypeVarTuple")},
     "typing.TypeVar": _reduce_type_variable,
-    # From Python 3.14 pickle cannot make it, because its `__new__` needs the function.
-    functools.partialmethod: lambda each: with_attributes(object.__new__, (type(each),), vars(each)),
+    pickle.PickleBuffer: _reduce_buffer,
     MappingProxyType: _reduce_view,
     memoryview: _reduce_memory_view,
     struct.Struct: lambda each: (struct.Struct, (each.format,)),

@@ -1,7 +1,6 @@
 """Reduces a dataset's tensors to views of snapshots. Those that the user has shared stay shared."""
 
 import copyreg
-import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +8,12 @@ from typing import Any
 import torch
 
 from spawnloader import _native
-from spawnloader._batch.tensors import PORTABLE, reduce_tensor
+from spawnloader._batch.tensors import reduce_tensor
 from spawnloader._compat import torch_internals
 from spawnloader._core.errors import TransferError
 from spawnloader._core.pickling import Call, Reduction, same, with_attributes
 from spawnloader._cuda.snapshots import Snapshots
-from spawnloader._transfer import context, large_lists, registry, snapshots
+from spawnloader._transfer import context, registry, snapshots
 from spawnloader._transfer.reducers import multiprocessing, torch_weights
 
 # A tensor this small gets memory of its own in the worker, so that it can be resized.
@@ -171,38 +170,4 @@ def _rule(kind: type) -> registry.Entry | None:
     return next((entry for base, entry in entries.items() if issubclass(kind, base)), None)
 
 
-def _pack_tensor(length: int, tensor: torch.Tensor) -> Any:
-    is_simple = torch_internals.is_plain(tensor) and not (
-        tensor.requires_grad or vars(tensor) or tensor.is_conj() or tensor.is_neg()
-    )
-    if not (is_simple and 0 < tensor.nbytes <= large_lists.LARGEST_ARRAY):
-        return None
-    storage, base = tensor.untyped_storage(), torch_internals.base_of(tensor)
-    if base is None and storage.nbytes() == tensor.nbytes and tensor.is_contiguous() and tensor.dtype in PORTABLE:
-        return (
-            None
-            if storage.is_shared()
-            else (_from_bytes, (tensor.dtype, tuple(tensor.shape), bytes(_native.bytes_of(tensor))), True)
-        )
-    # The whole base travels, so the list's views must cover a good part of it.
-    if (
-        type(base) is not torch.Tensor
-        or base.dtype != tensor.dtype
-        or not storage.nbytes() == base.nbytes <= 4 * length * tensor.nbytes
-    ):
-        return None
-    return _view_of, (base, tuple(tensor.shape), tensor.stride(), tensor.storage_offset()), True
-
-
-def _from_bytes(dtype: torch.dtype, shape: tuple[int, ...], data: bytes) -> torch.Tensor:
-    return torch.frombuffer(bytearray(data), dtype=dtype).view(shape).clone()
-
-
-def _view_of(base: torch.Tensor, shape: tuple[int, ...], strides: tuple[int, ...], offset: int) -> torch.Tensor:
-    return base.as_strided(shape, strides, base.storage_offset() + offset)
-
-
 registry.register_rule(_rule, is_first=True)
-large_lists.ways["torch"] = lambda kind, length: (
-    functools.partial(_pack_tensor, length) if kind is torch.Tensor else None
-)

@@ -5,9 +5,7 @@ and on a GPU a CUDA context in each worker.
 """
 
 import functools
-import io
 import itertools
-import pickle
 import threading
 import weakref
 from collections.abc import Iterable
@@ -19,7 +17,8 @@ from spawnloader._compat import torch_internals
 from spawnloader._core import errors
 from spawnloader._core.pickling import with_attributes
 from spawnloader._cuda import gpu
-from spawnloader._transfer import context, placeholder, snapshots, undo
+from spawnloader._transfer import context, undo
+from spawnloader._transfer.remote import fetching
 
 _SMALLEST_BYTES = 1 << 20
 # The models and optimizers whose weights a worker has asked for. Later iterators send them at once.
@@ -123,9 +122,7 @@ def _fetch() -> None:
     with _fetching, torch.inference_mode(False):
         if not _stand_ins:
             return
-        manifest, pickled = pickle.loads(placeholder.client.request("fetch"))
-        with snapshots.opened(manifest) as buffers:
-            contents = pickle.Unpickler(io.BytesIO(pickled), buffers=buffers).load()
+        contents = fetching.fetch(fetching.HELD_BACK)
         for position, tensor in _stand_ins.items():
             data, requires_grad, gradient = contents[position]
             tensor.__class__ = type(tensor).real_class

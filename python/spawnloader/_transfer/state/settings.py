@@ -12,12 +12,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from spawnloader._compat import mp_internals, pandas_internals
+from spawnloader._compat import mp_internals
 from spawnloader._core import dll_bindings, process_start
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.introspection import is_constant
-from spawnloader._transfer import undo
-from spawnloader._transfer.state import serving_thread
+from spawnloader._transfer import modules, undo
+from spawnloader._transfer.state import opencv_generator, serving_thread
 
 if sys.platform != "win32":
     import resource
@@ -138,13 +138,13 @@ def _set_numpy_state(state: Any) -> None:
     serving_thread.run(lambda: (numpy.seterr(**state[0]), numpy.set_printoptions(**state[1])))
 
 
-def _pandas_state() -> Any:
-    return pandas_internals.options()
+def _opencv_state() -> Any:
+    return sys.modules["cv2"].useOptimized(), opencv_generator.capture()
 
 
-def _set_pandas_state(state: Any) -> None:
-    for name, value in state.items() - pandas_internals.options().items():
-        sys.modules["pandas"].set_option(name, value)
+def _set_opencv_state(state: Any) -> None:
+    sys.modules["cv2"].setUseOptimized(state[0])
+    serving_thread.run(lambda: opencv_generator.apply(state[1]))
 
 
 def _by_functions(module: str, getter: str, setter: str) -> tuple[Callable[[], Any], Callable[[Any], object]]:
@@ -155,9 +155,8 @@ def _by_functions(module: str, getter: str, setter: str) -> tuple[Callable[[], A
 _NATIVE: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
     "csv": (_csv_state, _set_csv_state),
     "decimal": (_decimal_state, _set_decimal_state),
-    "cv2": _by_functions("cv2", "useOptimized", "setUseOptimized"),
+    "cv2": (_opencv_state, _set_opencv_state),
     "numpy": (_numpy_state, _set_numpy_state),
-    "pandas": (_pandas_state, _set_pandas_state),
     "socket": _by_functions("socket", "getdefaulttimeout", "setdefaulttimeout"),
     **(
         {"sys": _by_functions("sys", "get_int_max_str_digits", "set_int_max_str_digits")}
@@ -192,8 +191,8 @@ class Modes:
         self.logging_is_configured = bool(logging.root.handlers)
 
     def apply(self) -> None:
-        for name, state in self.native.items():
-            undo.later(when_imported(name, _setter(name, state)))
+        for name in _NATIVE:
+            undo.later(when_imported(name, functools.partial(self._set, name)))
         levels = (
             {"root": 0} | {name: 0 for name in logging.root.manager.loggerDict if name in _set_levels} | self.levels
         )
@@ -205,19 +204,23 @@ class Modes:
         # With a handler there, basicConfig() does nothing, as in a forked worker.
         logging.root.handlers[:] = [logging.NullHandler()] if self.logging_is_configured else []
 
+    def _set(self, name: str) -> None:
+        """If the trainer has not imported the module, a forked worker would find it as an import leaves it."""
+        read, write = _NATIVE[name]
+        if name not in self.native and name not in _fresh:
+            _fresh[name] = read()
+        write(self.native[name] if name in self.native else _fresh[name])
+
 
 _set_levels: set[str] = set()
+_fresh: dict[str, Any] = {}
 
 
-def _setter(name: str, state: Any) -> Callable[[], object]:
-    return lambda: _NATIVE[name][1](state)
-
-
-def warning_filters(is_installed: Callable[[str], bool]) -> list[tuple[Any, ...]]:
+def warning_filters() -> list[tuple[Any, ...]]:
     """An installed category goes by name, so that a filter does not make the host import its package."""
     filters: Any = warnings.filters
     return [
-        (action, message, (kind.__module__, kind.__qualname__) if is_installed(kind.__module__) else kind, module, line)
+        (action, message, kind if modules.is_users_definition(kind) else (kind.__module__, kind.__qualname__), module, line)
         for action, message, kind, module, line in filters
     ]
 

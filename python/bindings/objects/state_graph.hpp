@@ -1,0 +1,131 @@
+// Records what each object in a graph holds, so that changes can be found, and compared with another process's graph.
+//
+// Each object that is not a number or a string is a node. Its contents are pairs of a key and a value: first its
+// attributes, and then its items. An item of a list or set is its own key.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "../bindings.hpp"
+#include "object_table.hpp"
+
+namespace spawnloader::python {
+
+class ProgramWriter;
+
+/// `state/kinds.py` has the same numbers, and says what each means.
+enum class NodeKind : std::uint8_t {
+  leaf,
+  wildcard,
+  foreign,
+  opaque,
+  fixed,
+  instance,
+  dict,
+  list,
+  set,
+  custom_dict,
+  custom_list,
+  cell,
+  function,
+  klass,
+  module,
+};
+
+/// A pair of a node's contents, in a form that means the same in another process.
+struct Entry {
+  std::uint64_t key;
+  std::uint64_t value;  // A hash of a number or string, which is even, or twice a node's number plus one.
+};
+
+class StateGraph {
+ public:
+  /// The root is node 0.
+  StateGraph(py::handle root, py::object hooks);
+
+  std::uint32_t number(const PyObject* object) const noexcept { return numbers_.find(object); }
+  py::object object(std::uint32_t node) const { return nodes_.at(node).object ? nodes_[node].object : py::none(); }
+  /// The name of the nearest module on the way to the node.
+  py::object owner(std::uint32_t node) const { return nodes_.at(node).owner; }
+  NodeKind kind(std::uint32_t node) const { return nodes_.at(node).kind; }
+  /// Whether it matters that an object is this very one, and not an equal one.
+  bool has_identity(std::uint32_t node) const;
+  std::size_t size() const noexcept { return nodes_.size(); }
+
+  /// Makes the object a leaf.
+  void seal(py::handle object);
+  /// The nodes that no longer hold what is recorded.
+  py::list changed();
+  /// The opaque nodes whose state is not what it was when they were last compared. That state is then forgotten.
+  py::list changed_states();
+  void forget_states();
+  /// The number of attributes, and a list of alternating keys and values.
+  py::tuple recorded(std::uint32_t node) const;
+  py::tuple current(std::uint32_t node);
+  /// Records these contents. Whatever they reach that is new is recorded as it is now.
+  void record(std::uint32_t node, std::uint32_t attributes, const py::list& contents);
+
+  py::bytes describe();
+  /// Compares with another process's description. `state_graph_match.cpp` gives the result's form.
+  py::tuple match(py::handle description, const py::dict& settled, const py::list& writers);
+
+ private:
+  class Match;
+
+  struct TypeInfo {
+    py::object type;
+    NodeKind kind = NodeKind::leaf;
+    bool has_dict = false;
+    bool is_value = false;  // Equal instances can take each other's place.
+    std::vector<std::pair<py::object, py::object>> slots;
+  };
+  struct Node {
+    py::object object;
+    py::object owner;
+    const TypeInfo* info = nullptr;
+    std::vector<py::object> contents;
+    std::vector<Entry> entries;  // Made on first use, like the label.
+    std::uint64_t label = 0;
+    std::uint32_t attributes = 0;
+    std::uint32_t holders = 0;
+    NodeKind kind = NodeKind::leaf;
+  };
+  /// The references are borrowed, from the object or from `parts`.
+  struct Reading {
+    std::vector<PyObject*> contents;
+    std::uint32_t attributes = 0;
+    py::object parts;
+  };
+
+  static bool is_atom(PyObject* object) noexcept;
+  static PyObject* home_of(PyObject* definition, NodeKind kind);
+  const TypeInfo& info_of(PyObject* object);
+  std::uint32_t add(PyObject* object, const py::object& owner);
+  void read(const Node& node, Reading& reading);
+  void read_namespace(const Node& node, PyObject* names, Reading& reading) const;
+  void read_items(const Node& node, Reading& reading) const;
+  void store(std::uint32_t node, const Reading& reading);
+  void store_pending();
+  void release(std::vector<py::object> contents);
+
+  std::uint64_t atom_hash(PyObject* atom);
+  /// Equal for two nodes that may be counterparts.
+  std::uint64_t label(std::uint32_t node);
+  /// A hash of the numbers and strings that the node holds directly.
+  std::uint64_t summary(std::uint32_t node);
+  std::uint64_t key_hash(PyObject* key, int depth);
+  std::span<const Entry> entries(std::uint32_t node);
+
+  py::object hooks_;
+  py::dict skipped_;
+  std::deque<Node> nodes_;
+  ObjectTable numbers_;
+  std::unordered_map<PyTypeObject*, TypeInfo> types_;
+  std::vector<std::uint32_t> pending_;
+};
+
+}  // namespace spawnloader::python

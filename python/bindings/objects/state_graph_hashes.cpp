@@ -1,0 +1,140 @@
+// Describes a StateGraph by hashes that are the same in each process.
+#include <bit>
+#include <functional>
+
+#include "description.hpp"
+
+namespace spawnloader::python {
+namespace {
+
+constexpr int deepest_key = 6;
+
+std::uint64_t bytes_hash(const void* data, std::size_t size) {
+  return std::hash<std::string_view>{}({static_cast<const char*>(data), size});
+}
+
+std::uint64_t name_hash(const PyTypeObject* type) { return std::hash<std::string_view>{}(type->tp_name); }
+
+}  // namespace
+
+std::uint64_t StateGraph::atom_hash(PyObject* atom) {
+  if (PyUnicode_Check(atom)) {
+    const auto length = static_cast<std::size_t>(PyUnicode_GetLength(atom));
+    return mix(length, bytes_hash(PyUnicode_DATA(atom), length * static_cast<std::size_t>(PyUnicode_KIND(atom))));
+  }
+  if (PyBytes_Check(atom)) {
+    return mix(~1ULL, bytes_hash(PyBytes_AS_STRING(atom), static_cast<std::size_t>(PyBytes_GET_SIZE(atom))));
+  }
+  if (PyFloat_Check(atom)) return mix(~2ULL, std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(atom)));
+  if (!PyLong_CheckExact(atom)) return mix(~3ULL, atom == Py_True ? 2 : atom == Py_False ? 1 : 0);
+  int overflow = 0;
+  const long long value = PyLong_AsLongLongAndOverflow(atom, &overflow);
+  if (overflow != 0) return mix(~4ULL, atom_hash(checked(PyNumber_ToBase(atom, 16)).ptr()));
+  // An address differs between any two processes, and means nothing in the other.
+  if (may_be_address(value)) {
+    const std::uint32_t node = numbers_.find(static_cast<std::uintptr_t>(value));
+    if (node != no_number) return mix(~5ULL, name_hash(Py_TYPE(nodes_[node].object.ptr())));
+    if (value >= 1LL << 32 && hooks_.attr("is_address")(value).cast<bool>()) return mix(~6ULL, 0);
+  }
+  return mix(~7ULL, static_cast<std::uint64_t>(value));
+}
+
+std::uint64_t StateGraph::label(std::uint32_t number) {
+  Node& node = nodes_[number];
+  PyObject* const object = node.object.ptr();
+  if (node.label != 0 || object == nullptr) return node.label;
+  std::uint64_t hash = name_hash(Py_TYPE(object));
+  if (node.info->kind >= NodeKind::function) {
+    PyObject* const home = home_of(object, node.info->kind);
+    hash = mix(hash, home != nullptr && PyUnicode_Check(home) ? atom_hash(home) : 0);
+  }
+  if (node.info->kind == NodeKind::klass) {
+    hash = mix(hash, name_hash(reinterpret_cast<PyTypeObject*>(object)));
+  } else if (node.info->kind == NodeKind::function || PyCode_Check(object)) {
+    PyObject* const code = PyCode_Check(object) ? object : PyFunction_GET_CODE(object);
+    const auto& parts = *reinterpret_cast<PyCodeObject*>(code);
+    hash = mix(mix(hash, atom_hash(parts.co_name)), static_cast<std::uint64_t>(parts.co_firstlineno));
+    // Lambdas may share a line, and generated code has no lines to speak of.
+    if (PyUnicode_ReadChar(parts.co_name, 0) == '<') {
+      hash = mix(hash, hooks_.attr("state_of")(py::handle(code)).cast<std::uint64_t>());
+    }
+  } else if (PyCFunction_Check(object)) {
+    hash = mix(hash, std::hash<std::string_view>{}(reinterpret_cast<PyCFunctionObject*>(object)->m_ml->ml_name));
+  } else if (node.kind == NodeKind::opaque) {
+    hash = mix(hash, hooks_.attr("state_of")(node.object).cast<std::uint64_t>());
+  }
+  return node.label = hash | 1;
+}
+
+std::uint64_t StateGraph::summary(std::uint32_t number) {
+  const Node& node = nodes_[number];
+  std::uint64_t sum = 0;
+  if (node.kind >= NodeKind::function) return sum;  // Its name tells which it is.
+  const auto add_atoms = [&](const Node& from) {
+    for (std::size_t at = 0; at < from.contents.size(); at += 2) {
+      PyObject* const key = from.contents[at].ptr();
+      PyObject* const value = from.contents[at + 1].ptr();
+      sum += mix(is_atom(key) ? atom_hash(key) : 0, is_atom(value) ? atom_hash(value) : 0);
+    }
+  };
+  add_atoms(node);
+  for (std::size_t at = 0; at < node.attributes; ++at) {
+    const std::uint32_t part = numbers_.find(node.contents[at * 2 + 1].ptr());
+    if (part != no_number && nodes_[part].kind < NodeKind::function) add_atoms(nodes_[part]);
+  }
+  return sum;
+}
+
+std::uint64_t StateGraph::key_hash(PyObject* key, int depth) {
+  if (is_atom(key)) return atom_hash(key);
+  const std::uint32_t node = number(key);
+  if (kind(node) == NodeKind::opaque && has_identity(node)) return name_hash(Py_TYPE(key));
+  if (kind(node) != NodeKind::fixed || depth == deepest_key) return mix(label(node), summary(node));
+  std::uint64_t sum = 0;
+  const std::vector<py::object>& contents = nodes_[node].contents;
+  for (std::size_t at = 0; at < contents.size(); at += 2) {
+    sum += mix(PyAnySet_Check(key) ? 0 : at, key_hash(contents[at].ptr(), depth + 1));
+  }
+  return mix(label(node), sum);
+}
+
+std::span<const Entry> StateGraph::entries(std::uint32_t number) {
+  Node& node = nodes_[number];
+  if (node.entries.empty() && !node.contents.empty()) {
+    std::vector<Entry> made;
+    made.reserve(node.contents.size() / 2);
+    const bool is_positional = node.kind == NodeKind::fixed && !PyAnySet_Check(node.object.ptr());
+    for (std::size_t at = 0; at < node.contents.size() / 2; ++at) {
+      PyObject* const value = node.contents[at * 2 + 1].ptr();
+      const std::uint64_t key = is_positional ? at : key_hash(node.contents[at * 2].ptr(), 0);
+      made.push_back({at < node.attributes ? ~key : key,
+                      is_atom(value) ? atom_hash(value) << 1 : std::uint64_t{numbers_.find(value)} << 1 | 1});
+    }
+    node.entries = std::move(made);
+  }
+  return node.entries;
+}
+
+py::bytes StateGraph::describe() {
+  std::vector<Header> headers(nodes_.size());
+  std::size_t total = 0;
+  for (std::uint32_t node = 0; node < headers.size(); ++node) {
+    const auto count = static_cast<std::uint32_t>(nodes_[node].contents.size() / 2);
+    headers[node] = {label(node), summary(node), static_cast<std::uint32_t>(total), count, kind(node)};
+    total += count;
+  }
+  std::string out;
+  const auto append = [&](const auto& items) {
+    out.append(reinterpret_cast<const char*>(items.data()), std::span(items).size_bytes());
+  };
+  out.reserve(sizeof(std::uint64_t) + std::span(headers).size_bytes() + total * sizeof(Entry));
+  append(std::array<std::uint64_t, 1>{headers.size()});
+  append(headers);
+  for (std::uint32_t node = 0; node < headers.size(); ++node) {
+    append(entries(node));
+    nodes_[node].entries = {};  // A host describes itself seldom, and memory is dear there.
+  }
+  return out;
+}
+
+}  // namespace spawnloader::python

@@ -1,0 +1,150 @@
+"""Checks workers' first batches against the trainer's own, if the plan or a host has a doubt."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from spawnloader._core import errors
+from spawnloader._core.introspection import attributes_of, is_a, package_of
+from spawnloader._core.messages import UserObjects
+from spawnloader._native import BATCH, ERROR, EXHAUSTED
+from spawnloader._trainer import comparison
+from spawnloader._trainer.emulation import Emulation, Outcome, UsersState
+from spawnloader._trainer.history import LoaderHistory
+from spawnloader._trainer.local_group import LocalGroup
+from spawnloader._trainer.worker_group import TaskLog, TaskResult, WorkerGroup
+from spawnloader._transfer import instances
+from spawnloader._transfer.remote import placeholder
+from spawnloader._transfer.send import payload
+from spawnloader._transfer.send.payload import DatasetPayload
+
+_FEWEST_SAMPLES = 8
+_MOST_RUNS = 4  # To find the fields that differ between any two runs.
+_CURE = "Make that object or setting in worker_init_fn, or see spawnloader.register_reducer and register_state"
+
+
+def fall_back(history: LoaderHistory, name: str, reason: str) -> None:
+    history.fallback = reason
+    errors.warn_once(
+        f"a {name} is loaded in this process, one batch at a time, which is as slow as num_workers=0: {reason}. {_CURE}",
+        errors.PerformanceWarning,
+    )
+
+
+def whole_state(objects: UserObjects) -> UsersState:
+    """For a loader of which nothing has been sent."""
+    payload.libraries().add_new_modules()
+    names = sorted({"__main__", *payload.libraries().users})
+    return UsersState(objects, [attributes_of(sys.modules.get(name)) for name in names], lambda _: True)
+
+
+class Check:
+    def __init__(self, objects: UserObjects, sent: DatasetPayload, history: LoaderHistory, name: str) -> None:
+        self._objects, self._sent, self._history, self._name = objects, sent, history, name
+        self._state: UsersState | None = None
+        self._emulation: Emulation | None = None
+        self._replayed = 0
+        self._samples = 0  # How many have been equal since the latest new doubt.
+        self._open: set[str] = set()
+
+    def examine(self, group: WorkerGroup, result: TaskResult) -> tuple[TaskResult, LocalGroup | None]:
+        """Returns the result to hand over, and if the workers cannot go on, the group that takes their place."""
+        doubts = [each for each in group.hosts.doubts if each not in self._history.checked]
+        is_refused = result.kind == ERROR and placeholder.has_caused(result.value)
+        if result.kind not in (BATCH, ERROR, EXHAUSTED) or not (doubts or is_refused):
+            return result, None
+        if obstacle := self._obstacle(group.log, is_refused):
+            if doubts:
+                self._history.checked.update(doubts)
+                errors.warn_once(f"workers may differ from forked ones: {doubts[0]}. That is not checked, since {obstacle}")
+            return result, None
+        assert group.log
+        if not self._open.issuperset(doubts):
+            self._open, self._samples = set(doubts), 0
+        unchanged = [each for each in self._sent.copies if each.is_current()]
+        try:
+            ours = self._catch_up(group.log)
+            difference = self._difference(group, ours, result, unchanged)
+        finally:
+            for each in unchanged:
+                each.write_back()
+        if not difference:
+            index = group.log.tasks[result.task][0]
+            self._samples += len(index) if group.log.settings.batched and hasattr(index, "__len__") else 1
+            if self._samples >= _FEWEST_SAMPLES or len(group.log.results) == len(group.log.tasks):
+                self._history.checked.update(doubts)
+            return result, None
+        cause = "; ".join(doubts[:3]) if doubts else "a worker needs an object that stays in this process"
+        fall_back(self._history, self._name, f"{cause}, and a worker's batch was not the same ({difference})")
+        return result._replace(kind=ours.kind, value=ours.value, changes=ours.changes), self._take_over(group, ours)
+
+    def _obstacle(self, log: TaskLog | None, is_refused: bool) -> str:
+        if log is None:
+            return "the workers have come too far for this process to follow"
+        # Reading a sample here would take it from the workers, or count it twice.
+        for each in (*self._sent.program.objects, *self._sent.left):
+            kind = type(each)
+            if instances.is_native(kind) and issubclass(kind, Iterator) and not issubclass(kind, io.IOBase):
+                return f"the dataset holds a {kind.__name__}, which that would use up"
+            if package_of(kind) == "multiprocessing" and not (is_refused or kind.__name__.endswith("Lock")):
+                return f"the dataset shares a {kind.__name__} with its workers"
+        return ""
+
+    def _new_emulation(self, log: TaskLog) -> Emulation:
+        if self._state is None:
+            programs = [each.native for each in (self._sent.program, *self._sent.bulk)]
+            namespaces = [each for each, _ in self._sent.code.namespaces.values()]
+
+            def is_used(value: Any) -> bool:
+                return is_a(value, type(sys) | tuple) or any(each.has_copied(value) for each in programs)
+
+            self._state = UsersState(self._objects, namespaces, is_used)
+        return Emulation(self._objects, self._state, log.settings, log.positions)
+
+    def _catch_up(self, log: TaskLog) -> Outcome:
+        """Makes the batches that the workers have delivered, and returns the latest."""
+        self._emulation = self._emulation or self._new_emulation(log)
+        waiting, self._replayed = log.results[self._replayed :], len(log.results)
+        return _replay(self._emulation, log, waiting)
+
+    def _difference(self, group: WorkerGroup, ours: Outcome, theirs: TaskResult, unchanged: list[Any]) -> str:
+        assert group.log
+        if ours.kind != BATCH or theirs.kind != BATCH:
+            if ours.kind == theirs.kind:
+                return ""
+            side, error = ("a worker", theirs.value) if theirs.kind == ERROR else ("this process", ours.value)
+            lines = str(error).strip().splitlines()[-1:]
+            return f"only {side} raised {type(error).__name__}: {''.join(lines)[:200]}" if error else "one ended early"
+        pids = [(os.getpid(), pid) for pid in group.hosts.pids]
+        found = {field: detail for field, _, detail in comparison.differences(ours.value, theirs.value, pids)}
+        for _ in range(_MOST_RUNS - 1):
+            if not found:
+                break
+            for each in unchanged:
+                each.write_back()
+            again = _replay(self._new_emulation(group.log), group.log, group.log.results)
+            for field, _, _ in comparison.differences(ours.value, again.value):
+                found = {name: detail for name, detail in found.items() if not name.startswith(field)}
+        return next((f"{field and 'field '}{field}{field and ': '}{detail}" for field, detail in found.items()), "")
+
+    def _take_over(self, group: WorkerGroup, latest: Outcome) -> LocalGroup:
+        log = group.log
+        assert log and self._emulation
+        local = LocalGroup(self._emulation, log.settings.num_workers, log.results[-1][0] + 1)
+        done = {task for _, task, _ in log.results}
+        local.tasks.extend((task, *each) for task, each in log.tasks.items() if task not in done)
+        local.exhausted = {worker for worker, _, kind in log.results[:-1] if kind == EXHAUSTED}
+        local.exhausted |= {log.results[-1][0]} if latest.kind == EXHAUSTED else set()
+        local.next_task, local.delivered = max(log.tasks) + 1, group.delivered
+        local.hosts, local.epoch_stats.clock = group.hosts, group.epoch_stats.clock
+        return local
+
+
+def _replay(emulation: Emulation, log: TaskLog, results: list[tuple[int, int, int]]) -> Outcome:
+    outcome = Outcome(EXHAUSTED)
+    for worker, task, kind in results:
+        if kind in (BATCH, ERROR, EXHAUSTED):
+            outcome = emulation.run(worker, *log.tasks[task])
+    return outcome

@@ -1,0 +1,1 @@
+"""Lets a host import a package only when its dataset uses it."""

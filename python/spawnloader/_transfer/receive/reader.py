@@ -1,0 +1,81 @@
+"""Runs the trainer's programs. An object that fails to load raises when it is used, and is a doubt meanwhile."""
+
+import gc
+import sys
+from typing import Any
+
+from spawnloader import _native
+from spawnloader._transfer import snapshots
+from spawnloader._transfer.imports import deferred
+from spawnloader._transfer.plan import Place
+from spawnloader._transfer.remote import placeholder
+
+graphs: list[_native.StateGraph] = []  # This host's one.
+# Large plain data from earlier iterators: for each segment, its objects and their fingerprint.
+_bulk: dict[str, tuple[list[Any], int]] = {}
+
+
+def library_object(node: int) -> Any:
+    return graphs[0].object(node)
+
+
+class Reader:
+    """The public methods and attributes, apart from `run` and the two after it, are the hooks of `run_program`."""
+
+    failure_type = placeholder.Unloadable
+
+    def __init__(self) -> None:
+        self.doubts: dict[str, None] = {}
+        self.counterparts: dict[int, int] = {}
+        self.failures = 0
+
+    def run(self, place: Place, earlier: list[list[Any]], own: list[Any]) -> list[Any]:
+        """Returns the values that the trainer wrote. `own` receives the objects that later programs may refer to."""
+        return _native.run_program(snapshots.view_of(place), [*earlier, own], self)[::2]
+
+    def load_bulk(self, places: list[Place], in_use: set[str]) -> list[list[Any]]:
+        for name in _bulk.keys() - in_use:
+            _drop(name)
+        loaded: list[list[Any]] = []
+        is_intact = True  # Each may refer to those before it.
+        for place in places:
+            is_intact &= place.segment in _bulk
+            if not is_intact:
+                _drop(place.segment)
+                self.run(place, loaded, objects := [])
+                _bulk[place.segment] = objects, _native.fingerprint(objects)
+            loaded.append(_bulk[place.segment][0])
+        return loaded
+
+    @staticmethod
+    def drop_changed_bulk(places: list[Place]) -> None:
+        for name in (place.segment for place in places if place.segment in _bulk):
+            objects, fingerprint = _bulk[name]
+            if not fingerprint or _native.fingerprint(objects) != fingerprint:
+                _drop(name)
+
+    def find(self, module: str, name: str) -> Any:
+        if module in sys.modules:
+            return deferred.attribute(module, name)
+        with deferred.noting_imports(f"the dataset holds something from {module}"):
+            return deferred.attribute(module, name)
+
+    def counterpart(self, node: int, copy: Any) -> Any:
+        return library_object(self.counterparts[node]) if node in self.counterparts else copy
+
+    def fail(self, error: Exception) -> Any:
+        text = f"an object of the dataset could not be loaded in the worker: {error!r}"
+        if not self.failures:  # The others mostly follow from the first.
+            self.doubts[text] = None
+        self.failures += 1
+        return placeholder.unloadable(text, error)
+
+    def reordered(self, members: Any) -> None:
+        kind = type(next(iter(members))).__qualname__
+        self.doubts[f"a set that holds a {kind} has another order in a worker"] = None
+
+
+def _drop(name: str) -> None:
+    """Its objects are frozen, so the collector would not free their cycles."""
+    if _bulk.pop(name, None):
+        gc.unfreeze()

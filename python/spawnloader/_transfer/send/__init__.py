@@ -1,0 +1,1 @@
+"""Runs in the trainer: decides what goes to the workers, and writes it."""

@@ -1,0 +1,220 @@
+"""Turns the differences between the trainer's libraries and a host's into changes that the host can make."""
+
+import dataclasses
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from spawnloader._core.errors import TransferError
+from spawnloader._core.introspection import is_a, is_constant
+from spawnloader._transfer import instances, modules, packages
+from spawnloader._transfer.context import Context
+from spawnloader._transfer.plan import Change
+from spawnloader._transfer.receive import reader
+from spawnloader._transfer.remote import placeholder
+from spawnloader._transfer.send.reach import Reach
+from spawnloader._transfer.send.writer import Program, Writer
+from spawnloader._transfer.state import contents, kinds
+from spawnloader._transfer.state.libraries import Libraries
+
+_UNPAIRED = 0xFFFFFFFF
+
+
+class Pairing:
+    """Which of the trainer's library objects a host has, and where they differ."""
+
+    def __init__(self, libraries: Libraries, description: Any, settled: dict[int, int], sent: Sequence[Program]) -> None:
+        self.libraries, self.graph = libraries, libraries.graph
+        partners, self.differences = self.graph.match(description, settled, [each.native for each in sent])
+        self._partners = memoryview(partners).cast("I")
+
+    def partner_of(self, node: int | None) -> int | None:
+        is_paired = node is not None and node < len(self._partners) and self._partners[node] != _UNPAIRED
+        return self._partners[node] if is_paired and node is not None else None
+
+    def has_module(self, name: str) -> bool:
+        """Only for a module whose state is compared."""
+        return self.partner_of(self.libraries.node_of(name)) is not None
+
+
+class _LateReach(Reach):
+    def __init__(self, pairing: Pairing, is_light: bool) -> None:
+        super().__init__(is_light)
+        self._pairing = pairing
+
+    def goes_by_name(self, definition: Any) -> bool:
+        """If the host has its module, and yet has no partner for it, the trainer has made it at run time."""
+        node = self._pairing.graph.number(definition)
+        if node is None or self._pairing.partner_of(node) is not None or self._pairing.graph.kind(node) <= kinds.FOREIGN:
+            return super().goes_by_name(definition)
+        is_made = not (is_a(definition, type) and instances.is_native(definition))
+        return not (is_made and self._pairing.has_module(str(definition.__module__))) and super().goes_by_name(definition)
+
+
+class LateWriter(Writer):
+    """For what a worker asks for after the dataset has been written."""
+
+    def __init__(self, earlier: Sequence[Program], pairing: Pairing, is_light: bool, changed: set[int]) -> None:
+        """`changed` holds the nodes that the trainer has changed since iter()."""
+        super().__init__(Program(earlier, pairing.graph, False), Context(), _LateReach(pairing, is_light))
+        self._pairing, self._changed = pairing, changed
+
+    def substitute(self, value: Any) -> tuple[bool, Any] | None:
+        node = self._pairing.graph.number(value)
+        if (singleton := super().substitute(value)) or node is None:
+            return singleton
+        if (partner := self._pairing.partner_of(node)) is not None and type(value) is not tuple:
+            return False, (reader.library_object, (partner,))
+        if node in self._changed and type(value) in (list, dict, set):
+            items = contents.recorded(self._pairing.graph, node).items
+            state = items if type(value) is dict else [each for each, _ in items]
+            return True, (type(value), (), state, None, None, type(value).__init__)
+        return None
+
+    def reduce(self, value: Any) -> Any:
+        reduced = super().reduce(value)
+        if self.context.side_table:
+            self.context.side_table.clear()
+            return self.leave(value, TransferError("a worker can get it only as it starts"))
+        return reduced
+
+    def leave(self, value: Any, error: Exception) -> Any:
+        """No placeholder can be added any more."""
+        self.left.append((value, error))
+        return placeholder.unloadable, (f"a {type(value).__qualname__} cannot be sent to a worker ({error})",)
+
+
+class _Trial(NamedTuple):
+    """What sending a value would take."""
+
+    imports: set[str]
+    obstacle: str
+    is_users: bool  # Whether it holds the user's code.
+    needs_dataset: bool  # Whether it shares an object with the dataset's program, which the host has yet to load.
+
+
+@dataclasses.dataclass
+class Outcome:
+    changes: list[Change] = dataclasses.field(default_factory=list)
+    imports: set[str] = dataclasses.field(default_factory=set)
+    doubts: list[str] = dataclasses.field(default_factory=list)
+    sent: dict[int, frozenset[Any]] = dataclasses.field(default_factory=dict)  # For each node, what has been sent.
+    names: list[str] = dataclasses.field(default_factory=list)  # For explain().
+    is_complete: bool = True
+
+
+class Differences:
+    def __init__(
+        self, pairing: Pairing, new_writer: Callable[[], LateWriter], unloaded: Sequence[Program], tried: frozenset[str]
+    ) -> None:
+        """`unloaded` are programs that the host has yet to run, and `tried` modules that it was told to import."""
+        self._pairing, self._graph = pairing, pairing.graph
+        self._new_writer, self._unloaded, self._tried = new_writer, unloaded, tried
+        self._outcome = Outcome()
+        self._withheld: dict[str, str] = {}  # For a module or package, why none of its changes travel.
+
+    def find(self, sent_before: dict[int, frozenset[Any]]) -> Outcome:
+        outcome = self._outcome
+        chosen = [(each, *self._choose(*each[:3])) for each in self._pairing.differences]
+        for (node, partner, _, removed, positions), entries, needs in chosen:
+            owner = self._graph.owner(node)
+            if owner in self._withheld or packages.top(owner) in self._withheld:
+                continue
+            outcome.imports |= needs
+            kept = [each for each in positions or () if each >= 0]
+            marks = frozenset((is_attribute, id(key)) for _, _, is_attribute, key, _ in entries)
+            marks |= {"removed or reordered"} if removed or kept != sorted(kept) else set()
+            if marks - sent_before.get(node, frozenset()):
+                outcome.sent[node] = marks
+                outcome.changes.append(Change(partner, [each[1:] for each in entries], removed, _order(entries, positions)))
+                outcome.names += self._names_of(node, entries)
+                if not packages.is_known(owner) and packages.has_native_code(owner):
+                    outcome.doubts.append(f"the state of {packages.top(owner)} has changed, and may have a native part")
+        outcome.doubts += self._withheld.values()
+        return outcome
+
+    def _names_of(self, node: int, entries: list[tuple[Any, ...]]) -> list[str]:
+        owner, value = self._graph.owner(node), self._graph.object(node)
+        if is_a(value, ModuleType | type):
+            prefix = f"{owner}.{value.__qualname__}" if is_a(value, type) else owner
+            return [f"{prefix}.{key}" for _, _, _, key, _ in entries]
+        return [f"a {type(value).__name__} of {owner}"]
+
+    def _choose(self, node: int, _partner: int, changed: list[tuple[int, int]]) -> tuple[list[tuple[Any, ...]], set[str]]:
+        """The entries to send now, and the modules that they need."""
+        count, flat = self._graph.recorded(node)
+        owner, kind = self._graph.owner(node), self._graph.kind(node)
+        entries = [(at, theirs, at < count, flat[2 * at], flat[2 * at + 1]) for at, theirs in changed]
+        if kind == kinds.MODULE:  # A submodule is imported when its name is first used.
+            entries = [each for each in entries if sys.modules.get(f"{owner}.{each[3]}", entries) is not each[4]]
+        parts = [part for each in entries for part in each[3:] if not is_constant(part)]
+        whole = self._try(parts) if parts else None
+        if kind != kinds.FUNCTION and (whole is None or not (whole.imports or whole.obstacle or whole.needs_dataset)):
+            return entries, set()
+        chosen, needs = [], set()
+        for entry in entries:
+            if (found := self._needs_of(owner, kind, entry)) is not None:
+                chosen.append(entry)
+                needs |= found
+        return chosen, needs
+
+    def _needs_of(self, owner: str, kind: int, entry: tuple[Any, ...]) -> set[str] | None:
+        """None if the entry is not to be sent, or not yet."""
+        *_, is_attribute, key, value = entry
+        if is_constant(key) and is_constant(value):
+            return set()
+        trial, is_known = self._try([key, value]), packages.is_known(owner)
+        obstacle = "its closure differs" if kind == kinds.FUNCTION and key == "__closure__" else trial.obstacle
+        if obstacle and not trial.is_users:
+            if not is_known:
+                # A flag beside it may say that the thing has been made. Without either, the host makes its own.
+                scope = packages.top(owner) if packages.has_native_code(owner) else owner
+                self._withheld[scope] = f"the state of {scope} has changed, and does not travel ({obstacle})"
+            return None
+        if trial.imports and not trial.is_users:
+            # Nothing can look up a key that has not been imported, and a large package registers only its own things.
+            by_key = self._try([key]).imports if kind in (kinds.DICT, kinds.CUSTOM_DICT) and not is_attribute else set()
+            if kind == kinds.SET and {*map(packages.top, trial.imports)} == {packages.top(owner)}:
+                by_key = trial.imports
+            is_registration = is_known and kind != kinds.MODULE and kind != kinds.CLASS
+            large = {each for each in trial.imports if packages.has_no_import_effect(each)}
+            others = {each for each in large if not self._pairing.has_module(packages.top(each))}
+            if (by_key and is_known) or (by_key & others) or (is_registration and others):
+                return None
+        if trial.needs_dataset:
+            self._outcome.is_complete = False
+            return None
+        if trial.obstacle:
+            self._outcome.doubts.append(f"a part of the state of {owner} does not travel ({trial.obstacle})")
+        return trial.imports
+
+    def _try(self, values: list[Any]) -> _Trial:
+        writer = self._new_writer()
+        try:
+            writer.write(values)
+        except RecursionError as error:
+            return _Trial(set(), str(error), False, False)
+        named = [name for name in writer.code.imports if packages.top(name) != "spawnloader"]
+        bound = [name for name in named if packages.is_process_bound(name)]
+        obstacles: Iterator[str] = iter(
+            [
+                *(f"a {type(value).__qualname__}: {error}" for value, error in writer.left),
+                *(f"it belongs to {name}" for name in bound if not packages.is_standard(name)),
+            ]
+        )
+        imports = {name for name in named if name not in bound and name not in self._tried}
+        program = writer.program
+        return _Trial(
+            {name for name in imports if self._pairing.libraries.node_of(name) is not None and not self._pairing.has_module(name)},
+            next(obstacles, ""),
+            any(map(modules.is_users_definition, writer.code.sent.values())),
+            any(program.native.overlaps(program.objects, each.native) for each in self._unloaded),
+        )
+
+
+def _order(entries: list[tuple[Any, ...]], positions: list[int] | None) -> list[int] | None:
+    if positions is None:
+        return None
+    places = {entry[0]: place for place, entry in enumerate(entries)}
+    return [~places[at] if at in places else theirs for at, theirs in enumerate(positions) if at in places or theirs >= 0]

@@ -1,0 +1,137 @@
+"""Answers what an iterator's workers ask for after iter(): the state of their libraries, and names that were not sent."""
+
+import dataclasses
+import sys
+from collections.abc import Sequence
+from types import FunctionType, ModuleType
+from typing import Any
+
+from spawnloader._core import definition_ids
+from spawnloader._core.introspection import is_a
+from spawnloader._core.pickling import Call
+from spawnloader._transfer import snapshots
+from spawnloader._transfer.plan import BEFORE, LOADED, Place, Reply
+from spawnloader._transfer.receive import user_modules
+from spawnloader._transfer.reducers import multiprocessing
+from spawnloader._transfer.remote import fetching
+from spawnloader._transfer.send import fork_hooks, payload
+from spawnloader._transfer.send.definitions import Definitions, all_names
+from spawnloader._transfer.send.differences import Differences, LateWriter, Pairing
+from spawnloader._transfer.send.writer import Program, own_way_doubt
+
+_HELD = frozenset([type(None), bool, int, float, str, bytes, FunctionType, ModuleType])
+
+
+@dataclasses.dataclass(frozen=True)
+class _Conversation:
+    """What a worker has been sent. Workers that have asked the same things share one, and its replies."""
+
+    programs: tuple[Program, ...] = ()  # In the order in which the worker has run them.
+    pairing: Pairing | None = None
+    settled: dict[int, int] = dataclasses.field(default_factory=dict)
+    sent: dict[int, frozenset[Any]] = dataclasses.field(default_factory=dict)
+    tried: frozenset[str] = frozenset()
+
+
+class Supplier:
+    def __init__(self, dataset: payload.DatasetPayload, workers: int) -> None:
+        self._payload, self._workers = dataset, workers
+        self._conversations = [_Conversation()]
+        self._replies: dict[tuple[Any, ...], Reply] = {}
+        self._kept: list[Any] = []
+        self._fork_hooks = [hook for _, hook in fork_hooks.of_the_process()]
+        self._modules = {name: sys.modules.get(name) for name in dataset.namespaces}
+        self._namespaces = {key: each for key, (each, _) in dataset.code.namespaces.items()}
+        self._namespaces |= {id(each): each for each in dataset.namespaces.values()}
+        # As they are at iter(). Holding other values would keep alive what the script deletes, such as a model.
+        self._globals = {
+            key: {name: value for name, value in list(each.items()) if type(value) in _HELD or is_a(value, type)}
+            for key, each in self._namespaces.items()
+        }
+        self.travelled: dict[str, None] = {}  # For explain(): the parts of libraries' state that have been sent.
+
+    def answer(self, number: int, stage: int, what: int | None, arguments: tuple[Any, ...], place: Any) -> Reply:
+        """With `what` None, the request is for state: `arguments` holds the hash of the description at `place`."""
+        if (key := (number, stage, what, arguments)) not in self._replies:
+            conversation, first = self._conversations[number], (*self._payload.bulk, self._payload.program)
+            if stage == LOADED and first[-1] not in conversation.programs:
+                conversation = dataclasses.replace(conversation, programs=(*conversation.programs, *first))
+            with payload.lock, multiprocessing.spawning():
+                if what is None:
+                    self._replies[key] = self._state(conversation, stage, Place(*place), () if stage == LOADED else first)
+                else:
+                    self._replies[key] = self._value(conversation, what, arguments)
+        return self._replies[key]
+
+    def _state(self, conversation: _Conversation, stage: int, description: Place, unloaded: Sequence[Program]) -> Reply:
+        libraries = payload.libraries()
+        copied = (*conversation.programs, *(() if stage == BEFORE else unloaded))
+        pairing = Pairing(libraries, snapshots.view_of(description), conversation.settled, copied)
+        conversation = dataclasses.replace(conversation, pairing=pairing)
+        changed = set(libraries.graph.changed()) if pairing.differences else set()
+        outcome = Differences(pairing, lambda: self._writer(conversation, changed), unloaded, conversation.tried).find(
+            conversation.sent
+        )
+        if outcome.imports:
+            conversation = dataclasses.replace(conversation, tried=conversation.tried | outcome.imports)
+            return Reply(self._number(conversation), imports=tuple(sorted(outcome.imports)))
+        if stage == BEFORE:
+            partners = ((node, pairing.partner_of(node)) for node in self._payload.program.native.nodes())
+            settled = {node: partner for node, partner in partners if partner is not None}
+            conversation = dataclasses.replace(conversation, settled=settled)
+        conversation = dataclasses.replace(conversation, sent=conversation.sent | outcome.sent)
+        self.travelled |= dict.fromkeys(outcome.names)
+        reply = Reply(self._number(conversation))
+        if outcome.changes:
+            reply = self._send(conversation, self._writer(conversation, changed), [tuple(each) for each in outcome.changes])
+        counterparts = conversation.settled if stage == BEFORE else None
+        doubts = tuple(dict.fromkeys([*outcome.doubts, *reply.doubts]))
+        return reply._replace(counterparts=counterparts, doubts=doubts, is_complete=outcome.is_complete)
+
+    def _value(self, conversation: _Conversation, what: int, arguments: tuple[Any, ...]) -> Reply:
+        writer = self._writer(conversation, set())
+        value: Any
+        if what == fetching.HELD_BACK:
+            for action in self._payload.context.before_request:
+                action()
+            value = self._payload.context.on_request
+        elif what == fetching.NAMES:
+            key = arguments[0] - 1
+            value = all_names(self._namespaces[key])
+        elif what == fetching.GLOBALS:
+            key, names = arguments[0] - 1, arguments[1]
+            values = self._namespaces[key] | self._globals.get(key, {})
+            module = writer.code.module_for(self._namespaces[key])
+            value = [Call(user_modules.bind, module, name, writer.code.lazily(values[name])) for name in names if name in values]
+        elif what == fetching.MODULE:
+            value = writer.code.lazily(self._modules[arguments[0]])
+        elif what == fetching.ANNOTATIONS:
+            value = Definitions().annotations_of(definition_ids.require(arguments[0]))
+        else:
+            value = self._fork_hooks[arguments[0]]
+        reply = self._send(conversation, writer, value)
+        lost = (f"a {type(each).__qualname__} that a worker fetched does not travel ({why})" for each, why in writer.left)
+        return reply._replace(doubts=(*reply.doubts, *lost)) if what != fetching.GLOBALS else reply
+
+    def _writer(self, conversation: _Conversation, changed: set[int]) -> LateWriter:
+        assert conversation.pairing
+        writer = LateWriter(conversation.programs, conversation.pairing, self._payload.plan.imports.is_light, changed)
+        writer.code.globals_at_iter = self._globals
+        return writer
+
+    def _send(self, conversation: _Conversation, writer: LateWriter, value: Any) -> Reply:
+        writer.write(value)
+        manifest, copies = snapshots.take(writer.context.spans, self._workers)
+        segment, place = snapshots.share(writer.program.native.program(), "the dataset's Python objects")
+        writer.program.native.forget_program()
+        self._kept += segment, writer.context
+        self._payload.reusable += copies
+        self._payload.context.kept += writer.context.kept
+        self._payload.code.sent.update(writer.code.sent)
+        self._namespaces |= {key: each for key, (each, _) in writer.code.namespaces.items()}
+        number = self._number(dataclasses.replace(conversation, programs=(*conversation.programs, writer.program)))
+        return Reply(number, place, manifest, doubts=tuple(map(own_way_doubt, writer.doubted)))
+
+    def _number(self, conversation: _Conversation) -> int:
+        self._conversations.append(conversation)
+        return len(self._conversations) - 1
