@@ -5,7 +5,8 @@
 
 namespace spawnloader::host {
 
-/// Does nothing unless the environment holds the trainer's secret. `find` gives the address of a name in Python's library.
+/// Does nothing unless the environment holds the trainer's secret. `find` gives the address of a name in Python's
+/// library.
 void adopt_hash_secret(const std::function<void*(const char*)>& find);
 
 }  // namespace spawnloader::host

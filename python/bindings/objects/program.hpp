@@ -28,20 +28,20 @@ enum class Op : std::uint8_t {
   list,
   dict,
   set,
-  recall,         // The number of a program, and a position among its remembered objects.
-  own_dict,       // The `__dict__` of the instance on top.
-                  // These replace values on top with one.
-  tuple,          // A count.
-  frozenset,      // A count, and the table's layout.
-  name,           // A module's name and a qualified name.
-  call,           // A function and its arguments.
-  instance,       // A class.
-                  // These consume values, and change the object below them.
-  fill_list,      // A count.
-  fill_set,       // A count, and the table's layout.
+  recall,     // The number of a program, and a position among its remembered objects.
+  own_dict,   // The `__dict__` of the instance on top.
+              // These replace values on top with one.
+  tuple,      // A count.
+  frozenset,  // A count, and the table's layout.
+  name,       // A module's name and a qualified name.
+  call,       // A function and its arguments.
+  instance,   // A class.
+              // These consume values, and change the object below them.
+  fill_list,  // A count.
+  fill_set,   // A count, and the table's layout.
   set_item,
   set_dict,
-  build,          // A function and a state, which is its second argument.
+  build,  // A function and a state, which is its second argument.
   remember,
   remember_node,  // A node of the graph. If it has a counterpart here, that is remembered in place of the copy.
   pop,

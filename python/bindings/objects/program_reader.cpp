@@ -304,7 +304,8 @@ bool add_item(std::uint64_t& hash, PyObject* item, int depth) {
 
 py::list run_program(py::handle program, const py::list& remembered, py::handle hooks) {
   const workers::Array bytes = from_buffer(program);
-  return ProgramReader({reinterpret_cast<const char*>(bytes.data.get()), bytes.format.bytes()}, remembered, hooks).run();
+  return ProgramReader({reinterpret_cast<const char*>(bytes.data.get()), bytes.format.bytes()}, remembered, hooks)
+      .run();
 }
 
 std::uint64_t fingerprint(const py::list& objects) {

@@ -143,8 +143,8 @@ class ProgramWriter::Run {
 
   void begin(PyObject* object) {
     const bool is_list = PyList_CheckExact(object);
-    const bool is_container = is_list || PyDict_CheckExact(object) || PyTuple_CheckExact(object) ||
-                              PyAnySet_CheckExact(object);
+    const bool is_container =
+        is_list || PyDict_CheckExact(object) || PyTuple_CheckExact(object) || PyAnySet_CheckExact(object);
     const bool is_shared = Py_REFCNT(object) > 1;
     Task task{borrow(object), Shape::reduction, {}, {}};
     if (node_of(object) != no_number || (is_container && PyObject_Size(object) >= large_)) {

@@ -188,10 +188,10 @@ class StateGraph::Match {
       return list;
     };
     const bool is_list = kind == NodeKind::list || kind == NodeKind::custom_list;
-    found.append(py::make_tuple(
-        node, partners_[node], listed(changed, [&](std::size_t at) { return py::make_tuple(at, positions[at]); }),
-        listed(removed, std::identity()),
-        is_list || is_reordered ? py::object(listed(positions, std::identity())) : py::none()));
+    found.append(py::make_tuple(node, partners_[node],
+                                listed(changed, [&](std::size_t at) { return py::make_tuple(at, positions[at]); }),
+                                listed(removed, std::identity()),
+                                is_list || is_reordered ? py::object(listed(positions, std::identity())) : py::none()));
   }
 
   StateGraph& ours_;

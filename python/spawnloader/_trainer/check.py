@@ -58,7 +58,9 @@ class Check:
         if obstacle := self._obstacle(group.log, is_refused):
             if doubts:
                 self._history.checked.update(doubts)
-                errors.warn_once(f"workers may differ from forked ones: {doubts[0]}. That is not checked, since {obstacle}")
+                errors.warn_once(
+                    f"workers may differ from forked ones: {doubts[0]}. That is not checked, since {obstacle}"
+                )
             return result, None
         assert group.log
         if not self._open.issuperset(doubts):

@@ -11,7 +11,9 @@ import torch
 from spawnloader._core.introspection import attributes_of
 
 
-def differences(ours: Any, theirs: Any, pids: Sequence[tuple[int, int]] = (), field: str = "") -> Iterator[tuple[str, int | None, str]]:
+def differences(
+    ours: Any, theirs: Any, pids: Sequence[tuple[int, int]] = (), field: str = ""
+) -> Iterator[tuple[str, int | None, str]]:
     """For each difference: the field, the row in the batch if that is known, and what differs.
 
     `pids` are pairs of our process id and theirs, which count as equal.
@@ -50,13 +52,17 @@ def differences(ours: Any, theirs: Any, pids: Sequence[tuple[int, int]] = (), fi
         for key in keys[0]:
             # Collation leaves strings, and a collate_fn may leave anything, in a sequence with an item for each sample.
             is_row = not isinstance(ours, Mapping) and not isinstance(ours[key], torch.Tensor | Mapping | list | tuple)
-            for inner, row, detail in differences(ours[key], theirs[key], pids, field if is_row else f"{field}[{key!r}]"):
+            for inner, row, detail in differences(
+                ours[key], theirs[key], pids, field if is_row else f"{field}[{key!r}]"
+            ):
                 yield inner, key if is_row else row, detail
     elif (attributes_of(ours) and not _has_equality(ours)) or dataclasses.is_dataclass(ours):
         for name, value in attributes_of(ours).items():
             yield from differences(value, getattr(theirs, name, None), pids, f"{field}.{name}")
     elif _has_equality(ours) and not np.all(ours == theirs) and np.all(ours == ours):
-        if not any(str(ours).replace(str(own), str(their)) == str(theirs) for own, their in pids if str(own) in str(ours)):
+        if not any(
+            str(ours).replace(str(own), str(their)) == str(theirs) for own, their in pids if str(own) in str(ours)
+        ):
             yield field, None, values(ours, theirs)
 
 

@@ -48,7 +48,9 @@ def reduce(value: Any, base: Any) -> tuple[Any, ...]:
     # These are set at once, because a set or dict in a cycle hashes the object before its other parts exist.
     early = None
     if kind.__hash__ not in (None, object.__hash__, base.__hash__):
-        early = tuple({key: each for key, each in part.items() if is_constant(each)} for part in (attributes or {}, slots))
+        early = tuple(
+            {key: each for key, each in part.items() if is_constant(each)} for part in (attributes or {}, slots)
+        )
     items = _items(value, base)
     state = (base, items, attributes, slots) if items is not None or attributes is not None or slots else None
     return new, (kind, base, arguments, early), state, None, None, fill

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from spawnloader import _native
-from spawnloader._transfer.code import write_guard
+from spawnloader._transfer.receive import write_guard
 from support import WINDOWS, run_python
 
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.timeout(60)]
@@ -107,7 +107,7 @@ def test_a_guard_without_effect_cannot_be_entered():
         "-c",
         """if True:
         from spawnloader import _native
-        from spawnloader._transfer.code import write_guard
+        from spawnloader._transfer.receive import write_guard
         real, _native.guard_writes = _native.guard_writes, lambda on: None
         for _ in range(2):
             try:
@@ -131,7 +131,7 @@ def test_a_refused_patch_raises_and_leaves_the_guard_off():
         "-c",
         """if True:
         import ctypes, struct
-        from spawnloader._transfer.code import write_guard
+        from spawnloader._transfer.receive import write_guard
         # A seccomp filter: load the call's number, and answer mprotect (10) with EPERM.
         rules = [(0x20, 0, 0, 0), (0x15, 0, 1, 10), (0x06, 0, 0, 0x50001), (0x06, 0, 0, 0x7FFF0000)]
         code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))

@@ -230,7 +230,8 @@ class AppliedPlan:
         planned = (
             each.text
             for each in (self.plan.doubts if "plan" in vars(self) else ())
-            if (not each.package or each.package in loaded_modules.REAL) and not (each.nodes and counterparts >= {*each.nodes})
+            if (not each.package or each.package in loaded_modules.REAL)
+            and not (each.nodes and counterparts >= {*each.nodes})
         )
         return [*planned, *self._reader.doubts]
 

@@ -135,4 +135,8 @@ def _changed(base: Contents, change: Change) -> Contents:
 
 def _submodules_in(base: Contents, package: str) -> dict[str, Any]:
     """They stay, because importing one again would not bind it."""
-    return {name: each for name, each in base.attributes.items() if attributes_of(each).get("__name__") == f"{package}.{name}"}
+    return {
+        name: each
+        for name, each in base.attributes.items()
+        if attributes_of(each).get("__name__") == f"{package}.{name}"
+    }

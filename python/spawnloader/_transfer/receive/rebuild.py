@@ -116,7 +116,12 @@ def _fetching_first(method: Any) -> Callable[..., Any]:
 
 
 for _name, _method in vars(dict).items():
-    if hasattr(_method, "__objclass__") and _name not in ("__init__", "__getattribute__", "fromkeys", "__class_getitem__"):
+    if hasattr(_method, "__objclass__") and _name not in (
+        "__init__",
+        "__getattribute__",
+        "fromkeys",
+        "__class_getitem__",
+    ):
         setattr(LateAnnotations, _name, _fetching_first(_method))
 
 

@@ -88,7 +88,9 @@ class Definitions:
         """The reduction that binds the wanted globals. Data comes last, since loading it may run the code."""
         wanted, self._wanted = self._wanted, {}
         found = ((namespace, name, namespace.get(name)) for (_, name), namespace in wanted.items())
-        ordered = sorted(found, key=lambda each: not (is_constant(each[2]) or is_a(each[2], (*DEFINITIONS, ModuleType))))
+        ordered = sorted(
+            found, key=lambda each: not (is_constant(each[2]) or is_a(each[2], (*DEFINITIONS, ModuleType)))
+        )
         steps = [Lazy(self._bind, namespace, name) for namespace, name, _ in ordered]
         return (len, ([*steps, Lazy(self.bindings)],)) if steps else _NOTHING
 
@@ -160,7 +162,9 @@ class Definitions:
 
     def _reduce_module(self, module: ModuleType) -> Any:
         namespace = attributes_of(module)
-        name = modules.name_of(namespace) or next((key for key, each in list(sys.modules.items()) if each is module), "")
+        name = modules.name_of(namespace) or next(
+            (key for key, each in list(sys.modules.items()) if each is module), ""
+        )
         is_ordinary = type(module) is ModuleType or is_a(module, user_modules.UserModule)
         if not name and not is_ordinary and not modules.is_users_definition(type(module)):
             name = module.__name__  # A package's lazy stand-in for a module.

@@ -24,7 +24,9 @@ _UNPAIRED = 0xFFFFFFFF
 class Pairing:
     """Which of the trainer's library objects a host has, and where they differ."""
 
-    def __init__(self, libraries: Libraries, description: Any, settled: dict[int, int], sent: Sequence[Program]) -> None:
+    def __init__(
+        self, libraries: Libraries, description: Any, settled: dict[int, int], sent: Sequence[Program]
+    ) -> None:
         self.libraries, self.graph = libraries, libraries.graph
         partners, self.differences = self.graph.match(description, settled, [each.native for each in sent])
         self._partners = memoryview(partners).cast("I")
@@ -46,10 +48,16 @@ class _LateReach(Reach):
     def goes_by_name(self, definition: Any) -> bool:
         """If the host has its module, and yet has no partner for it, the trainer has made it at run time."""
         node = self._pairing.graph.number(definition)
-        if node is None or self._pairing.partner_of(node) is not None or self._pairing.graph.kind(node) <= kinds.FOREIGN:
+        if (
+            node is None
+            or self._pairing.partner_of(node) is not None
+            or self._pairing.graph.kind(node) <= kinds.FOREIGN
+        ):
             return super().goes_by_name(definition)
         is_made = not (is_a(definition, type) and instances.is_native(definition))
-        return not (is_made and self._pairing.has_module(str(definition.__module__))) and super().goes_by_name(definition)
+        return not (is_made and self._pairing.has_module(str(definition.__module__))) and super().goes_by_name(
+            definition
+        )
 
 
 class LateWriter(Writer):
@@ -127,7 +135,9 @@ class Differences:
             marks |= {"removed or reordered"} if removed or kept != sorted(kept) else set()
             if marks - sent_before.get(node, frozenset()):
                 outcome.sent[node] = marks
-                outcome.changes.append(Change(partner, [each[1:] for each in entries], removed, _order(entries, positions)))
+                outcome.changes.append(
+                    Change(partner, [each[1:] for each in entries], removed, _order(entries, positions))
+                )
                 outcome.names += self._names_of(node, entries)
                 if not packages.is_known(owner) and packages.has_native_code(owner):
                     outcome.doubts.append(f"the state of {packages.top(owner)} has changed, and may have a native part")
@@ -141,7 +151,9 @@ class Differences:
             return [f"{prefix}.{key}" for _, _, _, key, _ in entries]
         return [f"a {type(value).__name__} of {owner}"]
 
-    def _choose(self, node: int, _partner: int, changed: list[tuple[int, int]]) -> tuple[list[tuple[Any, ...]], set[str]]:
+    def _choose(
+        self, node: int, _partner: int, changed: list[tuple[int, int]]
+    ) -> tuple[list[tuple[Any, ...]], set[str]]:
         """The entries to send now, and the modules that they need."""
         count, flat = self._graph.recorded(node)
         owner, kind = self._graph.owner(node), self._graph.kind(node)
@@ -206,7 +218,11 @@ class Differences:
         imports = {name for name in named if name not in bound and name not in self._tried}
         program = writer.program
         return _Trial(
-            {name for name in imports if self._pairing.libraries.node_of(name) is not None and not self._pairing.has_module(name)},
+            {
+                name
+                for name in imports
+                if self._pairing.libraries.node_of(name) is not None and not self._pairing.has_module(name)
+            },
             next(obstacles, ""),
             any(map(modules.is_users_definition, writer.code.sent.values())),
             any(program.native.overlaps(program.objects, each.native) for each in self._unloaded),
@@ -217,4 +233,6 @@ def _order(entries: list[tuple[Any, ...]], positions: list[int] | None) -> list[
     if positions is None:
         return None
     places = {entry[0]: place for place, entry in enumerate(entries)}
-    return [~places[at] if at in places else theirs for at, theirs in enumerate(positions) if at in places or theirs >= 0]
+    return [
+        ~places[at] if at in places else theirs for at, theirs in enumerate(positions) if at in places or theirs >= 0
+    ]

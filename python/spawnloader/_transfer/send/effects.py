@@ -19,7 +19,9 @@ from spawnloader._transfer.send import sources
 
 # Parsing all of a large project would take seconds, so these find the files that are worth it.
 _CALLS = re.compile(r"(?:^|[:;])[ \t]*([^\W\d][\w.]*)\(", re.MULTILINE)
-_IMPORTS = re.compile(r"^[ \t]*(?:import[ \t]+([\w., \t]+)|from[ \t]+(\w[\w.]*)[ \t]+import[ \t]+([\w, \t]*))", re.MULTILINE)
+_IMPORTS = re.compile(
+    r"^[ \t]*(?:import[ \t]+([\w., \t]+)|from[ \t]+(\w[\w.]*)[ \t]+import[ \t]+([\w, \t]*))", re.MULTILINE
+)
 _MOST_MODULES_OF_A_PLUGIN = 40
 
 
@@ -47,7 +49,9 @@ def native_calls(namespace: dict[str, Any]) -> Iterator[NativeCall]:
             values = (namespace.get(each.id) for each in ast.walk(call) if isinstance(each, ast.Name))
             can_repeat = is_top_level and all(is_constant(each) or _is_code(each) for each in values)
             function = function_of([node], namespace) if can_repeat else None
-            yield NativeCall(found[path], ".".join(path), str(namespace.get("__file__", "a cell")), node.lineno, function)
+            yield NativeCall(
+                found[path], ".".join(path), str(namespace.get("__file__", "a cell")), node.lineno, function
+            )
 
 
 def _is_code(value: Any) -> bool:

@@ -33,4 +33,6 @@ def make(writer: Writer, libraries: Libraries, namespaces: dict[str, dict[str, A
     loaded = frozenset(name for name, module in list(sys.modules.items()) if module is not None)
     users = frozenset(namespaces.keys() - set(modules.MAIN_NAMES))
     first = list(dict.fromkeys(first))
-    return Imports(writer.context.is_light, first, writer.has_early_classes, plugins, loaded, users, libraries.extensions())
+    return Imports(
+        writer.context.is_light, first, writer.has_early_classes, plugins, loaded, users, libraries.extensions()
+    )

@@ -21,9 +21,14 @@ def take(objects: UserObjects, is_light: bool, served: set[str]) -> Inventory:
     """`served` holds the paths of the objects that workers are known to have called."""
     payload = DatasetPayload(objects, 1, is_light, lists_reducers=True)
     size = payload.plan.program.length + sum(each.length for each in payload.plan.bulk)
-    whole = Item("dataset", type(objects.dataset).__qualname__, "pickled", size, "and everything that has no line of its own")
+    whole = Item(
+        "dataset", type(objects.dataset).__qualname__, "pickled", size, "and everything that has no line of its own"
+    )
     remade = {id(value) for value, _ in payload.remade}
-    left = [_left_item(about, id(value) in remade, served) for value, about in zip(payload.left, payload.plan.left, strict=True)]
+    left = [
+        _left_item(about, id(value) in remade, served)
+        for value, about in zip(payload.left, payload.plan.left, strict=True)
+    ]
     settings = [
         *("sys.path", "directory", "environment", "warning filters", "log levels"),
         *(f"{name}'s modes" for name in payload.plan.modes.native if name not in sys.stdlib_module_names),
@@ -39,7 +44,9 @@ def take(objects: UserObjects, is_light: bool, served: set[str]) -> Inventory:
 
 def _left_item(about: LeftObject, is_remade: bool, served: set[str]) -> Item:
     how = "made by the top level" if is_remade else "left behind"
-    return Item(about.path, about.type_name, "served by the trainer" if about.path in served else how, None, about.reason)
+    return Item(
+        about.path, about.type_name, "served by the trainer" if about.path in served else how, None, about.reason
+    )
 
 
 def _reduced_items(payload: DatasetPayload) -> list[Item]:

@@ -86,7 +86,9 @@ class Attempt(Writer):
         self.write(settings.Registered([(get, put, get()) for get, put in registry.states]))
         self.write(settings.warning_filters())
         hooks = [hook for package, hook in fork_hooks.of_the_process() if not package]
-        hooks += [Call(statements.bound, *pair) for pair in fork_hooks.of_objects() if self.program.native.has_copied(pair[1])]
+        hooks += [
+            Call(statements.bound, *pair) for pair in fork_hooks.of_objects() if self.program.native.has_copied(pair[1])
+        ]
         self.write(statements.ForkHooks(hooks, [package for package, _ in fork_hooks.of_the_process()]))
 
     def release(self) -> None:
@@ -143,7 +145,11 @@ def _makers(attempt: Attempt) -> dict[int, tuple[str, FunctionType]]:
         # A new file or connection is not the same one, and a new iterator would start again.
         is_outward = hasattr(type(value), "fileno") or is_a(value, Iterator) or isinstance(error, registry.NotServed)
         home = str(type(value).__module__)
-        if is_outward or modules.is_users(home) or (packages.is_process_bound(home) and package_of(type(value)) != "ctypes"):
+        if (
+            is_outward
+            or modules.is_users(home)
+            or (packages.is_process_bound(home) and package_of(type(value)) != "ctypes")
+        ):
             continue
         namespace, name = attempt.code.globals[id(value)]
         lines = {code.co_firstlineno for each, code in attempt.code.codes if each is namespace}
@@ -157,7 +163,9 @@ def _describe_left(attempt: Attempt, findings: left_objects.Findings, objects: U
     for value, error in attempt.left:
         path = findings.paths.get(id(value), "a part of the dataset")
         left.append(about := placeholder.describe(value, path, error))
-        if value is objects.dataset or (isinstance(error, registry.MustTravel) and path.startswith(UserObjects._fields)):
+        if value is objects.dataset or (
+            isinstance(error, registry.MustTravel) and path.startswith(UserObjects._fields)
+        ):
             raise MustStay(f"{path} (a {about.type_name}) cannot be sent to a worker ({about.reason})")
     return left
 

@@ -70,7 +70,9 @@ class Reach(Definitions):
     def saw_module(self, namespace: dict[str, Any]) -> None:
         if id(namespace) not in self._open:
             self._open[id(namespace)] = namespace
-            self._want_named(namespace, self.names, with_data=self._reads_any_attribute and not modules.is_main(namespace))
+            self._want_named(
+                namespace, self.names, with_data=self._reads_any_attribute and not modules.is_main(namespace)
+            )
 
     def _want_named(self, namespace: dict[str, Any], names: set[str], with_data: bool) -> None:
         """Data that is fetched later would be as it is then, so it goes now if the code may look up any name."""
@@ -113,7 +115,10 @@ class Reach(Definitions):
         annotations = super().annotations_of(function)
         if not self._is_light or type(annotations) is not dict:
             return annotations
-        if all(is_constant(each) or package_of(each) == "builtins" and type(each) is type for each in annotations.values()):
+        if all(
+            is_constant(each) or (package_of(each) == "builtins" and type(each) is type)
+            for each in annotations.values()
+        ):
             return annotations
         return Call(rebuild.LateAnnotations, definition_ids.number(function))
 
@@ -130,7 +135,11 @@ class Reach(Definitions):
 
 def _users_namespace(value: Any) -> dict[str, Any] | None:
     is_users = is_a(value, ModuleType) and modules.is_users_namespace(attributes_of(value))
-    return attributes_of(value) if is_users and (type(value) is ModuleType or modules.name_of(attributes_of(value))) else None
+    return (
+        attributes_of(value)
+        if is_users and (type(value) is ModuleType or modules.name_of(attributes_of(value)))
+        else None
+    )
 
 
 def _resolve(module: bytecode.Import, namespace: dict[str, Any]) -> str:

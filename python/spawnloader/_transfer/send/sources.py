@@ -39,7 +39,9 @@ def parse(text: str) -> ast.Module:
 def running_line(namespace: dict[str, Any]) -> int | None:
     """Where the module's top level is, if it has not finished."""
     path = namespace.get("__file__")
-    frames = (each for each in modules.frames() if each.f_code.co_name == "<module>" and each.f_code.co_filename == path)
+    frames = (
+        each for each in modules.frames() if each.f_code.co_name == "<module>" and each.f_code.co_filename == path
+    )
     return next((each.f_lineno for each in frames), None)
 
 

@@ -58,7 +58,9 @@ class Supplier:
                 conversation = dataclasses.replace(conversation, programs=(*conversation.programs, *first))
             with payload.lock, multiprocessing.spawning():
                 if what is None:
-                    self._replies[key] = self._state(conversation, stage, Place(*place), () if stage == LOADED else first)
+                    self._replies[key] = self._state(
+                        conversation, stage, Place(*place), () if stage == LOADED else first
+                    )
                 else:
                     self._replies[key] = self._value(conversation, what, arguments)
         return self._replies[key]
@@ -83,7 +85,9 @@ class Supplier:
         self.travelled |= dict.fromkeys(outcome.names)
         reply = Reply(self._number(conversation))
         if outcome.changes:
-            reply = self._send(conversation, self._writer(conversation, changed), [tuple(each) for each in outcome.changes])
+            reply = self._send(
+                conversation, self._writer(conversation, changed), [tuple(each) for each in outcome.changes]
+            )
         counterparts = conversation.settled if stage == BEFORE else None
         doubts = tuple(dict.fromkeys([*outcome.doubts, *reply.doubts]))
         return reply._replace(counterparts=counterparts, doubts=doubts, is_complete=outcome.is_complete)
@@ -102,7 +106,11 @@ class Supplier:
             key, names = arguments[0] - 1, arguments[1]
             values = self._namespaces[key] | self._globals.get(key, {})
             module = writer.code.module_for(self._namespaces[key])
-            value = [Call(user_modules.bind, module, name, writer.code.lazily(values[name])) for name in names if name in values]
+            value = [
+                Call(user_modules.bind, module, name, writer.code.lazily(values[name]))
+                for name in names
+                if name in values
+            ]
         elif what == fetching.MODULE:
             value = writer.code.lazily(self._modules[arguments[0]])
         elif what == fetching.ANNOTATIONS:
@@ -110,7 +118,9 @@ class Supplier:
         else:
             value = self._fork_hooks[arguments[0]]
         reply = self._send(conversation, writer, value)
-        lost = (f"a {type(each).__qualname__} that a worker fetched does not travel ({why})" for each, why in writer.left)
+        lost = (
+            f"a {type(each).__qualname__} that a worker fetched does not travel ({why})" for each, why in writer.left
+        )
         return reply._replace(doubts=(*reply.doubts, *lost)) if what != fetching.GLOBALS else reply
 
     def _writer(self, conversation: _Conversation, changed: set[int]) -> LateWriter:

@@ -181,7 +181,9 @@ def own_way_doubt(kind: type) -> str:
 
 
 def _never_finalized(value: Any, reduced: Any) -> Any:
-    return finalizers.skipping(reduced) if type(reduced) is tuple and finalizers.must_be_skipped(type(value)) else reduced
+    return (
+        finalizers.skipping(reduced) if type(reduced) is tuple and finalizers.must_be_skipped(type(value)) else reduced
+    )
 
 
 def _is_known(method: Any, owner: type | None = None) -> bool:
@@ -199,7 +201,11 @@ def _keeps_everything(value: Any, reduced: tuple[Any, ...]) -> bool:
     if unknown != {"__getstate__"} or len(reduced) < 3 or type(reduced[2]) is not dict or slot_names(type(value)):
         return not unknown
     own, state = attributes_of(value), reduced[2]
-    return instances.base_of(type(value)) is not None and own.keys() == state.keys() and all(state[key] is own[key] for key in own)
+    return (
+        instances.base_of(type(value)) is not None
+        and own.keys() == state.keys()
+        and all(state[key] is own[key] for key in own)
+    )
 
 
 def _attributes_left_out(value: Any) -> dict[str, Any]:

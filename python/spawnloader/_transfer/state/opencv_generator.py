@@ -33,7 +33,9 @@ def capture() -> tuple[int, int] | None:
             apply(_origins[latest])
             return _origins[latest]
         state = (state << 32) % _MODULUS
-    errors.warn_once("OpenCV's generator has drawn too many numbers to be carried to workers: seed it in worker_init_fn")
+    errors.warn_once(
+        "OpenCV's generator has drawn too many numbers to be carried to workers: seed it in worker_init_fn"
+    )
     return None
 
 

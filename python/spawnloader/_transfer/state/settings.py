@@ -220,7 +220,13 @@ def warning_filters() -> list[tuple[Any, ...]]:
     """An installed category goes by name, so that a filter does not make the host import its package."""
     filters: Any = warnings.filters
     return [
-        (action, message, kind if modules.is_users_definition(kind) else (kind.__module__, kind.__qualname__), module, line)
+        (
+            action,
+            message,
+            kind if modules.is_users_definition(kind) else (kind.__module__, kind.__qualname__),
+            module,
+            line,
+        )
         for action, message, kind, module, line in filters
     ]
 
