@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from spawnloader._compat import torch_names
-from spawnloader._transfer.code import early_torch
+from spawnloader._transfer.imports import early_torch
 from support import write
 
 WORKER = """

@@ -14,7 +14,8 @@ import zlib
 from collections import OrderedDict, defaultdict, deque
 from typing import Any
 
-from spawnloader._core import pools, process_memory
+from spawnloader import _native
+from spawnloader._core import pools
 from spawnloader._core.introspection import lookup, slot, slot_names
 from spawnloader._transfer import caches, instances, modules, packages
 
@@ -135,7 +136,7 @@ class Rules:
 
     @staticmethod
     def is_address(number: int) -> bool:
-        return process_memory.read_word(number) is not None
+        return _native.read_word(number) is not None
 
 
 class _StatePickler(pickle.Pickler):
