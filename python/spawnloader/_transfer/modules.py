@@ -17,6 +17,7 @@ from types import FrameType, FunctionType
 from typing import Any
 
 from spawnloader._core.introspection import attributes_of
+from spawnloader._transfer import packages
 
 MAIN_NAMES = ("__main__", "__mp_main__")
 # Too large, or too close to us, to be treated as the user's even in a source checkout.
@@ -110,8 +111,7 @@ def is_users(name: str) -> bool:
         return bool(folders) and not any(map(_is_installed_file, folders)) and not _is_installed_folder(folders[0])
     if home := _file_of(type(module)):  # A package that has put an object of its own in its place is still that one.
         return not _is_installed_file(home)
-    # Cython and SWIG keep what their modules share in one that they make by hand.
-    return package not in sys.stdlib_module_names and not package.startswith(("_cython_", "cython_", "swig_runtime"))
+    return not (packages.is_standard(package) or packages.is_process_bound(package))
 
 
 def _file_of(kind: type) -> str | None:

@@ -27,6 +27,8 @@ _PROCESS_BOUND = frozenset(
     torch.utils.data._utils.signal_handling torch.utils.tensorboard torch.xpu
     """.split()  # noqa: SIM905
 )
+# Cython and SWIG keep what their modules share in one that they make by hand.
+_RUNTIMES = ("_cython_", "cython_runtime", "swig_runtime")
 # The same, for single globals. `state/settings.py` carries those that matter.
 PROCESS_BOUND_GLOBALS = {
     "inspect": ("modulesbyfile", "_filesbymodname"),
@@ -81,6 +83,8 @@ def is_standard(module: str) -> bool:
 
 @functools.cache
 def is_process_bound(module: str) -> bool:
+    if module.startswith(_RUNTIMES):
+        return True
     return module in _PROCESS_BOUND or ("." in module and is_process_bound(module.rpartition(".")[0]))
 
 

@@ -12,7 +12,7 @@ from spawnloader._core.introspection import attributes_of
 from spawnloader._transfer import snapshots
 from spawnloader._transfer.plan import Change, Place
 from spawnloader._transfer.receive import reader, rebuild
-from spawnloader._transfer.remote import placeholder
+from spawnloader._transfer.remote import fetching, placeholder
 from spawnloader._transfer.state import contents, kinds
 from spawnloader._transfer.state.contents import Contents
 from spawnloader._transfer.state.libraries import Libraries
@@ -49,6 +49,11 @@ class Baseline:
             now = met = contents.current(self._graph, node)
             if from_fresh_state and self._graph.kind(node) in (kinds.DICT, kinds.LIST, kinds.SET):
                 met = contents.recorded(self._graph, node) if node in self._applied else now
+                contents.write(self._graph, node, met)
+            elif late := {name for name, each in now.attributes.items() if fetching.is_late_function(each)}:
+                # The import may be the one that makes this patch, around whatever it finds.
+                base = contents.recorded(self._graph, node).attributes
+                met = now._replace(attributes=now.attributes | {name: base[name] for name in late & base.keys()})
                 contents.write(self._graph, node, met)
             changed[node] = now, met
         return changed

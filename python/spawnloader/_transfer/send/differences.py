@@ -3,16 +3,17 @@
 import dataclasses
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from spawnloader._core.errors import TransferError
-from spawnloader._core.introspection import is_a, is_constant
+from spawnloader._core.introspection import attributes_of, is_a, is_constant
+from spawnloader._core.pickling import Call
 from spawnloader._transfer import instances, modules, packages
 from spawnloader._transfer.context import Context
 from spawnloader._transfer.plan import Change
 from spawnloader._transfer.receive import reader
-from spawnloader._transfer.remote import placeholder
+from spawnloader._transfer.remote import fetching, placeholder
 from spawnloader._transfer.send.reach import Reach
 from spawnloader._transfer.send.writer import Program, Writer
 from spawnloader._transfer.state import contents, kinds
@@ -158,18 +159,29 @@ class Differences:
         count, flat = self._graph.recorded(node)
         owner, kind = self._graph.owner(node), self._graph.kind(node)
         entries = [(at, theirs, at < count, flat[2 * at], flat[2 * at + 1]) for at, theirs in changed]
-        if kind == kinds.MODULE:  # A submodule is imported when its name is first used.
-            entries = [each for each in entries if sys.modules.get(f"{owner}.{each[3]}", entries) is not each[4]]
+        if kind == kinds.MODULE:
+            entries = [each for each in entries if not _is_found_on_use(self._graph.object(node), owner, each)]
         parts = [part for each in entries for part in each[3:] if not is_constant(part)]
         whole = self._try(parts) if parts else None
         if kind != kinds.FUNCTION and (whole is None or not (whole.imports or whole.obstacle or whole.needs_dataset)):
             return entries, set()
         chosen, needs = [], set()
         for entry in entries:
-            if (found := self._needs_of(owner, kind, entry)) is not None:
-                chosen.append(entry)
-                needs |= found
+            if (found := self._needs_of(owner, kind, entry)) is None:
+                continue
+            if self._can_wait(entry[4], found):
+                names = {name: getattr(entry[4], name) for name in ("__name__", "__qualname__", "__module__")}
+                entry, found = (*entry[:4], Call(fetching.late_function, self._graph.number(entry[4]), names)), set()
+            chosen.append(entry)
+            needs |= found
         return chosen, needs
+
+    def _can_wait(self, value: Any, imports: set[str]) -> bool:
+        """Whether it is a function of a large package that the host lacks."""
+        if type(value) is not FunctionType or self._graph.number(value) is None or modules.is_users_definition(value):
+            return False
+        lacking = (each for each in map(packages.top, imports) if not self._pairing.has_module(each))
+        return any(map(packages.has_no_import_effect, lacking))
 
     def _needs_of(self, owner: str, kind: int, entry: tuple[Any, ...]) -> set[str] | None:
         """None if the entry is not to be sent, or not yet."""
@@ -184,15 +196,12 @@ class Differences:
                 scope = packages.top(owner) if packages.has_native_code(owner) else owner
                 self._withheld[scope] = f"the state of {scope} has changed, and does not travel ({obstacle})"
             return None
-        if trial.imports and not trial.is_users:
-            # Nothing can look up a key that has not been imported, and a large package registers only its own things.
-            by_key = self._try([key]).imports if kind in (kinds.DICT, kinds.CUSTOM_DICT) and not is_attribute else set()
-            if kind == kinds.SET and {*map(packages.top, trial.imports)} == {packages.top(owner)}:
+        if trial.imports and not trial.is_users and kind in (kinds.DICT, kinds.CUSTOM_DICT, kinds.SET):
+            # Nothing can look up a key that has not been imported. Its entry is compared again after that import.
+            by_key = set() if is_attribute else self._try([key]).imports
+            if is_a(value, type) and not is_attribute and type(key) is str and key.startswith(f"{value.__module__}."):
                 by_key = trial.imports
-            is_registration = is_known and kind != kinds.MODULE and kind != kinds.CLASS
-            large = {each for each in trial.imports if packages.has_no_import_effect(each)}
-            others = {each for each in large if not self._pairing.has_module(packages.top(each))}
-            if (by_key and is_known) or (by_key & others) or (is_registration and others):
+            if by_key and (is_known or all(map(packages.has_no_import_effect, by_key))):
                 return None
         if trial.needs_dataset:
             self._outcome.is_complete = False
@@ -227,6 +236,17 @@ class Differences:
             any(map(modules.is_users_definition, writer.code.sent.values())),
             any(program.native.overlaps(program.objects, each.native) for each in self._unloaded),
         )
+
+
+def _is_found_on_use(module: ModuleType, name: str, entry: tuple[Any, ...]) -> bool:
+    """Whether it is a submodule, or a definition that a lazy package has noted at its first use."""
+    _, position, _, key, value = entry
+    if sys.modules.get(f"{name}.{key}", entry) is value:
+        return True
+    is_lazy = "__getattr__" in attributes_of(module) or hasattr(type(module), "__getattr__")
+    if not (is_lazy and position < 0 and is_a(value, type | FunctionType)):
+        return False
+    return bool(value.__name__ == key and packages.top(str(value.__module__)) == packages.top(name))
 
 
 def _order(entries: list[tuple[Any, ...]], positions: list[int] | None) -> list[int] | None:

@@ -115,6 +115,8 @@ class Supplier:
             value = writer.code.lazily(self._modules[arguments[0]])
         elif what == fetching.ANNOTATIONS:
             value = Definitions().annotations_of(definition_ids.require(arguments[0]))
+        elif what == fetching.LIBRARY_OBJECT:
+            value = payload.libraries().graph.object(arguments[0])
         else:
             value = self._fork_hooks[arguments[0]]
         reply = self._send(conversation, writer, value)
