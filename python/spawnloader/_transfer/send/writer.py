@@ -29,6 +29,7 @@ _SINGLETONS = (
     *(("os", "environ"), ("sys", "stdout"), ("sys", "stderr"), ("sys", "stdin"), ("numpy", "nan"), ("math", "nan")),
     *(("sys", "modules"), ("sys", "path"), ("sys", "argv"), ("builtins", "Ellipsis"), ("builtins", "NotImplemented")),
 )
+_homes: dict[str, str] = {}  # Where a search of all modules last found each name.
 
 
 class Program:
@@ -218,8 +219,9 @@ def _attributes_left_out(value: Any) -> dict[str, Any]:
 
 def _home_of(value: Any, name: str) -> str:
     """The installed module that has the object by this name."""
-    for module in (getattr(value, "__module__", None), type(value).__module__, *list(sys.modules)):
+    for module in (getattr(value, "__module__", None), type(value).__module__, _homes.get(name), *list(sys.modules)):
         found = sys.modules.get(module) if isinstance(module, str) else None
         if functools.reduce(lookup, name.split("."), found) is value and not modules.is_users(str(module)):
+            _homes[name] = str(module)
             return str(module)
     raise TransferError(f"no installed module has it by the name {name}")
