@@ -9,6 +9,7 @@ from tools.targets import Native, Target, Wine
 PASS_THROUGH = {
     "demo": "[--windows] [ARGS...]: train a small net with stock spawn and with spawnloader",
     "python": "[--windows] ARGS...: run Python with the freshly built package",
+    "parity": "[--windows] ARGS...: compare scripts, generated projects or a worker's modules with a real fork",
     "bench": "[--windows] [ARGS...]: compare loaders. With no case named, run the C++ benchmarks first",
     "soak": "[--windows] [ARGS...]: time deaths, Ctrl+C and exits, and look for growth over long runs",
 }
@@ -20,6 +21,8 @@ def pass_through(command: str, windows: bool, arguments: list[str]) -> int:
     program = [] if command == "python" else ["-m", "spawnloader", command]
     if command == "demo":
         debian.install(debian.DATA, required=False)
+    elif command == "parity":
+        program = [str(ROOT / "tests/fork_parity")]
     elif command == "soak":
         target.build("spawnloader_test_libraries")
         program = [str(ROOT / "bench/soak.py"), "--library", str(targets.build_folder(target.preset) / "bin/obedient")]

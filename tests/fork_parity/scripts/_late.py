@@ -1,0 +1,5 @@
+"""Only workers import this."""
+
+import _options
+
+SEEN = _options.RATE

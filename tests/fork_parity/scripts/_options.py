@@ -1,0 +1,5 @@
+"""A project's settings."""
+
+RATE = 8000
+BANDS = [40]
+PLUGINS = {}

@@ -1,0 +1,30 @@
+import pytest
+
+import generated
+import runs
+from project_kinds import KINDS
+from project_writer import Project
+
+needs_fork = pytest.mark.skipif(not runs.HAS_FORK, reason="needs fork")
+
+
+@pytest.mark.timeout(900)
+def test_projects_equal_fork_and_need_no_help_from_the_trainer():
+    results = generated.compare(generated.RECORDED if runs.HAS_FORK else generated.RECORDED[:60])
+    assert {result.seed: result.difference + result.errors for result in results if result.difference} == {}
+    assert {result.seed: result.errors for result in results if result.checked or result.fell_back} == {}
+
+
+def test_the_recorded_projects_use_every_kind():
+    assert {state.kind.name for seed in generated.RECORDED for state in Project(seed).states} == set(KINDS)
+
+
+@needs_fork
+def test_the_record_is_that_of_a_real_fork():
+    assert generated.digests_under_fork() == generated.RECORD.read_text().split()
+
+
+@needs_fork
+def test_the_bare_fork_loader_agrees_with_torchs(tmp_path):
+    scripts = generated.write_projects(range(10), tmp_path)
+    assert generated.under_fork(scripts, tmp_path) == generated.under_fork(scripts, tmp_path, "fork")
