@@ -1,7 +1,8 @@
 """Runs a script on spawnloader, and audits each of its loaders: `audit.py SCRIPT ARGUMENTS...`.
 
-When a loader with workers is first iterated, a worker and a real fork of the same trainer each make one batch. Then each
-writes down its dataset and its modules. Whatever the worker has loaded must equal the fork's. The exit code is 3 if not.
+When a loader with workers is first iterated, a worker and a real fork of the same trainer each make one batch. Then
+each writes down its dataset and its modules. Whatever the worker has loaded must equal the fork's.
+If it does not, the exit code is 3.
 """
 
 import collections
@@ -16,7 +17,6 @@ import weakref
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-SHOWN = 40
 # The worker gets this as text, so that the audit adds nothing to what the dataset is found to reach.
 COLLATE = """
 def collate(samples, inner, *arguments):
@@ -98,8 +98,12 @@ def audit(loader):
         spawnloader.install()
     found = list(differences(ours, forked, runpy.run_path(str(HERE / "expected_differences.py"))["is_expected"]))
     print(title, f"{len(ours[0])} modules, {len(ours[1])} objects, {len(found)} differences", file=sys.stderr)
-    for path, mine, theirs in found[: int(os.environ.get("AUDIT_SHOWN", SHOWN))]:
-        print(f"  {path}: {mine} in the worker, but {theirs} under fork", file=sys.stderr)
+    by_container = collections.defaultdict(list)
+    for difference in found:
+        by_container[re.split(r"[\[{]", difference[0])[0]].append(difference)
+    for (path, mine, theirs), *others in by_container.values():
+        more = f" (and {len(others)} more in that container)" if others else ""
+        print(f"  {path}: {mine} in the worker, but {theirs} under fork{more}", file=sys.stderr)
     return bool(found)
 
 

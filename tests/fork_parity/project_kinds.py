@@ -137,7 +137,8 @@ kind(
 kind(
     "optional_name",
     "$x = <int>\ndef $y():\n    return globals().get('<key>', 'absent')\n"
-    "def $z(value):\n    if value % 3:\n        globals()['<key>'] = value\n    else:\n        globals().pop('<key>', 0)\n"
+    "def $z(value):\n    if value % 3:\n        globals()['<key>'] = value\n"
+    "    else:\n        globals().pop('<key>', 0)\n"
     "$z($x)",
     ["$y()"],
     ["$z(<int>)"],
@@ -584,7 +585,8 @@ kind(
 )
 kind(
     "exception",
-    "class $y(Exception):\n    def __init__(self, a, b):\n        super().__init__(a)\n        self.b = b\n$x = $y(1, 2)",
+    "class $y(Exception):\n    def __init__(self, a, b):\n        super().__init__(a)\n        self.b = b\n"
+    "$x = $y(1, 2)",
     ["($x.args, $x.b, isinstance($x, $y))"],
     ["$x.b = <value>", "$x = $y(<int>, <value>)"],
     weight=0.5,

@@ -284,7 +284,8 @@ class Project:
             self._change(main, 2 + 3 * epoch)
             main.add(
                 "for index, found in enumerate(sample for batch in loader for sample in batch):\n"
-                f"    for label, text in found.items():\n        print(f'epoch {epoch}, sample {{index}}, {{label}}:', text)"
+                "    for label, text in found.items():\n"
+                f"        print(f'epoch {epoch}, sample {{index}}, {{label}}:', text)"
             )
         # Nothing that workers did may show in the trainer.
         for label, module, name in self.readers:

@@ -35,7 +35,13 @@ def _digest(data):
     return hashlib.sha256(data).hexdigest()[:10]
 
 
+def _is_address(value):
+    return type(value) is int and 0x5000_0000_0000 <= value < 0x8000_0000_0000
+
+
 def _constant(value):
+    if _is_address(value):
+        return "an address"
     text = hex(value) if type(value) is int and value.bit_length() > 999 else repr(value)
     return text if len(text) < 100 else f"{text[:40]}... {_digest(text.encode(errors='replace'))}"
 
@@ -102,11 +108,11 @@ def _edges(value):
             with contextlib.suppress(AttributeError, ValueError, TypeError):
                 edges[f".{name}"] = _class_dict(base)[name].__get__(value)
         if base is dict:
-            edges.update((f"[{_key(key)}]", item) for key, item in list(dict.items(value)))
+            edges.update((f"[{_key(key)}]", item) for key, item in list(dict.items(value)) if not _is_address(key))
         elif base in (list, tuple, collections.deque):
             edges.update((f"[{position}]", item) for position, item in enumerate(list(base.__iter__(value))))
         elif base in (set, frozenset):
-            edges.update((f"{{{_key(item)}}}", True) for item in list(base.__iter__(value)))
+            edges.update((f"{{{_key(item)}}}", True) for item in list(base.__iter__(value)) if not _is_address(item))
     with contextlib.suppress(Exception):
         if (contents := _contents(value)) is not None:
             edges[" (contents)"] = contents
