@@ -1,5 +1,6 @@
 """Stores what users can store, as the installed spawnloader writes it. Run it at a release: make.py FOLDER."""
 
+import json
 import lzma
 import os
 import pickle
@@ -28,6 +29,16 @@ def states():
             end = run.index(END)
             stops = {stop: saved[stop] for stop in (0, 1, end, end + 1, end + 2)}
             yield {"case": case, "options": options, "run": run, "states": stops}
+
+
+def states_in_json(runs):
+    """One state within an epoch for each of three loaders whose samplers and datasets keep only plain values."""
+    return {
+        each["case"]: {"state": each["states"][1], "rest": each["run"][1:]}
+        for each in runs
+        if each["case"] in ("generator", "sampler with a state", "stream that resets")
+        and each["options"].get("persistent_workers")
+    }
 
 
 def raised(function):
@@ -65,8 +76,10 @@ def main(folder):
     # As text, so that the test can put its own paths in.
     native.library, native._directory = "LIBRARY", os.curdir
     (folder / "native_dataset.pickle").write_bytes(pickle.dumps(native, 0))
+    runs = list(states())
     with lzma.open(folder / "states.pt.xz", "wb") as file:
-        torch.save(list(states()), file)
+        torch.save(runs, file)
+    (folder / "states_in_json.json").write_text(json.dumps(states_in_json(runs)))
 
 
 if __name__ == "__main__":
