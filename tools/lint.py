@@ -90,7 +90,7 @@ def _tidy(library_flags: Callable[[bool], list[str]], *options: str) -> bool:
 
     def tidy(path: Path) -> bool:
         command: Command = [
-            toolbox.BIN / "clang-tidy",
+            *("nice", "-n", "19", toolbox.BIN / "clang-tidy"),
             "--quiet",
             *options,
             f"-p={DEV / 'tidy'}",

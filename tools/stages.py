@@ -1,11 +1,12 @@
 """The stages of `dev.py test`."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -54,7 +55,8 @@ def _python_tests(target: Target, *selection: str) -> bool:
     target.prepare()
     target.build("spawnloader_test_libraries")
     examples.build(target)
-    return target.run([target.python, "-m", "pytest", "-q", "--disable-warnings", *selection], cwd=ROOT) == 0
+    options = ("-q", "--disable-warnings", "--durations=15")
+    return target.run([target.python, "-m", "pytest", *options, *selection], cwd=ROOT) == 0
 
 
 def _quick_tests() -> bool:
@@ -139,23 +141,34 @@ def run(names: list[str]) -> int:
     if unknown := [name for name in names if name not in (*known, "all")]:
         raise SetupError(f"no stage is called {unknown[0]}; choose from all, {', '.join(known)}")
     names = list(both_tiers if "all" in names else names or first_tier())
-    under_wine = [name for name in names if name.startswith("wine-")]
-    if not under_wine or under_wine == names:
-        return _in_turn(names, known)
-    # Side by side, because most stages keep only one core busy.
+    # Most stages keep only one core busy, and often wait. clang-tidy runs at the lowest priority, and fills those gaps.
+    lanes: dict[str, list[str]] = {"native": [], "wine": [], "tidy": []}
+    for name in names:
+        lanes["wine" if name.startswith("wine-") else "tidy" if name == "tidy" else "native"].append(name)
+    first, *others = filter(None, lanes.values())
+    if not others:
+        return _in_turn(first, known)
     debian.install(debian.BUILD | debian.CROSS | debian.EXAMPLES | debian.FUZZER | debian.DATA, required=True)
+    with contextlib.ExitStack() as stack:
+        processes = [stack.enter_context(_in_background(lane)) for lane in others]
+        code = _in_turn(first, known)
+    return code or max(abs(process.returncode) for process in processes)
+
+
+@contextlib.contextmanager
+def _in_background(names: list[str]) -> Iterator[subprocess.Popen[bytes]]:
+    """Runs the stages in another process. Leaving waits for it, and shows its output."""
     with tempfile.TemporaryFile() as log:
-        say(f"{', '.join(under_wine)}: running in the background")
-        command = [sys.executable, str(ROOT / "dev.py"), "test", *under_wine]
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as other:
+        say(f"{', '.join(names)}: running in the background")
+        command = [sys.executable, str(ROOT / "dev.py"), "test", *names]
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process:
             try:
-                code = _in_turn([name for name in names if name not in under_wine], known)
+                yield process
             except BaseException:
-                other.terminate()
+                process.terminate()
                 raise
         log.seek(0)
         sys.stderr.buffer.write(log.read())
-    return code or other.returncode
 
 
 def _in_turn(names: list[str], known: Stages) -> int:
