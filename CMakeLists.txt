@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(spawnloader VERSION 0.1.0 LANGUAGES CXX)
+project(spawnloader VERSION 0.2.0 LANGUAGES CXX)
 
 option(SPAWNLOADER_PYTHON "Build the Python extension" OFF)
 option(SPAWNLOADER_TESTS "Build the C++ tests" OFF)

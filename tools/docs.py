@@ -48,7 +48,7 @@ def _copy_pages() -> None:
     """The copy has the checkout's layout, so that the same links work in both."""
     for folder in ("docs", "examples", "licenses", "loader/include"):
         shutil.copytree(ROOT / folder, _PAGES / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("README.md", "CONTRIBUTING.md", "LICENSE"):
+    for name in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE"):
         shutil.copy(ROOT / name, _PAGES)
 
 

@@ -8,7 +8,7 @@ import pytest
 from spawnloader._transfer import registry
 from support import EXAMPLES, ROOT, run_as_main
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What a reader is taken to have.
 PREAMBLE = f"""
 import torch

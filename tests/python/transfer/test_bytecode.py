@@ -3,9 +3,9 @@
 import textwrap
 
 import pytest
-
 from spawnloader._transfer.code import bytecode, top_level
 from spawnloader._transfer.code.bytecode import Chain, Import
+
 from spawnloader._transfer.reducers import generators
 
 

@@ -19,12 +19,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from spawnloader._transfer.code import call_arguments
 
 import spawnloader
 from calls import Calls
 from spawnloader import _native
 from spawnloader._transfer import large_lists
-from spawnloader._transfer.code import call_arguments
 from support import assert_same, in_worker, loader_of
 
 COUNT = large_lists.SHORTEST

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from spawnloader._transfer.code import sources, write_guard
 
 import spawnloader
-from spawnloader._transfer.code import sources, write_guard
 from support import in_worker, run_as_main, write
 
 pytestmark = pytest.mark.usefixtures("folder")
