@@ -3,7 +3,7 @@
 import pickle
 from typing import Any
 
-# This stands in the pickle for each leaf. Unpickling puts the next item of `buffers` in its place, whatever its type.
+# A batch's pickle has this placeholder for each leaf. Unpickling replaces it with the next item of `buffers`.
 LEAF = pickle.PickleBuffer(bytearray(1))
 
 

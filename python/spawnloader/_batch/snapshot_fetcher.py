@@ -7,9 +7,9 @@ from spawnloader._core.worker_positions import WorkerPosition
 
 
 class SnapshotFetcher:
-    """Wraps a fetcher. Its changes are whole states, which always have the key "ended".
+    """Wraps a fetcher for torchdata. It reports the worker's whole state, with the key "ended", in place of changes.
 
-    The first changes also have "initial": the state before the first batch. Unlike in the runtime's own positions, the
+    The first report also has "initial": the state before the first batch. Unlike in the runtime's own positions, the
     last state is the one after the dataset has run out.
     """
 

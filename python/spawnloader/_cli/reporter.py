@@ -25,7 +25,7 @@ _VERIFIED_BATCHES = 2
 
 @dataclasses.dataclass
 class _Record:
-    """Outlives its loader, and keeps neither it nor its workers."""
+    """What is reported about one loader. It holds no strong reference, so the loader and its workers can end."""
 
     name: str
     why_no_figures: str = "it gave no batch"

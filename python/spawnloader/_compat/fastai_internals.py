@@ -16,7 +16,7 @@ def patch(on_new_loader: Callable[[Any], None]) -> list[Callable[[], None]]:
     if "IN_NOTEBOOK" in vars(module):
         # This module reads the name only to turn workers off on Windows, where spawn cannot import a notebook's code.
         undo.append(patching.replace(module, "IN_NOTEBOOK", False))
-    if (stand_in := getattr(module, "_FakeLoader", None)) is not None:  # torch's iterator takes it for a loader.
+    if (stand_in := getattr(module, "_FakeLoader", None)) is not None:  # fastai gives this to torch as its loader.
         construct = stand_in.__init__
 
         # fastai's store_attr() reads the frame of the real constructor, so the arguments may pass through unnamed.

@@ -25,8 +25,8 @@ class Place(NamedTuple):
 
 places: "weakref.WeakKeyDictionary[object, Place]" = weakref.WeakKeyDictionary()
 # No place is reused and no file is unmapped, because another process or a bound method may still use the semaphore.
-_mappings: dict[int, mmap.mmap] = {}  # For each descriptor.
-_descriptors: dict[int, int] = {}  # For each inode.
+_mappings: dict[int, mmap.mmap] = {}  # From a descriptor to the mapping of its file.
+_descriptors: dict[int, int] = {}  # From a file's inode to the descriptor that is kept for it.
 
 
 def watch() -> None:

@@ -28,12 +28,12 @@ def on_new_iterator(listener: Listener) -> Callable[[], None]:
 
 
 def on_reset(listener: Listener) -> Callable[[], None]:
-    """An iterator with workers is reset before each of its epochs."""
+    """Calls the listener before each epoch of an iterator with workers. Returns the function that ends this."""
     return _before("_reset", listener)
 
 
 def after_next_batch(iterator: Any, action: Callable[[Any], None], on_error: Callable[[Any], object]) -> None:
-    """Both take the iterator. They replace earlier ones that have not run yet."""
+    """Calls one of the two with the iterator, after its next batch or error. Any pending pair is replaced."""
     weak = weakref.ref(iterator)  # A cycle would keep the workers of a dropped iterator.
 
     def next_then_act() -> Any:

@@ -83,7 +83,10 @@ _MEMBERS = frozenset(
 
 
 class _WithoutSampler:
-    """A loader as stock's iterator may see it when an EpochSampler owns the sampler and has drawn the seed."""
+    """Stands in for a loader, so that stock's iterator touches neither its sampler nor its generator.
+
+    An EpochSampler owns the sampler, and has drawn the seed already.
+    """
 
     _index_sampler = ()
 

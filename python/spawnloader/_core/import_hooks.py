@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
-    from importlib.abc import Loader  # It takes a tenth of the start of a light host.
+    from importlib.abc import Loader  # Importing it would add a tenth to a light host's start.
 
 _waiting: dict[str, list[Callable[[], object]]] = {}
 _before: dict[str, list[Callable[[], object]]] = {}

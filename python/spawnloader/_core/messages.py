@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-# One of these stands on a host's command line.
+# A host's command line has one of these words, which says what kind of dataset it will serve.
 CPP_DATASET, PYTHON_DATASET = "-", "python"
 PRELOAD_VARIABLE = "SPAWNLOADER_PRELOAD"  # It names the modules that a host imports while it waits for work.
 LOAD_REPORT = b"loaded:"  # A note that starts with this holds a `LoadReport`.
@@ -31,7 +31,7 @@ class EpochSettings(NamedTuple):
     seeds_batches: bool
     tracks_positions: bool  # Whether each batch comes with the changes to its worker's position.
     tracks_random_state: bool
-    # Whether workers are seeded again at the start of this epoch, as persistent ones are whose loader can be resumed.
+    # Whether to seed the workers again for this epoch. The persistent workers of a resumable loader need that.
     reseeds: bool
     native: bool = False  # Whether recognised datasets and transforms run in C++.
     # For torchdata's loader: a worker sends its state with every this many of its batches, or with 0 only at its end.

@@ -5,7 +5,8 @@ import os
 import sys
 from typing import Any
 
-# For the Pythons that this one starts. Read at once: a script that sets it later does not change its own hashes.
+# The PYTHONHASHSEED to give child interpreters. It is read at import, because setting the variable later does not
+# change this process's hashes.
 hash_seed = os.environ.get("PYTHONHASHSEED", "")
 if not hash_seed.isdigit():
     hash_seed = str(1 + int.from_bytes(os.urandom(4), "little") % (2**32 - 1))

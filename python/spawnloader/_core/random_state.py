@@ -57,7 +57,7 @@ def seed_worker(base_seed: int, worker_id: int, libraries: tuple[str, ...] = ("r
 
 def seed_one(library: str, seed: int) -> None:
     if library == "numpy" and (generators := sys.modules.get("numpy.random")):
-        generators.seed((seed ^ 0x5851F42D) & 0xFFFFFFFF)  # With the same seed it would draw torch's numbers.
+        generators.seed((seed ^ 0x5851F42D) & 0xFFFFFFFF)  # With torch's seed, NumPy would repeat its numbers.
     if library == "torch" and (torch := sys.modules.get("torch")):
         torch.default_generator.manual_seed(seed)
 

@@ -31,7 +31,7 @@ class Arrivals:
         _decoding.tensors = self._outer
 
     def ready_before(self, finish: Callable[[], Any]) -> Callable[[], Any]:
-        """Returns a function that first hands the tensors to the stream that is current then."""
+        """Returns a wrapper of `finish`, which first makes the tensors safe to use on its caller's current stream."""
         if not (tensors := self._tensors):
             return finish
         ordinals = {tensor.device.index for tensor in tensors}

@@ -106,7 +106,7 @@ class Receiver:
             if ordinal not in self._pools:
                 self._pools[ordinal] = _Pool(ordinal, self._window)
             pool = self._pools[ordinal]
-            if size > pool.size:  # By half again, so that batches of growing size leave few blocks behind.
+            if size > pool.size:  # Growing by half means that batches of rising size need few new blocks.
                 pool.size = max(size, pool.size * 3 // 2)
 
     def take_blocks(self) -> dict[int, _native.DeviceBlock]:
@@ -119,7 +119,7 @@ class Receiver:
         return blocks
 
     def lease(self, task: int | None, blocks: dict[int, _native.DeviceBlock]) -> None:
-        """Records the blocks as the task's. A task of None was taken by no worker, so they are free again."""
+        """Records the blocks as the task's. If `task` is None, no worker took it, and the blocks become free."""
         if task is None:
             self._give_back(blocks)
         else:
@@ -135,7 +135,7 @@ class Receiver:
             self._pools[ordinal].returned.append((block, read))
 
     def begin_epoch(self) -> None:
-        """Workers may still be writing for tasks whose results nobody will read."""
+        """Gives up the open tasks. Their blocks stay leased for now, because workers may still write to them."""
         self._stale = sorted(self._leases)
 
     def close(self) -> list[_native.DeviceBlock]:

@@ -73,7 +73,8 @@ def side_stream(ordinal: int) -> Any:
 
 def empty(form: Form, ordinal: int, stream: Any = None) -> torch.Tensor:
     """Allocates a tensor that is safe to write on the given stream, or on the current one."""
-    # The device comes first. Leaving another device's stream sets the previous device, and creates a context there.
+    # The device is entered before the stream. Otherwise leaving the stream would switch back to the previous device,
+    # and create a context on it.
     with torch.cuda.device(ordinal), torch.cuda.stream(stream):
         return torch.empty_strided(form.shape, form.strides, dtype=form.dtype, device=torch.device("cuda", ordinal))
 

@@ -11,7 +11,7 @@ from spawnloader import _native
 from spawnloader._core.pickling import Call
 from spawnloader._cuda import gpu, routes
 
-# A block holds a descriptor or a handle, so one is made for several tensors. This bounds the room that may stay unused.
+# Each block costs a descriptor or a handle, so tensors share blocks. This limits the spare room in a new block.
 _LARGEST_SHARED_BLOCK = 128 << 20
 _opened: "weakref.WeakValueDictionary[str, _native.DeviceBlock]" = weakref.WeakValueDictionary()
 

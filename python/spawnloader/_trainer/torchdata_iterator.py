@@ -99,7 +99,8 @@ class TorchdataIterator(Iterator):
             return
         self.submitted += 1
         ends_a_round = self.period and self.submitted % (self.period * self._num_workers) == 0
-        # A stream's sampler only counts. Its rounds also get shorter, as workers run out.
+        # With an iterable dataset, a round gets shorter as workers run out, so any task may end one. Saving after each
+        # task is cheap there, because the sampler's state is only a count.
         if ends_a_round or self.period == 1 or (self.period and torch_internals.is_iterable(self)):
             self.sampler_states[task] = self.save_sampler()
         self.numbers[task] = task  # record_result() gets it back.

@@ -93,7 +93,7 @@ if __name__ == "__main__":
 
 
 def _is_being_created(process: Any) -> bool:
-    """Wine gives the caller's own memory for such a process."""
+    """Whether the process is still starting. Until it has, Wine reports the caller's own memory for it."""
     import psutil
 
     before, peak, after = (each.memory_info().peak_wset for each in (psutil.Process(), process, psutil.Process()))
@@ -164,7 +164,7 @@ def _run(dataset: str, epochs: int, args: argparse.Namespace) -> Table:
         for name, figures in measure.interleaved({name: functools.partial(memory, name) for name in quick}, 1).items():
             table[name] |= figures
         table |= measure.interleaved({name: functools.partial(times, name) for name in _SLOW}, 1)
-    # Without workers, or with persistent ones, the random draws are other ones.
+    # Loaders without workers, or with persistent ones, draw other random numbers, and so are not compared.
     if any(results.get(name, results[OURS]) != results[OURS] for name in (STOCK, "stock spawn")):
         raise RuntimeError("the loaders delivered different data")
     return table

@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 
 
 class Cycle(Dataset[Any]):
-    """Goes round a few different samples. They are made on first use, so that every side starts from a small pickle."""
+    """Repeats a few different samples. They are made on first use, so that every side starts from a small pickle."""
 
     def __init__(self, make: Callable[[int], Any], distinct: int, length: int) -> None:
         self._make, self._distinct, self._length = make, distinct, length

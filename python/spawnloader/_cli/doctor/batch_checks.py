@@ -21,7 +21,7 @@ _BENCHMARK_SECONDS = 3
 
 
 class _Augmented(data.Dataset[dict[str, Any]]):
-    """Its samples draw from all three generators, and have leaves that cross in a block and in the message."""
+    """Its samples use torch's, NumPy's and Python's generators, and hold both a large array and small values."""
 
     def __init__(self) -> None:
         self.table = np.arange(40 * 30_000, dtype=np.float32).reshape(40, -1)
@@ -110,7 +110,7 @@ def _speed(loader: Iterable[Any]) -> dict[str, float]:
 
 
 def benchmark() -> dict[str, Any]:
-    """It only measures: no speed is a failure."""
+    """Records the speed. The check passes however slow the loader is."""
     dataset = _Images()
     return {
         "batch": f"32 float32 images of 3x224x224, from {_WORKERS} workers",

@@ -136,7 +136,7 @@ def _cuda(report: Report) -> None:
         )
 
 
-# Each needs the ones before it.
+# Each step, with the fix to suggest if it raises. A step runs only if all before it have succeeded.
 _STEPS: tuple[tuple[Callable[[Report], None], str], ...] = (
     (_versions, "install the wheel for this Python and system: pip install --force-reinstall --no-deps spawnloader"),
     (_torch, "install a torch that works with this Python; on Windows it needs the Visual C++ redistributable"),

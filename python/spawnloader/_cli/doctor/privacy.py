@@ -12,7 +12,7 @@ from typing import Any
 from spawnloader._core.extension import PACKAGE
 
 _SEPARATOR = r"[\\/]+"
-# Where the rest of a path goes on after a space, a later separator shows that it does.
+# This matches the folders of an absolute path. A folder's name may hold spaces, so it ends only at a separator.
 _OTHER_PATH = re.compile(
     rf"""(?<![\w>.\\/])(?:[A-Za-z]:{_SEPARATOR}|\\\\+|/(?=[^\s/]+/))(?:[^\\/"'<>|:\n]+{_SEPARATOR})*"""
 )
