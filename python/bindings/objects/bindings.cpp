@@ -25,11 +25,35 @@ void replace_member(py::handle owner, py::handle old, py::handle replacement) {
   old.dec_ref();
 }
 
+/// Gives a set the members of another, each in the same slot, so that both have the same order.
+void copy_set(py::handle target, py::handle source) {
+  if (!PySet_Check(target.ptr()) || !PySet_Check(source.ptr()) || target.is(source)) {
+    throw py::type_error("these are not two sets");
+  }
+  const py::object members = checked(PySequence_List(target.ptr()));  // No destructor may run in between.
+  PySet_Clear(target.ptr());
+  auto& to = *reinterpret_cast<PySetObject*>(target.ptr());
+  const auto& from = *reinterpret_cast<PySetObject*>(source.ptr());
+  const std::span slots(from.table, static_cast<std::size_t>(from.mask) + 1);
+  if (slots.size() > PySet_MINSIZE) {
+    auto* const table = static_cast<setentry*>(PyMem_Calloc(slots.size(), sizeof(setentry)));
+    if (table == nullptr) throw std::bad_alloc();
+    to.table = table;
+  }
+  std::ranges::copy(slots, to.table);
+  for (const setentry& slot : slots) Py_XINCREF(slot.hash == -1 ? nullptr : slot.key);
+  to.mask = from.mask;
+  to.fill = from.fill;
+  to.used = from.used;
+  to.finger = from.finger;
+}
+
 }  // namespace
 
 void bind_objects(py::module_& module) {
   module.def("skip_finalizer", skip_finalizer);
   module.def("replace_member", replace_member);
+  module.def("copy_set", copy_set);
   module.def("run_program", run_program);
   module.def("fingerprint", fingerprint);
 

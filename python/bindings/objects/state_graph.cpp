@@ -94,7 +94,7 @@ void StateGraph::read(const Node& node, Reading& reading) {
   static PyObject* const dict = interned("__dict__");
   static PyObject* const cell = interned("cell_contents");
   static const std::array function_parts{interned("__code__"), interned("__defaults__"), interned("__kwdefaults__"),
-                                         interned("__closure__")};
+                                         interned("__closure__"), interned("__doc__")};
   PyObject* const object = node.object.ptr();
   reading.contents.clear();
   const auto add_pair = [&](PyObject* key, PyObject* value) {
@@ -102,8 +102,8 @@ void StateGraph::read(const Node& node, Reading& reading) {
   };
   if (node.kind == NodeKind::function) {
     const auto& function = *reinterpret_cast<PyFunctionObject*>(object);
-    const std::array values{function.func_code, function.func_defaults, function.func_kwdefaults,
-                            function.func_closure};
+    const std::array values{function.func_code, function.func_defaults, function.func_kwdefaults, function.func_closure,
+                            function.func_doc == Py_None ? nullptr : function.func_doc};
     for (std::size_t at = 0; at < values.size(); ++at) add_pair(function_parts[at], values[at]);
     // Merely reading `__dict__` gives a function an empty one.
     if (function.func_dict != nullptr && PyDict_Size(function.func_dict) > 0) add_pair(dict, function.func_dict);
@@ -167,7 +167,7 @@ void StateGraph::read_items(const Node& node, Reading& reading) const {
     };
     Py_TYPE(object)->tp_traverse(object, add_referent, &contents);
   } else if (node.kind == NodeKind::custom_dict || node.kind == NodeKind::custom_list) {
-    reading.parts = hooks_.attr("items_of")(node.object);
+    reading.parts = hooks_.attr("items_of")(node.object, node.owner);
     if (reading.parts.is_none()) {  // It cannot be read now, so it counts as unchanged.
       for (const py::object& each : std::span(node.contents).subspan(node.attributes * 2)) {
         contents.push_back(each.ptr());

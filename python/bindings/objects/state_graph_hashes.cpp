@@ -26,7 +26,7 @@ std::uint64_t StateGraph::atom_hash(PyObject* atom) {
     return mix(~1ULL, bytes_hash(PyBytes_AS_STRING(atom), static_cast<std::size_t>(PyBytes_GET_SIZE(atom))));
   }
   if (PyFloat_Check(atom)) return mix(~2ULL, std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(atom)));
-  if (!PyLong_CheckExact(atom)) return mix(~3ULL, atom == Py_True ? 2 : atom == Py_False ? 1 : 0);
+  if (atom == Py_None || PyBool_Check(atom)) return mix(~3ULL, atom == Py_True ? 2 : atom == Py_False ? 1 : 0);
   int overflow = 0;
   const long long value = PyLong_AsLongLongAndOverflow(atom, &overflow);
   if (overflow != 0) return mix(~4ULL, atom_hash(checked(PyNumber_ToBase(atom, 16)).ptr()));
@@ -60,6 +60,8 @@ std::uint64_t StateGraph::label(std::uint32_t number) {
     }
   } else if (PyCFunction_Check(object)) {
     hash = mix(hash, std::hash<std::string_view>{}(reinterpret_cast<PyCFunctionObject*>(object)->m_ml->ml_name));
+  } else if (node.kind == NodeKind::instance && (PyLong_Check(object) || PyUnicode_Check(object))) {
+    hash = mix(hash, atom_hash(object));  // A member of an enum has a value that no attribute holds.
   } else if (node.kind == NodeKind::opaque) {
     hash = mix(hash, hooks_.attr("state_of")(node.object).cast<std::uint64_t>());
   }

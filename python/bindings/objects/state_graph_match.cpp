@@ -162,7 +162,9 @@ class StateGraph::Match {
     std::vector<std::size_t> changed;
     std::vector<bool> is_kept(theirs.size());
     const NodeKind kind = ours_.kind(node);
-    const bool is_ordered = kind >= NodeKind::dict && kind <= NodeKind::custom_list && kind != NodeKind::set;
+    // A set of objects is ordered by their addresses, which mean nothing in the other process.
+    const bool is_ordered = kind >= NodeKind::dict && kind <= NodeKind::custom_list &&
+                            (kind != NodeKind::set || std::ranges::none_of(ours, is_node, &Entry::value));
     bool is_reordered = false;
     bool has_new = false;
     std::int64_t latest = -1;

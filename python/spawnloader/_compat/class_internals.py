@@ -2,9 +2,23 @@
 
 import _abc
 import abc
+import types
 from typing import Any
 
 IMPLEMENTATION = "_abc_impl"  # The attribute that holds it.
+State: Any = type(vars(abc.ABC)[IMPLEMENTATION])
+
+
+def members_of(state: Any) -> list[type]:
+    return registered_with(types.SimpleNamespace(**{IMPLEMENTATION: state}))
+
+
+def set_members(state: Any, members: list[type]) -> None:
+    holder: Any = type("Holder", (), {IMPLEMENTATION: state})
+    _abc._reset_registry(holder)
+    _abc._reset_caches(holder)
+    for each in members:
+        _abc._abc_register(holder, each)
 
 
 def registered_with(cls: Any) -> list[type]:

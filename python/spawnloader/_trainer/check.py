@@ -1,9 +1,7 @@
 """Checks workers' first batches against the trainer's own, if the plan or a host has a doubt."""
 
-import io
 import os
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from spawnloader._core import errors
@@ -11,11 +9,11 @@ from spawnloader._core.introspection import attributes_of, is_a, package_of
 from spawnloader._core.messages import UserObjects
 from spawnloader._native import BATCH, ERROR, EXHAUSTED
 from spawnloader._trainer import comparison
-from spawnloader._trainer.emulation import Emulation, Outcome, UsersState
+from spawnloader._trainer.emulation import Emulation, Outcome
 from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.local_group import LocalGroup
+from spawnloader._trainer.users_state import UsersState
 from spawnloader._trainer.worker_group import TaskLog, TaskResult, WorkerGroup
-from spawnloader._transfer import instances
 from spawnloader._transfer.remote import placeholder
 from spawnloader._transfer.send import payload
 from spawnloader._transfer.send.payload import DatasetPayload
@@ -86,24 +84,29 @@ class Check:
         if log is None:
             return "the workers have come too far for this process to follow"
         # Reading a sample here would take it from the workers, or count it twice.
-        for each in (*self._sent.program.objects, *self._sent.left):
-            kind = type(each)
-            if instances.is_native(kind) and issubclass(kind, Iterator) and not issubclass(kind, io.IOBase):
-                return f"the dataset holds a {kind.__name__}, which that would use up"
+        for kind in set(map(type, (*self._sent.program.objects, *self._sent.left))):
             if package_of(kind) == "multiprocessing" and not (is_refused or kind.__name__.endswith("Lock")):
                 return f"the dataset shares a {kind.__name__} with its workers"
+        iterators = self._users_state().iterators
+        used = [each for each in iterators.uncopyable if self._sent.program.native.has_copied(each)]
+        if used and not is_refused:
+            return f"the dataset holds a {type(used[0]).__name__}, which that would use up"
+        iterators.replay(used)
         return ""
 
-    def _new_emulation(self, log: TaskLog) -> Emulation:
+    def _users_state(self) -> UsersState:
         if self._state is None:
-            programs = [each.native for each in (self._sent.program, *self._sent.bulk)]
+            programs = [each.native for each in (self._sent.program, *self._sent.bulk, *self._sent.later_programs)]
             namespaces = [each for each, _ in self._sent.code.namespaces.values()]
 
             def is_used(value: Any) -> bool:
-                return is_a(value, type(sys) | tuple) or any(each.has_copied(value) for each in programs)
+                return is_a(value, tuple) or any(each.has_copied(value) for each in programs)
 
             self._state = UsersState(self._objects, namespaces, is_used)
-        return Emulation(self._objects, self._state, log.settings, log.positions)
+        return self._state
+
+    def _new_emulation(self, log: TaskLog) -> Emulation:
+        return Emulation(self._objects, self._users_state(), log.settings, log.positions)
 
     def _catch_up(self, log: TaskLog) -> Outcome:
         """Makes the batches that the workers have delivered, and returns the latest."""

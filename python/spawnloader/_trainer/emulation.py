@@ -5,31 +5,23 @@ Between two batches the trainer's objects and generators are as if no sample had
 
 import contextlib
 import copy
-import io
 import os
-import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
-from spawnloader import _native
 from spawnloader._batch import fetchers
 from spawnloader._compat import torch_internals
 from spawnloader._core import random_state
-from spawnloader._core.introspection import is_a
 from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._native import BATCH, ERROR, EXHAUSTED
 from spawnloader._trainer.local import LocalReader
+from spawnloader._trainer.users_state import Changes, UsersState, WorkersPart, apply
 from spawnloader._transfer.send import payload
-from spawnloader._transfer.state import contents, kinds, opencv_generator
-
-# For each node that a worker has changed, its contents before and after.
-_Changes = dict[int, tuple[contents.Contents, contents.Contents]]
-_Access = tuple[Callable[[], Any], Callable[[Any], object]]
+from spawnloader._transfer.state import contents
 
 
 class Outcome(NamedTuple):
@@ -38,80 +30,13 @@ class Outcome(NamedTuple):
     changes: WorkerPosition | None = None
 
 
-class UsersState:
-    """The objects that samples may change."""
-
-    def __init__(self, objects: UserObjects, namespaces: list[dict[str, Any]], is_used: Callable[[Any], bool]) -> None:
-        """Only those globals are looked into for which `is_used` holds."""
-        roots: list[Any] = []
-        self.graph = graph = _native.StateGraph(roots, kinds.Rules(of_libraries=False))
-        for value in (each for namespace in namespaces for each in list(namespace.values())):
-            if not is_used(value):
-                graph.seal(value)
-        roots += objects, *namespaces
-        graph.record(0, *graph.current(0))
-        natives = (graph.object(node) for node in range(len(graph)) if graph.kind(node) == kinds.OPAQUE)
-        self.natives = [found for each in natives if (found := _access_to(each))]
-        self.natives += [(random_state.capture, random_state.restore), (torch.get_num_threads, torch.set_num_threads)]
-        if "cv2" in sys.modules:
-            self.natives.append((opencv_generator.capture, opencv_generator.apply))
-        if torch.cuda.is_initialized():
-            self.natives.append((torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all))
-
-    @contextlib.contextmanager
-    def changed_by(self, changes: _Changes, states: list[Any]) -> Iterator[None]:
-        """Applies a worker's changes and native states. Afterwards it updates both, and takes them back."""
-        graph = self.graph
-        for node in graph.changed():
-            graph.record(node, *graph.current(node))
-        own = [read() for read, _ in self.natives]
-        try:
-            _apply(graph, changes)
-            for (_, write), state in zip(self.natives, states, strict=False):
-                write(state)
-            yield
-        finally:
-            changes.clear()
-            changes.update(_take_back(graph))
-            states[:] = [read() for read, _ in self.natives]
-            for (_, write), state in zip(self.natives, own, strict=True):
-                write(state)
-
-
-def _access_to(value: Any) -> _Access | None:
-    if is_a(value, random.Random) and not is_a(value, random.SystemRandom):
-        return value.getstate, value.setstate
-    if is_a(value, np.random.RandomState | torch.Generator):
-        return value.get_state, value.set_state
-    if is_a(value, np.random.Generator):
-        return lambda: value.bit_generator.state, lambda state: setattr(value.bit_generator, "state", state)
-    if is_a(value, io.BufferedReader | io.BytesIO | io.StringIO) and not value.closed and value.seekable():
-        return lambda: None if value.closed else value.tell(), lambda at: None if value.closed else value.seek(at)
-    return None
-
-
-def _apply(graph: _native.StateGraph, changes: _Changes) -> None:
-    for node, (before, after) in changes.items():
-        if graph.object(node) is not None:
-            contents.write(graph, node, contents.merge(graph.kind(node), before, after, contents.current(graph, node)))
-
-
-def _take_back(graph: _native.StateGraph) -> _Changes:
-    changes = {node: (contents.recorded(graph, node), contents.current(graph, node)) for node in graph.changed()}
-    for node, (before, _) in changes.items():
-        contents.write(graph, node, before)
-    return changes
-
-
 class _Worker:
-    def __init__(self, position: WorkerPosition) -> None:
-        self.position = position
+    def __init__(self, position: WorkerPosition, part: WorkersPart) -> None:
+        self.position, self.part = position, part
         self.fetcher: fetchers.Fetcher | None = None
         self.is_initialised = self.is_in_epoch = False
         self.failure: Exception | None = None
-        self.changes: _Changes = {}
-        self.library_changes: _Changes = {}  # Only worker_init_fn's, since other threads use the libraries too.
-        self.native_states: list[Any] = []
+        self.library_changes: Changes = {}  # Only worker_init_fn's, since other threads use the libraries too.
 
 
 class Emulation:
@@ -119,7 +44,7 @@ class Emulation:
         self, objects: UserObjects, state: UsersState, settings: EpochSettings, positions: list[WorkerPosition]
     ) -> None:
         self._objects, self._state, self._settings = objects, state, settings
-        self._workers = [_Worker(copy.deepcopy(each)) for each in positions]
+        self._workers = [_Worker(copy.deepcopy(each), state.new_part()) for each in positions]
 
     def begin_epoch(self, settings: EpochSettings) -> None:
         self._settings = settings
@@ -148,20 +73,20 @@ class Emulation:
     @contextlib.contextmanager
     def _as_worker(self, number: int) -> Iterator[None]:
         worker, settings = self._workers[number], self._settings
-        with self._state.changed_by(worker.changes, worker.native_states), contextlib.ExitStack() as steps:
+        with self._state.changed_by(worker.part), contextlib.ExitStack() as steps:
             steps.callback(setattr, random_state, "batch_seed", random_state.batch_seed)
             steps.callback(torch_internals.clear_worker_info)
             seed = settings.base_seed + number
             torch_internals.set_worker_info(number, settings.num_workers, seed, self._objects.dataset)
             steps.callback(self._take_back_library_changes, worker)
             with payload.lock:
-                _apply(payload.libraries().graph, worker.library_changes)
+                apply(payload.libraries().graph, worker.library_changes)
             yield
 
     @staticmethod
     def _take_back_library_changes(worker: _Worker) -> None:
         with payload.lock:
-            _apply(payload.libraries().graph, {node: each[::-1] for node, each in worker.library_changes.items()})
+            apply(payload.libraries().graph, {node: each[::-1] for node, each in worker.library_changes.items()})
 
     def _fetcher_of(self, number: int) -> fetchers.Fetcher:
         worker, settings, objects = self._workers[number], self._settings, self._objects

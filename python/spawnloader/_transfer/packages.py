@@ -96,6 +96,11 @@ def has_no_import_effect(module: str) -> bool:
     return top(module) in _WITHOUT_EFFECTS
 
 
+def can_be_unloaded(module: str) -> bool:
+    """Whether it belongs to a package of plain Python that may read other state when it is imported."""
+    return not (is_known(module) or has_no_import_effect(module) or is_process_bound(module) or has_native_code(module))
+
+
 def asks_only_for_types(module: str) -> bool:
     return top(module) in _ASK_ONLY_FOR_TYPES or is_standard(module)
 

@@ -55,9 +55,9 @@ class Change(NamedTuple):
     node: int
     entries: list[tuple[int, bool, Any, Any]]  # The position or -1, whether it is an attribute, the key and the value.
     removed: list[int]
-    order: (
-        list[int] | None
-    )  # The items in order: a position, or for a new one the complement of its place in `entries`.
+    # The items in order: a position, or for a new one the complement of its place in `entries`.
+    order: list[int] | None
+    layout: set[Any] | None  # For a set of constants, an exact copy. Its order depends on its whole history.
 
 
 class Reply(NamedTuple):

@@ -152,7 +152,8 @@ class AppliedPlan:
                     self._is_behind = False
                     baseline.new_modules.clear()
                     place, digest = baseline.describe()
-                    reply = self._ask(None, (digest,), tuple(place))
+                    touched, baseline.touched = frozenset(baseline.touched), set()
+                    reply = self._ask(None, (digest, touched), tuple(place))
                     self._import(reply.imports, "the state of a library needs it")
                     self._is_behind |= bool(reply.imports)
                     if reply.counterparts is not None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from spawnloader import _native
 from spawnloader._core.introspection import attributes_of
-from spawnloader._transfer import snapshots
+from spawnloader._transfer import packages, snapshots
 from spawnloader._transfer.plan import Change, Place
 from spawnloader._transfer.receive import reader, rebuild
 from spawnloader._transfer.remote import fetching, placeholder
@@ -29,6 +29,7 @@ class Baseline:
         # For each node, what the import of a module that the trainer lacked has done to it.
         self._additions: dict[int, list[tuple[str, Contents, Contents]]] = {}
         self._applied: dict[int, Contents] = {}  # For this iterator, the trainer's contents as last applied.
+        self.touched: set[int] = set()  # The nodes that have lost them since the latest comparison.
 
     def describe(self) -> tuple[Place, bytes]:
         """The description's place, and its hash."""
@@ -67,9 +68,14 @@ class Baseline:
             kind, before, after = graph.kind(node), contents.recorded(graph, node), contents.current(graph, node)
             if node in changed:
                 own, met = changed[node]
-                if not unknown_module:  # In a forked worker the import came before these changes.
-                    contents.write(graph, node, contents.merge(kind, before, own, after))
+                is_touched = not contents.are_equal(met, after)
                 after = contents.merge(kind, met, after, before)
+                if is_touched and not unknown_module:
+                    # In a forked worker the import came first. The trainer's state is asked for again.
+                    contents.write(graph, node, contents.merge(kind, self._applied.pop(node, before), own, after))
+                    self.touched.add(node)
+                elif not unknown_module:
+                    contents.write(graph, node, own)
             if unknown_module and not contents.are_equal(before, after):
                 self._additions.setdefault(node, []).append((unknown_module, before, after))
             contents.record(graph, node, after)
@@ -99,20 +105,27 @@ class Baseline:
             rebuild.originals.update({(graph.owner(node), name): base.attributes[name] for name in replaced})
         previous, self._applied[node] = self._applied.get(node, base), wanted
         contents.write(graph, node, contents.merge(kind, previous, wanted, contents.current(graph, node)))
+        if change.layout is not None and change.layout == set(set.__iter__(graph.object(node))):
+            _native.copy_set(graph.object(node), change.layout)
+            self._applied[node] = contents.current(graph, node)
 
     def restore(self, loaded: frozenset[str]) -> bool:
         """Returns whether the host is as good as new."""
         graph, is_restored = self._graph, True
         self._applied.clear()
+        self.touched.clear()
         for node in graph.changed():
             try:
                 contents.write(graph, node, contents.recorded(graph, node))
             except Exception:
                 is_restored = False
+            if graph.kind(node) == kinds.SET:  # Its order may be another now.
+                graph.record(node, *graph.current(node))
+                self._description = None
         # A native object cannot be put back, but the trainer's takes its place if it now differs from that.
         if states := graph.changed_states():
             self._description = None
-        return is_restored and all(graph.owner(node) in loaded for node in states)
+        return is_restored and all(owner in loaded or packages.is_known(owner) for owner in map(graph.owner, states))
 
 
 def _changed(base: Contents, change: Change) -> Contents:

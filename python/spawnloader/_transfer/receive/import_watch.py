@@ -9,7 +9,7 @@ from spawnloader._core import import_hooks, random_state
 from spawnloader._transfer import modules, packages
 from spawnloader._transfer.imports import loaded_modules
 from spawnloader._transfer.receive.baseline import Baseline
-from spawnloader._transfer.receive.user_modules import Finder
+from spawnloader._transfer.receive.user_modules import Finder, passing
 
 
 class ImportWatch:
@@ -30,6 +30,9 @@ class ImportWatch:
         if self._known or isinstance(spec.loader, Finder) or modules.is_users_spec(spec):
             return self._as_part() if self._known else contextlib.nullcontext()
         is_known = name in self.loaded
+        if not (is_known or self._unknown) and packages.top(name) in self.loaded and packages.can_be_unloaded(name):
+            passing.add(name)
+            return contextlib.nullcontext()
         # Inside another import, only a new package is worth the time of a comparison of its own.
         if self._unknown and not (is_known and "." not in name and not packages.is_standard(name)):
             return contextlib.nullcontext()

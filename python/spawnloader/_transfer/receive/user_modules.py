@@ -22,6 +22,8 @@ _by_key: dict[int, ModuleType] = {}  # The key is the id of the trainer's namesp
 _keys: dict[int, int] = {}  # From the id of a module.
 _unsent: dict[int, set[str]] = {}  # For each key, the trainer's names, once they have been asked for.
 _bound: set[tuple[int, str]] = set()
+# Installed modules that only this worker has imported. As after a fork, the next one imports them again.
+passing: set[str] = set()
 
 
 class UserModule(ModuleType):
@@ -121,12 +123,12 @@ class Finder:
         loaded_modules.REAL[module.__name__] = fetching.fetch(fetching.MODULE, module.__name__)
 
     def _end(self) -> None:
-        """A forked worker's own imports would have gone with it. Installed packages stay: they cannot be unloaded."""
+        """A forked worker's own imports would have gone with it. Most installed packages stay: they cannot be unloaded."""
         users = self._imports.users if self._imports else ()
         self._imports = None
         loaded = loaded_modules.REAL
         new = loaded.keys() - self._lasting - set(modules.MAIN_NAMES)
-        dropped = [name for name in new if name in users or _is_users_source(name)]
+        dropped = [name for name in new if name in users or name in passing or _is_users_source(name)]
         self._lasting |= new.difference(dropped)
         for name in dropped:
             del loaded[name]
@@ -135,7 +137,7 @@ class Finder:
                 del attributes_of(loaded[package])[child]
         for module in _by_key.values():
             attributes_of(module).clear()
-        for table in (_by_key, _keys, _unsent, _bound):
+        for table in (_by_key, _keys, _unsent, _bound, passing):
             table.clear()
         _empty_main()
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from spawnloader import _native
 from spawnloader._core.errors import TransferError
 from spawnloader._core.introspection import attributes_of, is_a, is_constant
 from spawnloader._core.pickling import Call
@@ -108,7 +109,7 @@ class Outcome:
     changes: list[Change] = dataclasses.field(default_factory=list)
     imports: set[str] = dataclasses.field(default_factory=set)
     doubts: list[str] = dataclasses.field(default_factory=list)
-    sent: dict[int, frozenset[Any]] = dataclasses.field(default_factory=dict)  # For each node, what has been sent.
+    sent: dict[int, frozenset[Any]] = dataclasses.field(default_factory=dict)  # What each host's node has got.
     names: list[str] = dataclasses.field(default_factory=list)  # For explain().
     is_complete: bool = True
 
@@ -125,25 +126,51 @@ class Differences:
 
     def find(self, sent_before: dict[int, frozenset[Any]]) -> Outcome:
         outcome = self._outcome
+        if imports := self._rest_of_packages():
+            return Outcome(imports=imports)
         chosen = [(each, *self._choose(*each[:3])) for each in self._pairing.differences]
         for (node, partner, _, removed, positions), entries, needs in chosen:
             owner = self._graph.owner(node)
             if owner in self._withheld or packages.top(owner) in self._withheld:
                 continue
             outcome.imports |= needs
+            if self._graph.kind(node) == kinds.SET and packages.is_known(owner):
+                positions = None
             kept = [each for each in positions or () if each >= 0]
             marks = frozenset((is_attribute, id(key)) for _, _, is_attribute, key, _ in entries)
-            marks |= {"removed or reordered"} if removed or kept != sorted(kept) else set()
-            if marks - sent_before.get(node, frozenset()):
-                outcome.sent[node] = marks
-                outcome.changes.append(
-                    Change(partner, [each[1:] for each in entries], removed, _order(entries, positions))
-                )
+            is_reordered = positions is not None and kept != list(range(len(kept)))
+            marks |= {"removed or reordered"} if removed or is_reordered else set()
+            if marks - sent_before.get(partner, frozenset()):
+                outcome.sent[partner] = marks
+                order, layout = _order(entries, positions), self._layout_of(node)
+                outcome.changes.append(Change(partner, [each[1:] for each in entries], removed, order, layout))
                 outcome.names += self._names_of(node, entries)
                 if not packages.is_known(owner) and packages.has_native_code(owner):
                     outcome.doubts.append(f"the state of {packages.top(owner)} has changed, and may have a native part")
         outcome.doubts += self._withheld.values()
         return outcome
+
+    def _rest_of_packages(self) -> set[str]:
+        """A host cannot take back what a later import does to an object that the trainer has sent.
+
+        So before a package gets such an object, the host imports all of it that the trainer has.
+        """
+        tops = set()
+        for node, _, changed, _, _ in self._pairing.differences:
+            owner = self._graph.owner(node)
+            if not (packages.is_known(owner) or packages.has_no_import_effect(owner)):
+                flat = self._graph.recorded(node)[1]
+                if not all(is_constant(flat[2 * at + 1]) or is_a(flat[2 * at + 1], ModuleType) for at, _ in changed):
+                    tops.add(packages.top(owner))
+        names = (name for name in self._pairing.libraries.names() if packages.top(name) in tops) if tops else ()
+        return {name for name in names if name not in self._tried and not self._pairing.has_module(name)}
+
+    def _layout_of(self, node: int) -> set[Any] | None:
+        value = self._graph.object(node)
+        if self._graph.kind(node) != kinds.SET or not all(map(is_constant, set.__iter__(value))):
+            return None
+        _native.copy_set(layout := set[Any](), value)
+        return layout if layout == {each for each, _ in contents.recorded(self._graph, node).items} else None
 
     def _names_of(self, node: int, entries: list[tuple[Any, ...]]) -> list[str]:
         owner, value = self._graph.owner(node), self._graph.object(node)
@@ -176,10 +203,18 @@ class Differences:
             needs |= found
         return chosen, needs
 
+    def _is_of_lacking_module(self, value: Any) -> bool:
+        home = value.__module__ if is_a(value, type) else None
+        is_installed = type(home) is str and self._pairing.libraries.node_of(home) is not None
+        return is_installed and not self._pairing.has_module(str(home))
+
     def _can_wait(self, value: Any, imports: set[str]) -> bool:
         """Whether it is a function of a large package that the host lacks."""
         if type(value) is not FunctionType or self._graph.number(value) is None or modules.is_users_definition(value):
             return False
+        return self._lacks_a_large_package(imports)
+
+    def _lacks_a_large_package(self, imports: set[str]) -> bool:
         lacking = (each for each in map(packages.top, imports) if not self._pairing.has_module(each))
         return any(map(packages.has_no_import_effect, lacking))
 
@@ -188,7 +223,10 @@ class Differences:
         *_, is_attribute, key, value = entry
         if is_constant(key) and is_constant(value):
             return set()
-        trial, is_known = self._try([key, value]), packages.is_known(owner)
+        is_known = packages.is_known(owner)
+        if is_known and not is_attribute and kind != kinds.LIST and self._is_of_lacking_module(key):
+            return None
+        trial = self._try([key, value])
         obstacle = "its closure differs" if kind == kinds.FUNCTION and key == "__closure__" else trial.obstacle
         if obstacle and not trial.is_users:
             if not is_known:
@@ -203,6 +241,9 @@ class Differences:
                 by_key = trial.imports
             if by_key and (is_known or all(map(packages.has_no_import_effect, by_key))):
                 return None
+        if kind == kinds.LIST and is_known and not trial.is_users and type(value) is not FunctionType:
+            if self._lacks_a_large_package(trial.imports):  # Its import puts this there, for its own use.
+                return None
         if trial.needs_dataset:
             self._outcome.is_complete = False
             return None
@@ -216,7 +257,7 @@ class Differences:
             writer.write(values)
         except RecursionError as error:
             return _Trial(set(), str(error), False, False)
-        named = [name for name in writer.code.imports if packages.top(name) != "spawnloader"]
+        named = [name for name in writer.code.imports if packages.top(name) not in ("cloudpickle", "spawnloader")]
         bound = [name for name in named if packages.is_process_bound(name)]
         obstacles: Iterator[str] = iter(
             [

@@ -19,7 +19,7 @@ from spawnloader._transfer.plan import HASHED, Doubt, LeftObject, Plan
 from spawnloader._transfer.receive import statements
 from spawnloader._transfer.reducers import multiprocessing
 from spawnloader._transfer.remote import placeholder
-from spawnloader._transfer.send import bulk, bytecode, effects, fork_hooks, import_plan, left_objects
+from spawnloader._transfer.send import bulk, bytecode, effects, fork_hooks, import_plan, left_objects, subclasses
 from spawnloader._transfer.send.bulk import Bulk
 from spawnloader._transfer.send.reach import Reach
 from spawnloader._transfer.send.writer import Program, Writer, own_way_doubt
@@ -178,6 +178,7 @@ def doubts_of(attempt: Attempt, calls: list[effects.NativeCall]) -> list[Doubt]:
     found += [Doubt(f"{place} is made again in each worker") for _, place in attempt.remade]
     if _holds_an_id(attempt):
         found.append(Doubt("the dataset holds the id() of one of its objects, which has another in a worker"))
+    found += subclasses.doubts("__subclasses__" in attempt.code.names)
     for call in calls:
         if call.function is None:
             found.append(Doubt(f"{call.name}() in {call.path}, line {call.line}, may set native state", call.package))
@@ -199,6 +200,7 @@ class DatasetPayload:
             imports = import_plan.make(attempt, libraries(), self.namespaces)
             doubts = doubts_of(attempt, self.calls)
         self.context, self.code, self.program = attempt.context, attempt.code, attempt.program
+        self.later_programs: list[Program] = []
         self.bulk = attempt.hints.bulk or []
         self.left = [value for value, _ in attempt.left]
         self.reduced, self.remade = attempt.reduced, attempt.remade

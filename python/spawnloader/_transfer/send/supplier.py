@@ -1,5 +1,6 @@
 """Answers what an iterator's workers ask for after iter(): the state of their libraries, and names that were not sent."""
 
+import contextvars
 import dataclasses
 import sys
 from collections.abc import Sequence
@@ -39,6 +40,7 @@ class Supplier:
         self._conversations = [_Conversation()]
         self._replies: dict[tuple[Any, ...], Reply] = {}
         self._kept: list[Any] = []
+        self._variables = contextvars.copy_context()  # Another thread answers.
         self._fork_hooks = [hook for _, hook in fork_hooks.of_the_process()]
         self._modules = {name: sys.modules.get(name) for name in dataset.namespaces}
         self._namespaces = {key: each for key, (each, _) in dataset.code.namespaces.items()}
@@ -51,13 +53,20 @@ class Supplier:
         self.travelled: dict[str, None] = {}  # For explain(): the parts of libraries' state that have been sent.
 
     def answer(self, number: int, stage: int, what: int | None, arguments: tuple[Any, ...], place: Any) -> Reply:
-        """With `what` None, the request is for state: `arguments` holds the hash of the description at `place`."""
+        """With `what` None, the request is for state: `arguments` holds the hash of the description at `place`,
+        and the host's nodes that need all their changes again.
+        """
+        return self._variables.copy().run(self._answer, number, stage, what, arguments, place)
+
+    def _answer(self, number: int, stage: int, what: int | None, arguments: tuple[Any, ...], place: Any) -> Reply:
         if (key := (number, stage, what, arguments)) not in self._replies:
             conversation, first = self._conversations[number], (*self._payload.bulk, self._payload.program)
             if stage == LOADED and first[-1] not in conversation.programs:
                 conversation = dataclasses.replace(conversation, programs=(*conversation.programs, *first))
             with payload.lock, multiprocessing.spawning():
                 if what is None:
+                    sent = {node: marks for node, marks in conversation.sent.items() if node not in arguments[1]}
+                    conversation = dataclasses.replace(conversation, sent=sent)
                     self._replies[key] = self._state(
                         conversation, stage, Place(*place), () if stage == LOADED else first
                     )
@@ -138,6 +147,8 @@ class Supplier:
         writer.program.native.forget_program()
         self._kept += segment, writer.context
         self._payload.reusable += copies
+        self._payload.later_programs.append(writer.program)
+        self._payload.code.namespaces |= writer.code.namespaces
         self._payload.context.kept += writer.context.kept
         self._payload.code.sent.update(writer.code.sent)
         self._namespaces |= {key: each for key, (each, _) in writer.code.namespaces.items()}

@@ -3,9 +3,11 @@
 import collections
 import contextvars
 import threading
+import weakref
 from typing import Any, NamedTuple
 
 from spawnloader import _native
+from spawnloader._compat import class_internals
 from spawnloader._core.introspection import ABSENT, is_a, is_constant, slot
 from spawnloader._transfer import caches, undo
 from spawnloader._transfer.state import kinds, serving_thread
@@ -125,6 +127,11 @@ def _write_items(owner: Any, kind: int, now: Pairs, items: Pairs) -> None:
         collections.deque.extend(owner, values)
     elif is_a(owner, dict):
         _write_dict(owner, now, items)
+    elif is_a(owner, (*kinds.WEAK_DICTS, weakref.WeakSet)):
+        owner.clear()
+        owner.update(values if is_a(owner, weakref.WeakSet) else items)
+    elif is_a(owner, class_internals.State):
+        class_internals.set_members(owner, values)
     elif is_a(owner, threading.local):
         serving_thread.run(lambda: _write_dict(threading.local.__getattribute__(owner, "__dict__"), None, items))
     elif is_a(owner, contextvars.ContextVar):

@@ -10,13 +10,16 @@ import pickle
 import sys
 import threading
 import types
+import weakref
 import zlib
 from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterable
 from typing import Any
 
 from spawnloader import _native
+from spawnloader._compat import class_internals
 from spawnloader._core import pools
-from spawnloader._core.introspection import lookup, slot, slot_names
+from spawnloader._core.introspection import is_a, lookup, slot, slot_names
 from spawnloader._transfer import caches, instances, modules, packages
 
 # A leaf is not looked into, and equals any other of its name. A wildcard equals anything, and a foreign object nothing.
@@ -24,12 +27,14 @@ from spawnloader._transfer import caches, instances, modules, packages
 LEAF, WILDCARD, FOREIGN, OPAQUE, FIXED, INSTANCE, DICT, LIST, SET, CUSTOM_DICT, CUSTOM_LIST = range(11)
 CELL, FUNCTION, CLASS, MODULE = range(11, 15)
 
+WEAK_DICTS = (weakref.WeakKeyDictionary, weakref.WeakValueDictionary)
 _BY_BASE: list[tuple[Any, int]] = [
     (type, CLASS),
     (types.ModuleType, MODULE),
     (types.FunctionType, FUNCTION),
     (types.CellType, CELL),
     ((OrderedDict, threading.local, contextvars.ContextVar, caches.CACHED_FUNCTION), CUSTOM_DICT),
+    ((*WEAK_DICTS, weakref.WeakSet, class_internals.State), CUSTOM_DICT),
     (deque, CUSTOM_LIST),
     (dict, DICT),
     (list, LIST),
@@ -63,12 +68,14 @@ class _Homes(dict[str, int | None]):
             kind = self._users_kind
         elif packages.is_process_bound(name):
             kind = LEAF
+        elif kind == LEAF and packages.can_be_unloaded(name):
+            kind = None
         self[name] = kind
         return kind
 
 
 class Rules:
-    """The hooks of one graph: that of installed packages, or that of the user's objects."""
+    """The hooks of one graph: that of installed packages, or that of the user's objects and unknown packages."""
 
     def __init__(self, of_libraries: bool) -> None:
         self.homes = _Homes(FOREIGN, None) if of_libraries else _Homes(None, LEAF)
@@ -84,20 +91,20 @@ class Rules:
             base = instances.base_of(kind)
             found = INSTANCE if base in (object, types.SimpleNamespace) or issubclass(kind, enum.Enum) else OPAQUE
         home = str(kind.__module__)
+        if issubclass(kind, (*WEAK_DICTS, weakref.WeakSet)):
+            return found, False, False, []
         if found < FUNCTION and home not in ("builtins", "_thread"):
             special = self.homes[home]
-            if home in ("weakref", "_weakrefset"):  # They do not travel, but a host takes back a worker's entries.
-                special = None if pools.is_host and found != OPAQUE else LEAF
             if special is not None and (special != LEAF or packages.is_process_bound(home)):
                 found = special
         slots = [slot(kind, name) for name in slot_names(kind)]
         slots += [vars(defaultdict)["default_factory"]] * issubclass(kind, defaultdict)
         is_value = lookup(kind, "__hash__") not in (None, vars(object)["__hash__"]) and not issubclass(kind, enum.Enum)
-        is_value &= not hasattr(kind, "untyped_storage")  # A tensor hashes by its address.
-        is_value |= found == OPAQUE and hasattr(kind, "__call__")  # noqa: B004
+        is_value &= not (hasattr(kind, "untyped_storage") or kind is contextvars.ContextVar)  # They hash by address.
+        is_value |= found == OPAQUE and any("__call__" in vars(base) for base in kind.__mro__)
         return found, bool(kind.__dictoffset__) and not issubclass(kind, threading.local), is_value, slots
 
-    def items_of(self, value: Any) -> list[Any] | None:
+    def items_of(self, value: Any, owner: str) -> list[Any] | None:
         """Alternating keys and values, for the custom kinds. None if they cannot be read on this thread."""
         kind = type(value)
         pairs: Any
@@ -107,6 +114,9 @@ class Rules:
             pairs = ((each, each) for each in list(deque.__iter__(value)))
         elif kind is caches.CACHED_FUNCTION:
             pairs = () if packages.is_known(str(vars(value).get("__module__"))) else caches.items(value)
+        elif issubclass(kind, (*WEAK_DICTS, weakref.WeakSet, class_internals.State)):
+            # The graph keeps these alive until the next iter(), so the large packages' caches are left out.
+            pairs = () if owner and packages.is_known(owner) else _weakly_held(value)
         elif pools.is_host and threading.current_thread() is not threading.main_thread():
             return None
         elif kind is contextvars.ContextVar:
@@ -139,6 +149,13 @@ class Rules:
         return _native.read_word(number) is not None
 
 
+def _weakly_held(value: Any) -> Iterable[tuple[Any, Any]]:
+    if is_a(value, WEAK_DICTS):
+        return list(value.items())
+    members = list(value) if is_a(value, weakref.WeakSet) else class_internals.members_of(value)
+    return [(each, each) for each in sorted(members, key=lambda each: str(lookup(each, "__module__")))]
+
+
 class _StatePickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
@@ -148,6 +165,8 @@ class _StatePickler(pickle.Pickler):
             return str, (value.__qualname__,)
         if hasattr(kind, "untyped_storage"):  # torch's own pickle names the storage by its address.
             return str, (value.dtype, tuple(value.shape), value.numpy(force=True) if value.is_cpu else None)
+        if kind.__name__ == "ndarray" and type(root := value.base) is kind and root.nbytes < 1 << 20:
+            return str, (value.__reduce__(), root)  # If an array is replaced, so must its views be.
         reduced = value.__reduce_ex__(4)
         return (str, (reduced,)) if isinstance(reduced, str) else reduced
 

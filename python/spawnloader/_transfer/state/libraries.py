@@ -74,5 +74,8 @@ class Libraries:
         """The files of those that a host might not find, as torch's just-in-time builds are."""
         return {name: path for name, path in self._extensions.items() if name in self._roots}
 
+    def names(self) -> list[str]:
+        return list(self._roots)
+
     def node_of(self, module: str) -> int | None:
         return self.graph.number(self._roots[module]) if module in self._roots else None

@@ -184,20 +184,20 @@ class Modes:
     def __init__(self) -> None:
         self.native = {name: read() for name, (read, _) in _NATIVE.items() if name in sys.modules}
         loggers = {"root": logging.root, **logging.root.manager.loggerDict}
-        self.levels = {
-            name: each.level for name, each in loggers.items() if isinstance(each, logging.Logger) and each.level
-        }
+        self.levels = {name: each.level for name, each in loggers.items() if isinstance(each, logging.Logger)}
+        self.level_names = {level: logging.getLevelName(level) for level in list(logging._levelToName)}
         self.logging_floor = logging.root.manager.disable
         self.logging_is_configured = bool(logging.root.handlers)
 
     def apply(self) -> None:
         for name in _NATIVE:
             undo.later(when_imported(name, functools.partial(self._set, name)))
-        levels = (
-            {"root": 0} | {name: 0 for name in logging.root.manager.loggerDict if name in _set_levels} | self.levels
-        )
-        _set_levels.update(self.levels)
-        for name, level in levels.items():
+        for level, name in self.level_names.items():
+            logging.addLevelName(level, name)
+        # A package that only this host has imported keeps the level that it gave its logger.
+        own = [name for name, each in logging.root.manager.loggerDict.items() if isinstance(each, logging.Logger)]
+        levels = {name: 0 for name in own if name in self.levels or name.partition(".")[0] not in sys.modules}
+        for name, level in (levels | {"root": 0} | {name: each for name, each in self.levels.items() if each}).items():
             if (logger := logging.getLogger(None if name == "root" else name)).level != level:
                 logger.setLevel(level)
         logging.disable(self.logging_floor)
@@ -212,7 +212,6 @@ class Modes:
         write(self.native[name] if name in self.native else _fresh[name])
 
 
-_set_levels: set[str] = set()
 _fresh: dict[str, Any] = {}
 
 

@@ -1,0 +1,122 @@
+"""Keeps apart, in the trainer, what each worker does to the user's objects and to unknown packages."""
+
+import array
+import contextlib
+import dataclasses
+import functools
+import io
+import random
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from spawnloader import _native
+from spawnloader._core import random_state
+from spawnloader._core.introspection import is_a
+from spawnloader._core.messages import UserObjects
+from spawnloader._trainer import iterator_copies
+from spawnloader._transfer import modules, packages
+from spawnloader._transfer.state import contents, kinds, opencv_generator
+
+# For each node that a worker has changed, its contents before and after.
+Changes = dict[int, tuple[contents.Contents, contents.Contents]]
+_Access = tuple[Callable[[], Any], Callable[[Any], object]]
+_MOST_COPIED_BYTES = 1 << 20  # Buffers are copied four times for each batch.
+
+
+@dataclasses.dataclass
+class WorkersPart:
+    changes: Changes
+    native_states: list[Any] = dataclasses.field(default_factory=list)
+    modules: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those that only it has imported.
+
+
+class UsersState:
+    def __init__(self, objects: UserObjects, namespaces: list[dict[str, Any]], is_used: Callable[[Any], bool]) -> None:
+        """Only those globals are looked into for which `is_used` holds."""
+        roots: list[Any] = []
+        self.graph = graph = _native.StateGraph(roots, kinds.Rules(of_libraries=False))
+        values = [each for namespace in namespaces for each in list(namespace.values()) if not is_a(each, ModuleType)]
+        loaded = list(sys.modules.items())
+        roots += objects, *filter(is_used, values)
+        roots += (each for name, each in loaded if packages.can_be_unloaded(name) and not modules.is_users(name))
+        graph.record(0, *graph.current(0))
+        for value in values:
+            if graph.number(value) is None:  # Such as the model, which is large, and which other threads may change.
+                graph.seal(value)
+        roots += namespaces
+        graph.record(0, *graph.current(0))
+        natives = [
+            graph.object(node) for node in range(len(graph)) if graph.kind(node) in (kinds.OPAQUE, kinds.WILDCARD)
+        ]
+        self.iterators = iterator_copies.Iterators(graph, natives)
+        self._natives = [found for each in natives if (found := _access_to(each))]
+        self._natives += [(random_state.capture, random_state.restore), (torch.get_num_threads, torch.set_num_threads)]
+        arrays = [each for each in natives if type(each) is np.ndarray and each.flags.owndata and each.flags.writeable]
+        if sum(each.nbytes + 200 for each in arrays) <= _MOST_COPIED_BYTES:
+            self._natives += [(each.copy, functools.partial(np.copyto, each)) for each in arrays]
+        if "cv2" in sys.modules:
+            self._natives.append((opencv_generator.capture, opencv_generator.apply))
+        if torch.cuda.is_initialized():
+            self._natives.append((torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all))
+
+    def new_part(self) -> WorkersPart:
+        return WorkersPart(self.iterators.copies())
+
+    @contextlib.contextmanager
+    def changed_by(self, part: WorkersPart) -> Iterator[None]:
+        """Applies a worker's part. Afterwards it updates the part, and takes it back."""
+        graph = self.graph
+        for node in graph.changed():
+            graph.record(node, *graph.current(node))
+        own, loaded = [read() for read, _ in self._natives], set(sys.modules)
+        try:
+            apply(graph, part.changes)
+            sys.modules.update({name: each for name, each in part.modules.items() if name not in loaded})
+            for (_, write), state in zip(self._natives, part.native_states, strict=False):
+                write(state)
+            yield
+        finally:
+            new = [name for name in sys.modules.keys() - loaded if name in part.modules or _can_be_unloaded(name)]
+            part.modules = {name: sys.modules.pop(name) for name in new}
+            part.changes = _take_back(graph)
+            part.native_states = [read() for read, _ in self._natives]
+            for (_, write), state in zip(self._natives, own, strict=True):
+                write(state)
+
+
+def _can_be_unloaded(name: str) -> bool:
+    return modules.is_users(name) or packages.can_be_unloaded(name)
+
+
+def _access_to(value: Any) -> _Access | None:
+    if is_a(value, random.Random) and not is_a(value, random.SystemRandom):
+        return value.getstate, value.setstate
+    if is_a(value, np.random.RandomState | torch.Generator):
+        return value.get_state, value.set_state
+    if is_a(value, np.random.Generator):
+        return lambda: value.bit_generator.state, lambda state: setattr(value.bit_generator, "state", state)
+    if type(value) in (bytearray, array.array) and len(value) <= _MOST_COPIED_BYTES:
+        return lambda: value[:], lambda state: value.__setitem__(slice(None), state)
+    if type(value) in (io.BytesIO, io.StringIO) and not value.closed and len(value.getvalue()) <= _MOST_COPIED_BYTES:
+        return value.__getstate__, value.__setstate__
+    if is_a(value, io.BufferedReader | io.BytesIO | io.StringIO) and not value.closed and value.seekable():
+        return lambda: None if value.closed else value.tell(), lambda at: None if value.closed else value.seek(at)
+    return None
+
+
+def apply(graph: _native.StateGraph, changes: Changes) -> None:
+    for node, (before, after) in changes.items():
+        if graph.object(node) is not None:
+            contents.write(graph, node, contents.merge(graph.kind(node), before, after, contents.current(graph, node)))
+
+
+def _take_back(graph: _native.StateGraph) -> Changes:
+    changes = {node: (contents.recorded(graph, node), contents.current(graph, node)) for node in graph.changed()}
+    for node, (before, _) in changes.items():
+        contents.write(graph, node, before)
+    return changes
