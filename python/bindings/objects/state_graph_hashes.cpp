@@ -61,7 +61,7 @@ std::uint64_t StateGraph::label(std::uint32_t number) {
   } else if (PyCFunction_Check(object)) {
     hash = mix(hash, std::hash<std::string_view>{}(reinterpret_cast<PyCFunctionObject*>(object)->m_ml->ml_name));
   } else if (node.kind == NodeKind::instance && (PyLong_Check(object) || PyUnicode_Check(object))) {
-    hash = mix(hash, atom_hash(object));  // A member of an enum has a value that no attribute holds.
+    hash = mix(hash, atom_hash(object));  // No attribute holds this part of it.
   } else if (node.kind == NodeKind::opaque) {
     hash = mix(hash, hooks_.attr("state_of")(node.object).cast<std::uint64_t>());
   }
@@ -90,7 +90,6 @@ std::uint64_t StateGraph::summary(std::uint32_t number) {
 std::uint64_t StateGraph::key_hash(PyObject* key, int depth) {
   if (is_atom(key)) return atom_hash(key);
   const std::uint32_t node = number(key);
-  if (kind(node) == NodeKind::opaque && has_identity(node)) return name_hash(Py_TYPE(key));
   if (kind(node) != NodeKind::fixed || depth == deepest_key) return mix(label(node), summary(node));
   std::uint64_t sum = 0;
   const std::vector<py::object>& contents = nodes_[node].contents;

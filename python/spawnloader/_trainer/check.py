@@ -87,11 +87,11 @@ class Check:
         for kind in set(map(type, (*self._sent.program.objects, *self._sent.left))):
             if package_of(kind) == "multiprocessing" and not (is_refused or kind.__name__.endswith("Lock")):
                 return f"the dataset shares a {kind.__name__} with its workers"
-        iterators = self._users_state().iterators
-        used = [each for each in iterators.uncopyable if self._sent.program.native.has_copied(each)]
+        copies = self._users_state().copies
+        used = [each for each in copies.uncopyable if is_a(each, Iterator) and self._sent.program.native.has_copied(each)]
         if used and not is_refused:
             return f"the dataset holds a {type(used[0]).__name__}, which that would use up"
-        iterators.replay(used)
+        copies.replay(used)
         return ""
 
     def _users_state(self) -> UsersState:

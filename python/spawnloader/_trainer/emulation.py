@@ -102,7 +102,7 @@ class Emulation:
         if settings.datapipe_seed is not None:
             torch_internals.seed_datapipe(objects.dataset, settings.datapipe_seed)
         if not worker.is_initialised and objects.worker_init_fn is not None:
-            with _process_preserved(), _noting_library_changes(worker):
+            with _process_preserved(), _noting_library_changes(worker, self._state):
                 objects.worker_init_fn(number)
         worker.is_initialised = True
         if torch_internals.is_default_collate(objects.collate_fn):
@@ -119,7 +119,7 @@ def _collate_privately(samples: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _noting_library_changes(worker: _Worker) -> Iterator[None]:
+def _noting_library_changes(worker: _Worker, state: UsersState) -> Iterator[None]:
     graph, loaded = payload.libraries().graph, len(sys.modules)
     with payload.lock:
         before = {node: contents.current(graph, node) for node in graph.changed()}
@@ -130,7 +130,7 @@ def _noting_library_changes(worker: _Worker) -> Iterator[None]:
             # What an import has registered must stay, since the module does.
             for node in graph.changed() if loaded == len(sys.modules) else ():
                 old, new = before.get(node) or contents.recorded(graph, node), contents.current(graph, node)
-                if not contents.are_equal(old, new):
+                if not contents.are_equal(old, new) and state.graph.number(graph.object(node)) is None:
                     worker.library_changes[node] = old, new
 
 

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import io
+import logging
 import random
 import sys
 from collections.abc import Callable, Iterator
@@ -18,13 +19,14 @@ from spawnloader import _native
 from spawnloader._core import random_state
 from spawnloader._core.introspection import is_a
 from spawnloader._core.messages import UserObjects
-from spawnloader._trainer import iterator_copies
+from spawnloader._trainer import native_copies
 from spawnloader._transfer import modules, packages
 from spawnloader._transfer.state import contents, kinds, opencv_generator
 
 # For each node that a worker has changed, its contents before and after.
 Changes = dict[int, tuple[contents.Contents, contents.Contents]]
 _Access = tuple[Callable[[], Any], Callable[[Any], object]]
+_LARGEST_ORDERED_SET = 1000
 _MOST_COPIED_BYTES = 1 << 20  # Buffers are copied four times for each batch.
 
 
@@ -32,6 +34,7 @@ _MOST_COPIED_BYTES = 1 << 20  # Buffers are copied four times for each batch.
 class WorkersPart:
     changes: Changes
     native_states: list[Any] = dataclasses.field(default_factory=list)
+    orders: list[set[Any]] = dataclasses.field(default_factory=list)
     modules: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those that only it has imported.
 
 
@@ -45,6 +48,12 @@ class UsersState:
         roots += objects, *filter(is_used, values)
         roots += (each for name, each in loaded if packages.can_be_unloaded(name) and not modules.is_users(name))
         graph.record(0, *graph.current(0))
+        done = 0
+        while done < len(graph):  # The graph does not lead from an object to its class, or to that one's bases.
+            found, done = [graph.object(node) for node in range(done, len(graph))], len(graph)
+            classes = {id(each): each for each in (*map(type, found), *(each for each in found if is_a(each, type)))}
+            roots += (base for each in classes.values() for base in each.__mro__ if graph.number(base) is None)
+            graph.record(0, *graph.current(0))
         for value in values:
             if graph.number(value) is None:  # Such as the model, which is large, and which other threads may change.
                 graph.seal(value)
@@ -53,19 +62,22 @@ class UsersState:
         natives = [
             graph.object(node) for node in range(len(graph)) if graph.kind(node) in (kinds.OPAQUE, kinds.WILDCARD)
         ]
-        self.iterators = iterator_copies.Iterators(graph, natives)
+        self.copies = native_copies.NativeCopies(graph, natives)
         self._natives = [found for each in natives if (found := _access_to(each))]
         self._natives += [(random_state.capture, random_state.restore), (torch.get_num_threads, torch.set_num_threads)]
         arrays = [each for each in natives if type(each) is np.ndarray and each.flags.owndata and each.flags.writeable]
         if sum(each.nbytes + 200 for each in arrays) <= _MOST_COPIED_BYTES:
             self._natives += [(each.copy, functools.partial(np.copyto, each)) for each in arrays]
+        self._natives.append((_log_levels, _set_log_levels))
+        sets = (graph.object(node) for node in range(len(graph)) if graph.kind(node) == kinds.SET)
+        self._sets = [each for each in sets if len(each) < _LARGEST_ORDERED_SET]
         if "cv2" in sys.modules:
             self._natives.append((opencv_generator.capture, opencv_generator.apply))
         if torch.cuda.is_initialized():
             self._natives.append((torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all))
 
     def new_part(self) -> WorkersPart:
-        return WorkersPart(self.iterators.copies())
+        return WorkersPart(self.copies.for_a_worker())
 
     @contextlib.contextmanager
     def changed_by(self, part: WorkersPart) -> Iterator[None]:
@@ -74,8 +86,10 @@ class UsersState:
         for node in graph.changed():
             graph.record(node, *graph.current(node))
         own, loaded = [read() for read, _ in self._natives], set(sys.modules)
+        orders = _orders_of(self._sets)
         try:
             apply(graph, part.changes)
+            _set_orders(self._sets, part.orders)
             sys.modules.update({name: each for name, each in part.modules.items() if name not in loaded})
             for (_, write), state in zip(self._natives, part.native_states, strict=False):
                 write(state)
@@ -83,10 +97,36 @@ class UsersState:
         finally:
             new = [name for name in sys.modules.keys() - loaded if name in part.modules or _can_be_unloaded(name)]
             part.modules = {name: sys.modules.pop(name) for name in new}
-            part.changes = _take_back(graph)
+            part.orders, part.changes = _orders_of(self._sets), _take_back(graph)
+            _set_orders(self._sets, orders)
             part.native_states = [read() for read, _ in self._natives]
             for (_, write), state in zip(self._natives, own, strict=True):
                 write(state)
+
+
+def _orders_of(sets: list[set[Any]]) -> list[set[Any]]:
+    copies = [set[Any]() for _ in sets]
+    for copy, each in zip(copies, sets, strict=True):
+        _native.copy_set(copy, each)
+    return copies
+
+
+def _set_orders(sets: list[set[Any]], copies: list[set[Any]]) -> None:
+    """Taking a change back gives a set its members, but not their order."""
+    for each, copy in zip(sets, copies, strict=False):
+        if {*map(id, set.__iter__(each))} == {*map(id, copy)}:
+            _native.copy_set(each, copy)
+
+
+def _log_levels() -> dict[logging.Logger, int]:
+    loggers = (logging.root, *logging.root.manager.loggerDict.values())
+    return {each: each.level for each in loggers if isinstance(each, logging.Logger)}
+
+
+def _set_log_levels(levels: dict[logging.Logger, int]) -> None:
+    for logger, level in levels.items():
+        if logger.level != level:
+            logger.setLevel(level)
 
 
 def _can_be_unloaded(name: str) -> bool:

@@ -24,6 +24,8 @@ class _Modules(MutableMapping[str, Any]):
     def __init__(self, imports: Imports) -> None:
         self._imports = imports
 
+    __class__ = property(lambda _: dict)  # type: ignore[assignment]
+
     def _is_awaited(self, name: Any) -> bool:
         """Call it from the method that the asking code has called."""
         if name not in self._imports.loaded:

@@ -18,7 +18,7 @@ from typing import Any
 from spawnloader import _native
 from spawnloader._compat import cloudpickle_internals
 from spawnloader._core.pickling import with_attributes
-from spawnloader._transfer import context, modules, registry, snapshots, undo
+from spawnloader._transfer import context, instances, modules, registry, snapshots, undo
 
 
 def _reduce_view(view: Any) -> Any:
@@ -141,6 +141,19 @@ def _reduce_type_variable(value: Any) -> Any:
     return functools.partial(kind, infer_variance=True, **keywords), (value.__name__, *value.__constraints__)
 
 
+def _reduce_exception(error: BaseException) -> Any:
+    """pickle would call the class with `args`, which a subclass's `__init__` may not take."""
+    base: Any = next(each for each in type(error).__mro__ if instances.is_native(each))
+    _, arguments, *state = base.__reduce__(error)
+    return with_attributes(_exception, (type(error), base, arguments), dict(*state))
+
+
+def _exception(kind: type, base: Any, arguments: tuple[Any, ...]) -> Any:
+    error = base.__new__(kind, *arguments)
+    base.__init__(error, *arguments)
+    return error
+
+
 def _refuse_library(_library: Any) -> Any:
     raise TypeError("a loaded library has state of its own, and its handle is an address in this process")
 
@@ -168,6 +181,7 @@ _BY_VALUE: dict[Any, Callable[[Any], Any]] = {
     },
     **{f"typing.{name}": _reduce_type_name for name in ("NewType", "ParamSpec", "TypeAliasType", "TypeVarTuple")},
     "typing.TypeVar": _reduce_type_variable,
+    BaseException: _reduce_exception,
     pickle.PickleBuffer: _reduce_buffer,
     MappingProxyType: _reduce_view,
     memoryview: _reduce_memory_view,

@@ -28,6 +28,7 @@ class CodeNames:
     # With the names in `from module import names`, which may be modules too.
     imports: dict[tuple[Import, tuple[str, ...]], None] = dataclasses.field(default_factory=dict)
     chains: set[Chain] = dataclasses.field(default_factory=set)
+    matches_classes: bool = False
 
     @property
     def reads_any_global(self) -> bool:
@@ -81,6 +82,7 @@ class _Reader:
                 self._attribute(step.argval, step.opname == "STORE_ATTR")
                 continue
             self._end_chain()
+            self._names.matches_classes |= step.opname == "MATCH_CLASS"
             if step.opname == "IMPORT_NAME":
                 self._import(Import(step.argval, steps[position - 2].argval), steps[position - 1].argval)
             elif step.opname == "IMPORT_FROM":

@@ -49,6 +49,9 @@ class Reach(Definitions):
             root = chain.root
             start = namespace.get(root) if isinstance(root, str) else sys.modules.get(_resolve(root, namespace))
             self._follow(start, chain.attributes)
+        for value in map(namespace.get, names.globals if names.matches_classes else ()):
+            if is_a(value, type) and self.goes_by_name(value):  # A class pattern takes no stand-in.
+                self.imports[value.__module__] = None
         if "modules" in names.attributes and "sys" in names.globals:
             self.saw_module(namespace)
         new = (names.attributes | names.strings) - self.names

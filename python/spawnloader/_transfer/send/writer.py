@@ -142,7 +142,13 @@ class Writer:
         return _never_finalized(value, instances.reduce(value, instances.base_of(type(value))))
 
     def _by_own_way(self, value: Any) -> Any:
-        kind, reduced = type(value), value.__reduce_ex__(5)
+        kind = type(value)
+        try:
+            reduced = value.__reduce_ex__(5)
+        except Exception:
+            if not (instances.base_of(kind) and _unknown_ways(kind)):
+                raise
+            return self._copy(value)  # A fork does not ask.
         if isinstance(reduced, str):
             # It stands for a global. That of the user's is the very object that is being sent.
             return self._copy(value) if instances.base_of(kind) and modules.is_users_definition(kind) else reduced

@@ -89,7 +89,7 @@ class Rules:
         found = next((each for base, each in _BY_BASE if issubclass(kind, base)), None)
         if found is None:
             base = instances.base_of(kind)
-            found = INSTANCE if base in (object, types.SimpleNamespace) or issubclass(kind, enum.Enum) else OPAQUE
+            found = INSTANCE if base in (object, types.SimpleNamespace, int, str) or issubclass(kind, enum.Enum) else OPAQUE
         home = str(kind.__module__)
         if issubclass(kind, (*WEAK_DICTS, weakref.WeakSet)):
             return found, False, False, []
@@ -116,7 +116,8 @@ class Rules:
             pairs = () if packages.is_known(str(vars(value).get("__module__"))) else caches.items(value)
         elif issubclass(kind, (*WEAK_DICTS, weakref.WeakSet, class_internals.State)):
             # The graph keeps these alive until the next iter(), so the large packages' caches are left out.
-            pairs = () if owner and packages.is_known(owner) else _weakly_held(value)
+            is_left_out = self._of_libraries and packages.is_known(owner) and owner != "functools"
+            pairs = () if is_left_out else _weakly_held(value)
         elif pools.is_host and threading.current_thread() is not threading.main_thread():
             return None
         elif kind is contextvars.ContextVar:

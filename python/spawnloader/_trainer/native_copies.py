@@ -1,4 +1,7 @@
-"""Gives each worker that the trainer stands in for its own copy of a native iterator, as a fork does."""
+"""Gives each worker that the trainer stands in for its own copy of a native object whose changes cannot be undone.
+
+Those are iterators, and the blocks of pandas' tables.
+"""
 
 import collections
 import io
@@ -9,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from spawnloader import _native
-from spawnloader._core.introspection import is_a
+from spawnloader._core.introspection import is_a, package_of
 from spawnloader._transfer import instances
 from spawnloader._transfer.state import contents, kinds
 
@@ -41,10 +44,10 @@ class Replay:
         return self._items.popleft()
 
 
-class Iterators:
+class NativeCopies:
     def __init__(self, graph: _native.StateGraph, natives: list[Any]) -> None:
         self._graph = graph
-        self._found = {id(each): each for each in natives if _is_iterator(each)}
+        self._found = {id(each): each for each in natives if _is_iterator(each) or _is_table(each)}
         nodes = range(len(graph) if self._found else 0)
         holders = {node: held for node in nodes if (held := self._found.keys() & map(id, graph.recorded(node)[1]))}
         self._holders = [node for node in holders if graph.kind(node) != kinds.FIXED]
@@ -62,9 +65,10 @@ class Iterators:
         self._found |= {id(each): each for each in replays.values()}
         self.uncopyable = [each for each in self.uncopyable if id(each) not in replays]
 
-    def copies(self) -> dict[int, tuple[contents.Contents, contents.Contents]]:
+    def for_a_worker(self) -> dict[int, tuple[contents.Contents, contents.Contents]]:
         """The changes that give one worker its own."""
-        return self._changes({key: _copy(each) for key, each in self._found.items() if each not in self.uncopyable})
+        left = set(map(id, self.uncopyable))
+        return self._changes({key: _copy(each) for key, each in self._found.items() if key not in left})
 
     def _changes(self, new: dict[int, Any]) -> dict[int, tuple[contents.Contents, contents.Contents]]:
         swap: Callable[[Any], Any] = lambda value: new.get(id(value), value)  # noqa: E731
@@ -81,6 +85,10 @@ def _is_iterator(value: Any) -> bool:
     return kind is Replay or (hasattr(kind, "__next__") and instances.is_native(kind) and not is_a(value, io.IOBase))
 
 
+def _is_table(value: Any) -> bool:
+    return package_of(type(value)) == "pandas" and type(value).__name__.endswith("BlockManager")
+
+
 def _can_be_copied(iterator: Any) -> bool:
     try:
         _copy(iterator)
@@ -95,6 +103,8 @@ def _copy(value: Any) -> Any:
         return tuple(map(_copy, value))
     if type(value) is Replay:
         return Replay(value)
+    if _is_table(value):
+        return value.copy(deep=False)
     if not _is_iterator(value):
         return value
     with warnings.catch_warnings():
