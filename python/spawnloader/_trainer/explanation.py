@@ -1,53 +1,30 @@
-"""`DataLoader.explain`: what reaches a worker and how, as data and as text."""
+"""`DataLoader.explain`: what reaches a worker and how, as data."""
 
-import itertools
-import textwrap
-from collections.abc import Iterable, Iterator
+from types import FunctionType
 from typing import Any
 
 from spawnloader import _pipelines
 from spawnloader._compat import torch_internals
+from spawnloader._core.introspection import is_a, package_of
 from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.options import Options, saves_state
-from spawnloader._trainer import acquire, launch
+from spawnloader._trainer import acquire, explanation_text, launch
 from spawnloader._trainer.cpp_protocol import needs_no_python
 from spawnloader._trainer.history import LoaderHistory
 from spawnloader._trainer.host_reports import HostReports
 from spawnloader._trainer.python_protocol import PythonProtocol, objects_to_send
 from spawnloader._trainer.worker_group import Schedule, WorkerGroup
-from spawnloader._transfer.plan import Item
+from spawnloader._transfer import object_paths
+from spawnloader._transfer.plan import Import, Item
 from spawnloader._transfer.send import inventory
 from spawnloader._transfer.send.payload import MustStay
-
-_MOST_ROWS = 25
 
 
 class Explanation(dict[str, Any]):
     """A dict that prints as text."""
 
     def __str__(self) -> str:
-        items = [(each["how"], each["path"], each["type"], _size(each["size"]), each["note"]) for each in self["items"]]
-        sections: dict[str, list[Any]] = {
-            "How the dataset reaches a worker": items,
-            "Pipeline": [
-                ("native" if each["is_native"] else "Python", each["path"], each["step"], each["reason"])
-                for each in self["pipeline"]
-            ],
-            "Settings that travel": [(line,) for line in textwrap.wrap(", ".join(self["settings"]), 100)],
-            "Statements that run again": [
-                (each["file"], f"lines {_ranges(each['lines'])}") for each in self["run_again"]
-            ],
-            "Hosts import": [
-                (", ".join(each["packages"]), f"{each['seconds']:.2f} s", each["reason"]) for each in self["imports"]
-            ],
-            "Imported only when used": [(line,) for line in textwrap.wrap(", ".join(self["deferred"]), 100)],
-            "Doubts": [("checked" if each["is_checked"] else "to check", each["doubt"]) for each in self["doubts"]],
-            "Problems": [(each,) for each in self["problems"]],
-        }
-        lines = [f"{self['loader']}: served by {self['served_by']}{self['reason'] and ', because '}{self['reason']}"]
-        for title, rows in sections.items():
-            lines += ["", title, *_table(rows)] if rows else []
-        return "\n".join(lines)
+        return explanation_text.of(self)
 
     def _repr_pretty_(self, printer: Any, _is_cycle: bool) -> None:
         printer.text("")  # explain() has printed it, so a notebook need not.
@@ -112,7 +89,7 @@ def _add_transfer(result: Explanation, loader: Any, options: Options) -> None:
         items=[each._asdict() for each in items],
         settings=[*found.settings, *hosts.travelled],
         run_again=[{"file": path, "lines": lines} for path, lines in found.run_again.items()],
-        imports=[each._asdict() for each in report.imports],
+        imports=_with_paths(report.imports, objects),
         deferred=[name for name in found.deferred if name not in imported],
         problems=found.notices,
         doubts=doubts,
@@ -140,24 +117,21 @@ def _load_in_one_worker(loader: Any, options: Options, objects: UserObjects, set
     return group.hosts
 
 
-def _size(size: int | None) -> str:
-    if size is None:
-        return ""
-    return f"{size} B" if size < 10_000 else f"{size / 1e3:.0f} kB" if size < 10_000_000 else f"{size / 1e6:.0f} MB"
-
-
-def _ranges(numbers: list[int]) -> str:
-    runs = (
-        [number for _, number in run]
-        for _, run in itertools.groupby(enumerate(numbers), lambda each: each[1] - each[0])
-    )
-    return textwrap.shorten(", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs), 80)
-
-
-def _table(rows: list[Any]) -> Iterator[str]:
-    shown: Iterable[Any] = rows[:_MOST_ROWS]
-    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
-    for row in shown:
-        yield "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width).rstrip()
-    if len(rows) > _MOST_ROWS:
-        yield f"  and {len(rows) - _MOST_ROWS} more"
+def _with_paths(imports: list[Import], objects: UserObjects) -> list[dict[str, Any]]:
+    """Adds to each the package that brought in the others, and the nearest object that needs it, if there is one."""
+    paths: dict[str, str] = {}
+    for node in object_paths.walk(objects._asdict().items()):
+        is_named = is_a(node.value, type | FunctionType)
+        for each in [node.value] if is_named else type(node.value).__mro__:
+            # A host has torch's dataset classes and its default collation without importing it.
+            if (
+                not str(getattr(each, "__module__", "")).startswith("torch.utils.data")
+                and package_of(each) not in paths
+            ):
+                paths[package_of(each)] = node.path()
+    rows = []
+    for each in imports:
+        used = each.reason.removeprefix("the code uses ").partition(".")[0]
+        package = used if used in each.packages else next((name for name in paths if name in each.packages), "")
+        rows.append(each._asdict() | {"package": package, "path": "" if package == used else paths.get(package, "")})
+    return rows

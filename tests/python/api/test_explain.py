@@ -1,8 +1,11 @@
 """explain() says how a dataset reaches a worker, and verify() finds what did not."""
 
+import bz2
+import math
 import multiprocessing.dummy
 import os
 import random
+import sys
 import zlib
 
 import numpy as np
@@ -109,3 +112,19 @@ def test_verify_takes_a_stream_and_refuses_a_bad_count():
     assert (loader.verify(1).compared, loader.verify().batch, loader.verify().sample) == (1, 1, 1)
     with pytest.raises(ValueError, match="positive"):
         loader.verify(0)
+
+
+def test_the_text_fits_a_screen_and_leads_with_what_to_act_on(light_hosts):
+    write("site-packages/dear/__init__.py", "import time\ntime.sleep(0.1)\nclass Scaler: pass")
+    sys.path.insert(0, os.path.abspath("site-packages"))
+    packer = bz2.BZ2Compressor()
+    dataset = Calls(lambda _: len(packer.compress(b"a")), 2, packer=packer, scaler=__import__("dear").Scaler())
+    vars(dataset).update({f"small{number}": np.zeros(6) for number in range(60)}, table=np.zeros(10**6), limit=math.inf)
+    loader = DataLoader(dataset, num_workers=1)
+    list(loader)
+    found = loader.explain()
+    text = str(found)
+    places = [text.index(each) for each in ("dataset.packer", "dataset.scaler needs dear", "dataset.table")]
+    assert places == sorted(places)
+    assert len(text.splitlines()) <= 24 and "small" not in text and "limit" not in text
+    assert "dataset.small59" in {item["path"] for item in found["items"]}

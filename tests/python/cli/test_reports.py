@@ -158,7 +158,7 @@ def test_explain_reports_each_loader_once_even_if_it_fails_and_changes_no_result
         "loader 4, DataLoader over Dies: cannot be explained, because of WorkerDied",
     ):
         assert errors.count(expected) == 1, errors
-    assert "Imported only when used" in errors
+    assert "Doubts and fallbacks" in errors
 
 
 @pytest.mark.many_starts
