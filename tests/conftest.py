@@ -1,4 +1,5 @@
 import gc
+import os
 import signal
 import sys
 import types
@@ -15,6 +16,9 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
 )
 hypothesis.settings.load_profile("seeded")
+
+# No test may depend on an earlier run, or write to the user's cache.
+os.environ["SPAWNLOADER_CACHE_DIR"] = "off"
 
 # A shell starts its background jobs with Ctrl+C ignored.
 signal.signal(signal.SIGINT, signal.default_int_handler)

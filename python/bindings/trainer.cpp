@@ -117,11 +117,11 @@ py::tuple next(PyWorkerGroup& self, double seconds) {
 using Words = std::vector<std::string>;
 
 HostRequirements make_requirements(const std::vector<Words>& commands, const Words& environment, std::string kind,
-                                   std::string version, std::string tag, bool reuse, bool persistent) {
+                                   std::string version, bool reuse, bool persistent, std::uint64_t host_bytes) {
   LaunchSpec launch{.kind = std::move(kind), .version = std::move(version)};
   for (const Words& words : commands)
     launch.commands.push_back({words.at(0), {words.begin() + 1, words.end()}, environment});
-  return {std::make_shared<LaunchSpec>(std::move(launch)), std::move(tag), reuse, persistent};
+  return {std::make_shared<LaunchSpec>(std::move(launch)), reuse, persistent, host_bytes};
 }
 
 void bind_activity(py::module_& module) {
@@ -175,8 +175,11 @@ void bind_trainer(py::module_& module) {
 
   py::class_<Owned<HostPool>>(module, "HostPool")
       .def(py::init([] { return Owned(std::make_unique<HostPool>()); }))
-      .def("reserve", [](Owned<HostPool>& self, const HostRequirements& requirements,
-                         std::size_t count) { self->reserve(requirements, count); })
+      .def("reserve",
+           [](Owned<HostPool>& self, const HostRequirements& requirements, std::size_t count) {
+             self->reserve(requirements, std::min(count, most_starting(requirements)));
+           })
+      .def("preload", [](Owned<HostPool>& self, const std::string& payload) { self->preload(payload); })
       .def("replenish", [](Owned<HostPool>& self) { self->replenish(); })
       .def(
           "release_idle", [](Owned<HostPool>& self, double seconds) { return self->release_idle(after(seconds)); },
@@ -201,7 +204,7 @@ void bind_trainer(py::module_& module) {
         WorkerGroup::Options options{.requirements = requirements,
                                      .schedule = {payloads.size(), prefetch, in_order, any_worker, first_worker},
                                      .survives_deaths = survives_deaths,
-                                     .max_starting = usable_cores(),
+                                     .max_starting = most_starting(requirements),
                                      .start_delay = std::chrono::milliseconds(500),
                                      .active_workers = active_workers};
         if (max_shared_bytes) options.max_shared_bytes = *max_shared_bytes;

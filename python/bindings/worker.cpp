@@ -149,6 +149,7 @@ class Session final : public Handler {
     const py::gil_scoped_acquire gil;
     return py::bool_(handler_.attr(method)(py::bytes(payload)...));
   }
+  void preload(std::string_view payload) override { call("preload", payload); }
   bool accepts(std::string_view payload) override { return call("accepts", payload); }
   void begin(std::string_view payload) override { call("begin", payload); }
   void begin_epoch(std::string_view payload) override { call("begin_epoch", payload); }

@@ -46,7 +46,11 @@ void serve(Connection& connection, Workspace& workspace, Handler& handler) {
     workspace.release_unused();
     status.enter(Stage::starting);
     connection.send(Idle{});
-    const TrainerMessage message = next_message(connection, workspace);
+    TrainerMessage message = next_message(connection, workspace);
+    while (const auto* preload = std::get_if<Preload>(&message)) {
+      handler.preload(preload->payload);
+      message = next_message(connection, workspace);
+    }
     const auto* begin = std::get_if<Begin>(&message);
     if (begin == nullptr) throw shm::Corruption("a message arrived before Begin");
     if (!handler.accepts(begin->payload)) return;

@@ -12,6 +12,8 @@ class Handler {
  public:
   virtual ~Handler() = default;
 
+  /// Does ahead of need a part of what begin() is expected to do.
+  virtual void preload(std::string_view /*payload*/) {}
   /// Returns whether this host would give the same results as a new one. If not, it exits and another takes its place.
   virtual bool accepts(std::string_view payload) = 0;
   virtual void begin(std::string_view payload) = 0;

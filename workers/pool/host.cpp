@@ -52,7 +52,7 @@ bool Host::has_advanced() {
 bool Host::suits(const HostRequirements& requirements) const {
   if (state == HostState::serving || state == HostState::leaving || claim.owner != nullptr) return false;
   if (!are_alike(*launch, *requirements.launch)) return false;
-  return !used || (reusable && requirements.reuse && (tag.empty() || tag == requirements.tag));
+  return !used || (reusable && requirements.reuse);
 }
 
 bool Host::will_suit(const HostRequirements& requirements) const {

@@ -53,7 +53,6 @@ struct Host {
   WorkerRef claim;                                      ///< The worker that it will run once it is idle.
   std::shared_ptr<const shm::Doorbell> owner_doorbell;  ///< Keeps alive the doorbell whose name was sent in Begin.
   std::unique_ptr<PrestartSlot> prestart_slot;          ///< Held by a prestarted host until it is claimed or retired.
-  std::string tag;
   std::string fault;
   std::uint64_t seen_progress = 0;
   std::uint64_t seen_results = 0;  ///< The table's count of results when this host's idle time began.

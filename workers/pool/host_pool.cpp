@@ -27,6 +27,12 @@ void serve_hosts(HostTable& table) {
 
 }  // namespace
 
+std::size_t most_starting(const HostRequirements& requirements) {
+  if (requirements.host_bytes == 0) return usable_cores();
+  const auto fit = static_cast<std::size_t>(memory_headroom() / requirements.host_bytes);
+  return std::clamp<std::size_t>(fit, 1, usable_cores());
+}
+
 HostPool::HostPool(Limits limits)
     : table_(std::make_shared<HostTable>(limits)), service_([table = table_] { serve_hosts(*table); }) {}
 
@@ -47,6 +53,15 @@ void HostPool::reserve(const HostRequirements& requirements, std::size_t count) 
 void HostPool::replenish() {
   const std::scoped_lock lock(table_->mutex);
   table_->replenish();
+}
+
+void HostPool::preload(const std::string& payload) {
+  const std::scoped_lock lock(table_->mutex);
+  for (Host& host : table_->hosts) {
+    if (!host.prestart_slot) continue;
+    host.queue(Preload{payload});
+    host.flush();
+  }
 }
 
 bool HostPool::release_idle(shm::Clock::time_point deadline) {

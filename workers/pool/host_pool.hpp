@@ -33,12 +33,13 @@ inline bool are_alike(const LaunchSpec& one, const LaunchSpec& other) noexcept {
 /// Says which hosts may serve an iterator.
 struct HostRequirements {
   std::shared_ptr<const LaunchSpec> launch;
-  /// Identifies changes to a process that cannot be undone, such as running a worker_init_fn. A host that has served
-  /// with a tag afterwards serves only that tag.
-  std::string tag;
   bool reuse = true;        ///< If false, the host must be new, and it is retired afterwards.
   bool persistent = false;  ///< If true, the iterator keeps its hosts after its epoch, so no other can count on them.
+  std::uint64_t host_bytes = 0;  ///< The memory that a new host is expected to take, or zero for the usual amount.
 };
+
+/// Returns how many new hosts may start at once for an iterator: one for each core, as far as they fit in memory.
+std::size_t most_starting(const HostRequirements& requirements);
 
 /// A draining host has been told to stop and is finishing its sample or resetting. A leaving host has been killed.
 enum class HostState : std::uint8_t { starting, idle, serving, draining, leaving };
@@ -56,7 +57,7 @@ class HostPool {
     shm::Clock::duration idle_segment = std::chrono::seconds(10);
     /// The limit on prestarted hosts, counted over all pools of this process.
     std::size_t prestarted_hosts = usable_cores();
-    std::uint64_t host_bytes = typical_host_memory();  ///< The memory that a prestarted host is expected to take.
+    std::uint64_t host_bytes = typical_host_memory();  ///< The usual memory of a prestarted host.
   };
   struct HostView {
     std::int64_t pid;
@@ -80,6 +81,8 @@ class HostPool {
   void reserve(const HostRequirements& requirements, std::size_t count);
   /// Starts the hosts that each Prestart lacks, now that persistent workers may have taken some for good.
   void replenish();
+  /// Sends Preload to each prestarted host that no iterator has taken.
+  void preload(const std::string& payload);
   /// Frees idle memory and ends the hosts that no group uses. Returns false if some have not exited by the deadline.
   bool release_idle(shm::Clock::time_point deadline = shm::never);
   /// Stops every worker, gives them until the deadline to drop their datasets, and then kills every host.

@@ -12,7 +12,7 @@ namespace {
 
 using shm::Clock;
 
-// Training, validation and test loaders may each need hosts of their own, because of their tags.
+// Several iterators may be under way at once in each epoch, as when validation runs in the middle of one.
 constexpr std::size_t idle_groups = 3;
 // Resetting takes milliseconds, so this limit only catches a host that is stuck.
 constexpr auto reset_limit = std::chrono::minutes(1);
@@ -25,17 +25,10 @@ bool is_unassigned(const Host& host) {
 
 WorkerRef holder_of(const Host& host) { return host.claim.owner != nullptr ? host.claim : host.current; }
 
-// The host with the lowest result is chosen. Tagged hosts come first, so that untagged ones stay free for any loader.
-// Then come those that are ready soonest, and then the most recently used, so that surplus hosts time out.
+// The host with the lowest result is chosen. Those that are ready soonest come first, then those that have done their
+// imports, and then the most recently used, so that surplus hosts time out.
 auto preference(const Host& host) {
-  return std::tuple(host.tag.empty(), host.state != HostState::idle, !host.used,
-                    -host.deadline.time_since_epoch().count());
-}
-
-// A group appends each worker's number to the required tag, so only the start of a host's tag is compared.
-bool suits_some_worker(const Host& host, const HostRequirements& requirements) {
-  const bool same_start = !requirements.tag.empty() && host.tag.starts_with(requirements.tag);
-  return host.suits({requirements.launch, same_start ? host.tag : requirements.tag, requirements.reuse});
+  return std::tuple(host.state != HostState::idle, !host.used, -host.deadline.time_since_epoch().count());
 }
 
 void require(bool condition) {
@@ -144,8 +137,7 @@ void HostTable::reserve(const HostRequirements& requirements, std::size_t count)
 }
 
 std::size_t HostTable::count_available(const HostRequirements& requirements) const {
-  const auto free =
-      std::ranges::count_if(hosts, [&](const Host& host) { return suits_some_worker(host, requirements); });
+  const auto free = std::ranges::count_if(hosts, [&](const Host& host) { return host.suits(requirements); });
   return static_cast<std::size_t>(free) + count_returning(requirements);
 }
 
@@ -153,7 +145,7 @@ void HostTable::replenish() {
   for (const Prestart* prestart : prestarts_) {
     const HostRequirements& requirements = prestart->requirements();
     if (!requirements.reuse) continue;  // Such hosts are replaced as they exit.
-    start_ahead(requirements.launch, prestart->count() - std::min(prestart->count(), count_available(requirements)));
+    start_ahead(requirements, prestart->count() - std::min(prestart->count(), count_available(requirements)));
   }
 }
 
@@ -162,7 +154,7 @@ void HostTable::add(const Prestart& prestart) {
   require_command(requirements);
   expect_group(std::min(prestart.count(), limits_.prestarted_hosts));
   retire_other_versions(*requirements.launch);
-  start_ahead(requirements.launch, prestart.count() - std::min(prestart.count(), count_available(requirements)));
+  start_ahead(requirements, prestart.count() - std::min(prestart.count(), count_available(requirements)));
   prestarts_.insert(&prestart);
   continue_light_prestarts();
 }
@@ -176,7 +168,7 @@ void HostTable::continue_light_prestarts() {
     if (prestart->is_light() && has_spare_core && std::cmp_less(alive, prestart->count()) &&
         prestart->count() <= per_core * limits_.prestarted_hosts) {
       expect_group(prestart->count());
-      start_ahead(prestart->requirements().launch, 1, per_core);
+      start_ahead(prestart->requirements(), 1, per_core);
     }
   }
 }
@@ -196,22 +188,23 @@ void HostTable::retire_needless_prestarts() {
 bool HostTable::is_needed_by_a_prestart(const Host& host) const {
   return std::ranges::any_of(prestarts_, [&](const Prestart* prestart) {
     const HostRequirements& requirements = prestart->requirements();
-    return suits_some_worker(host, requirements) &&
+    return host.suits(requirements) &&
            count_available(requirements) - count_returning(requirements) <= prestart->count();
   });
 }
 
-void HostTable::start_ahead(const std::shared_ptr<const LaunchSpec>& launch, std::size_t count, std::size_t per_core) {
+void HostTable::start_ahead(const HostRequirements& requirements, std::size_t count, std::size_t per_core) {
   // A program that makes and drops loaders in a loop must not start processes faster than they exit.
   const auto cancelled = [](const Host& host) { return host.state == HostState::leaving && !host.used; };
   if (count == 0 || std::cmp_greater(std::ranges::count_if(hosts, cancelled), 2 * limits_.prestarted_hosts)) return;
   // A quarter of the free memory is left for the trainer, which has usually not built its model yet.
-  const auto fit = static_cast<std::size_t>(memory_headroom() / 4 * 3 / limits_.host_bytes);
+  const std::uint64_t host_bytes = requirements.host_bytes != 0 ? requirements.host_bytes : limits_.host_bytes;
+  const auto fit = static_cast<std::size_t>(memory_headroom() / 4 * 3 / host_bytes);
   try {
     for (; count > 0; --count) {
       auto slot = PrestartSlot::take(std::min(per_core * limits_.prestarted_hosts, fit));
       if (!slot) return;
-      start(launch).prestart_slot = std::move(slot);
+      start(requirements.launch).prestart_slot = std::move(slot);
     }
   } catch (const std::system_error&) {
     return;  // A group that needs a host will try again, and can report the error.
@@ -314,7 +307,8 @@ void HostTable::handle_exit(Host& host) {
       const HostRequirements& requirements = prestart->requirements();
       return are_alike(*requirements.launch, *host.launch) && count_available(requirements) < prestart->count();
     };
-    if (std::ranges::any_of(prestarts_, lacks_host)) start_ahead(host.launch, 1);
+    const auto lacking = std::ranges::find_if(prestarts_, lacks_host);
+    if (lacking != prestarts_.end()) start_ahead((*lacking)->requirements(), 1);
   }
 }
 

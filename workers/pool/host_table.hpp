@@ -92,7 +92,7 @@ class HostTable {
  private:
   Host& start(const std::shared_ptr<const LaunchSpec>& launch);
   /// Starts up to `count` hosts, as far as the limits on prestarted hosts allow.
-  void start_ahead(const std::shared_ptr<const LaunchSpec>& launch, std::size_t count, std::size_t per_core = 1);
+  void start_ahead(const HostRequirements& requirements, std::size_t count, std::size_t per_core = 1);
   void continue_light_prestarts();
   /// Counts the suitable hosts that are free, or will be after their epochs.
   std::size_t count_available(const HostRequirements& requirements) const;

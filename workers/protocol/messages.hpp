@@ -83,7 +83,12 @@ struct Forget {
   shm::SegmentId segment = 0;
   static auto fields(auto& self) { return std::tie(self.segment); }
 };
-using TrainerMessage = std::variant<Begin, Task, Grant, BeginEpoch, End, Forget>;
+/// Asks a host that has not served yet to import something while it waits. It comes before Begin, and gets no answer.
+struct Preload {
+  std::string payload;
+  static auto fields(auto& self) { return std::tie(self.payload); }
+};
+using TrainerMessage = std::variant<Begin, Task, Grant, BeginEpoch, End, Forget, Preload>;
 
 enum class Outcome : std::uint8_t {
   batch,

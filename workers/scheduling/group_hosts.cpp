@@ -17,26 +17,20 @@ constexpr std::size_t max_start_retries = 3;
 
 }  // namespace
 
-HostRequirements GroupState::requirements_for(std::size_t worker) const {
-  HostRequirements own = options_.requirements;
-  if (!own.tag.empty()) own.tag += "#" + std::to_string(worker);
-  return own;
-}
-
 void GroupState::acquire_hosts() {
+  const HostRequirements& requirements = options_.requirements;
   const std::size_t count = workers_.size();
   std::size_t starting = 0;
   for (std::size_t number = 0; number < count; ++number) {
     const Worker& worker = workers_[number];
     if (worker.host != nullptr && worker.has_new_host && describe(number, worker.host).is_starting()) ++starting;
   }
-  std::size_t returning = shm::Clock::now() < starts_from_ ? table_->count_returning(options_.requirements, this) : 0;
+  std::size_t returning = shm::Clock::now() < starts_from_ ? table_->count_returning(requirements, this) : 0;
   is_delayed_ = false;
   for (std::size_t turn = 0; !stopped_ && turn < count; ++turn) {
     const std::size_t number = (options_.schedule.first_worker + turn) % count;
     const Worker& worker = workers_[number];
     if (worker.host != nullptr || worker.is_finished || number >= options_.active_workers) continue;
-    const HostRequirements requirements = requirements_for(number);
     table_->reclaim_one(requirements, *this);
     if (returning > 0 && !table_->has_host(requirements)) {
       --returning;
@@ -97,7 +91,7 @@ void GroupState::acquire_host(std::size_t worker) {
   if (stopped_ || workers_[worker].last_activity) return;
   Host*& host = workers_[worker].host;
   try {
-    if (!run_freeing_idle(*table_, [&] { host = &table_->acquire(requirements_for(worker), {this, worker}); })) return;
+    if (!run_freeing_idle(*table_, [&] { host = &table_->acquire(options_.requirements, {this, worker}); })) return;
   } catch (const std::system_error& error) {
     std::string why = std::string("could not start: ") + error.what();
     if (shm::is_exhaustion(error)) why += "; " + describe_system_memory() + ". Lower num_workers";
@@ -109,7 +103,6 @@ void GroupState::acquire_host(std::size_t worker) {
 }
 
 void GroupState::on_idle(std::size_t worker, Host& host) {
-  host.tag = requirements_for(worker).tag;
   host.reusable = options_.requirements.reuse;
   host.served_before = std::exchange(host.used, true);
   host.owner_doorbell = doorbell_;

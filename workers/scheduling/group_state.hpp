@@ -84,7 +84,6 @@ class GroupState final : public HostOwner {
   Event take();
   Activity describe(std::size_t worker, const Host* host) const;
   static const Task* current_task(const Worker& worker);
-  HostRequirements requirements_for(std::size_t worker) const;
   void notify() const;
 
   HostTable* table_;

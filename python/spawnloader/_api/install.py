@@ -53,7 +53,7 @@ def install(*, num_workers: int | Literal["auto"] | None = None, **defaults: Any
     children.set_child_setup(functools.partial(install, num_workers=num_workers, **defaults))
     needs_other_hosts = options.uploads or overrides.from_run.keys() & {"device", "reuse_workers"}
     if options.light_hosts and options.reuse_workers and not needs_other_hosts:
-        early_start.arrange()
+        early_start.arrange(None if _workers is None else 1 if _workers == "auto" else int(_workers))
     if first:
         _undo.append(when_imported("torch", _patch))
         _undo.append(

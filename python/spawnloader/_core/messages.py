@@ -44,6 +44,14 @@ class PayloadLocation(NamedTuple):
     native_calls: frozenset[str]
 
 
+class PreloadRequest(NamedTuple):
+    """Asks a waiting host to import packages as the trainer does at this moment."""
+
+    names: list[str]
+    environment: dict[str, str]
+    path: list[str]
+
+
 class Assignment(NamedTuple):
     worker_id: int
     settings: EpochSettings

@@ -79,9 +79,7 @@ def check(loader: Any, options: Options) -> None:
 
 def requirements_of(loader: Any, options: Options) -> _native.HostRequirements:
     modules = _modules_to_preload(loader, options)
-    return launch.requirements(
-        "", options.reuse_workers, needs_no_python(loader), modules, bool(loader.persistent_workers)
-    )
+    return launch.requirements(options.reuse_workers, needs_no_python(loader), modules, bool(loader.persistent_workers))
 
 
 def _modules_to_preload(loader: Any, options: Options) -> list[str]:
@@ -95,6 +93,9 @@ def _modules_to_preload(loader: Any, options: Options) -> list[str]:
         )
         if history.preload and may_stand_alone and _pipelines.standalone(loader.dataset, loader.collate_fn):
             history.preload = []
+        if early_start.is_learning() and options.light_hosts:
+            history.signature = preload.signature_of(loader.dataset, loader.collate_fn, loader.worker_init_fn, options)
+            history.preload = early_start.packages_for(history.signature, history.preload)
     return history.preload
 
 
@@ -113,9 +114,10 @@ def _workers_at_first(loader: Any, options: Options) -> int:
 
 def _prestart(loader: Any, options: Options, requirements: _native.HostRequirements) -> None:
     """Keeps hosts ready for the loader's next iterator, within the cores and the free memory, until it is dropped."""
-    is_light = not _modules_to_preload(loader, options)
+    modules = _modules_to_preload(loader, options)
+    is_light = "torch" not in modules
     prestart = _native.Prestart(pools.pool(options.uploads), requirements, _workers_at_first(loader, options), is_light)
-    early_start.hand_over()
+    early_start.hand_over(modules)
     if id(loader) not in _prestarts:
         weakref.finalize(loader, _prestarts.pop, id(loader), None).atexit = False
     _prestarts[id(loader)] = prestart
@@ -124,7 +126,7 @@ def _prestart(loader: Any, options: Options, requirements: _native.HostRequireme
 def reserve(loader: Any, options: Options) -> _native.HostRequirements:
     """Starts the first hosts of an iterator of this loader. Its group starts the rest, as these become ready."""
     requirements = requirements_of(loader, options)
-    pools.pool(options.uploads).reserve(requirements, min(_workers_at_first(loader, options), _native.usable_cores()))
+    pools.pool(options.uploads).reserve(requirements, _workers_at_first(loader, options))
     _prestart(loader, options, requirements)  # The loader may have changed since it was constructed, or be a copy.
     return requirements
 
@@ -133,6 +135,14 @@ def note_hosts_taken(loader: Any) -> None:
     """Call once the loader's iterator has its group."""
     if loader.persistent_workers:
         _prestarts[id(loader)] = None  # Its later epochs need no other hosts.
+
+
+def note_first_batch(history: LoaderHistory, options: Options, workers: int, is_persistent: bool) -> None:
+    """The iterator's hosts have done their imports."""
+    if history.hosts is not None:
+        early_start.note_first_batch(history.signature, 1 if history.scaling else workers, history.hosts.fullest)
+    if is_persistent:  # They are taken for good, so other loaders may need more.
+        pools.pool(options.uploads).replenish()
 
 
 def warm_up(loader: Any, options: Options) -> None:

@@ -21,13 +21,14 @@ _OUTSIDE_BATCHES = {
     "importing": f"imports in new hosts. {_WARM} explain() says what needs each import.",
     "loading": f"loading the dataset in the workers. explain() lists the largest items. {_PERSISTENT}",
     "initialising": f"worker_init_fn or the dataset's __iter__. {_PERSISTENT}",
+    "checking": "the check of the first batches in the trainer, which is done once. explain() lists the doubts.",
     "receiving": "the trainer's own share: the sampler, and unpickling or pinning batches. Make the sampler cheaper, "
     "or return tensors in place of many Python objects.",
     "closing": "the workers dropping the dataset at the end. persistent_workers=True avoids that.",
 }
 
 
-def for_stats(stats: Mapping[str, Any], seeds_batches: bool, served: list[str]) -> str:
+def for_stats(stats: Mapping[str, Any], seeds_batches: bool, served: list[str], is_fallback: bool) -> str:
     waits = stats["waits"]
     if not stats["batches"]:
         return "There is too little to judge by: iterate the loader first."
@@ -38,6 +39,8 @@ def for_stats(stats: Mapping[str, Any], seeds_batches: bool, served: list[str]) 
         if largest == "preparing":
             return "The largest part of the wait was iter(), which starts the sampler and the dataset's __iter__."
         advice = f"{_BOTTLENECK}: set num_workers, so that batches are made while the trainer works."
+        if is_fallback:
+            advice = f"{_BOTTLENECK}: it cannot use its workers, and runs in the trainer. explain() says why."
     elif largest in _OUTSIDE_BATCHES:
         return f"The largest part of the wait was {_OUTSIDE_BATCHES[largest]}"
     elif served and (largest == "serving" or waits["serving"] > _LARGE * waits[largest]):

@@ -24,6 +24,7 @@ class LoaderHistory:
         self.checked: set[str] = set()  # The doubts that its batches have been checked under.
         self.fallback = ""  # Why the trainer makes its batches, although it has workers.
         self.preload: list[str] | None = None  # What its new hosts import while they wait.
+        self.signature = ""  # What tells its dataset from others, in a record of past runs.
         self.scaling: Scaling | None = None
         self.stats: Callable[[], Stats] | None = None
         self.finish_epoch: Callable[[], None] | None = None  # For a dataset that runs in this process.

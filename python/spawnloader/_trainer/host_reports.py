@@ -6,9 +6,7 @@ import sys
 from spawnloader import _native
 from spawnloader._core import errors
 from spawnloader._core.messages import LOAD_REPORT, LoadReport
-
-# Until a host has reported, it is taken to be as large as one with a CUDA build of torch on Windows.
-_LARGEST_USUAL_HOST = 2 << 30
+from spawnloader._trainer.launch import GPU_HOST_BYTES
 
 
 class TooManyWorkers(MemoryError):  # noqa: N818
@@ -37,7 +35,8 @@ class HostReports:
         return is_larger
 
     def surely_fit(self, count: int) -> bool:
-        return count == 0 or count * (self.host_bytes or _LARGEST_USUAL_HOST) <= _native.memory_headroom()
+        # Until a host has reported, it is taken to be as large as one with a GPU build of torch on Windows.
+        return count == 0 or count * (self.host_bytes or GPU_HOST_BYTES) <= _native.memory_headroom()
 
     def check(self, count: int) -> None:
         """Warns or raises if this many more hosts do not fit."""

@@ -207,9 +207,12 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         if result is None or self.check is None or type(group) is not WorkerGroup:
             return result
         if result.kind == ERROR or not self.history.checked.issuperset(group.hosts.doubts):
+            began = time.perf_counter()
             result, local = self.check.examine(group, result)
+            self.clock.known["checking"] += time.perf_counter() - began
             if local is not None:
                 self.group, self.check, self.history.stats = local, None, local.epoch_stats.read
+                local.epoch_stats.clock = self.clock
                 group.close(0)
         return result
 
@@ -231,9 +234,8 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         try:
             return self.next_batch()
         finally:
-            if self._persistent_workers and not (clock.has_first or self._shutdown):
-                # These hosts are taken for good, and have done their imports. Now other loaders' may start.
-                pools.pool(self.options.uploads).replenish()
+            if not (clock.has_first or self._shutdown):
+                acquire.note_first_batch(self.history, self.options, int(self._num_workers), self._persistent_workers)
             clock.end_next(began)
 
     def next_batch(self) -> Any:

@@ -2,15 +2,16 @@
 
 import functools
 import os
+import pickle
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from spawnloader import _native
 from spawnloader._compat import pyinstaller
 from spawnloader._core import process_start
 from spawnloader._core.extension import HOST_PROGRAM, PACKAGE
-from spawnloader._core.messages import CPP_DATASET, PRELOAD_VARIABLE, PYTHON_DATASET
+from spawnloader._core.messages import CPP_DATASET, PRELOAD_VARIABLE, PYTHON_DATASET, PreloadRequest
 
 # Each of these libraries would otherwise start a thread for every core, in every worker.
 _THREAD_CAPS = (
@@ -20,6 +21,9 @@ _THREAD_CAPS = (
     "NUMEXPR_NUM_THREADS",
     "OPENCV_FOR_THREADS_NUM",
 )
+# Windows commits the writable sections of a GPU build's DLLs at once, in each process that imports torch.
+_GPU_LIBRARIES = ("torch_cuda.dll", "torch_hip.dll", "torch_xpu.dll")
+GPU_HOST_BYTES = 2 << 30
 _BOOT = (
     "import os, sys; sys.path[:] = os.environ.pop('SPAWNLOADER_PATH').split(os.pathsep); "
     # In spawnloader-host, Python may take that program for its base executable, which multiprocessing starts.
@@ -40,7 +44,7 @@ def worker_environment() -> dict[str, str]:
 
 
 def requirements(
-    tag: str, reuse: bool, cpp_dataset: bool = False, preload: Iterable[str] = (), persistent: bool = False
+    reuse: bool, cpp_dataset: bool = False, preload: Sequence[str] = (), persistent: bool = False, host_bytes: int = 0
 ) -> _native.HostRequirements:
     """A new host imports `preload` while it waits. Any host may still serve, since it imports what it lacks."""
     environment = worker_environment()
@@ -52,8 +56,7 @@ def requirements(
     environment[PRELOAD_VARIABLE] = ",".join(preload)
     environment["PYTHONHASHSEED"] = process_start.hash_seed
     environment[process_start.HASH_SECRET_VARIABLE] = process_start.hash_secret()
-    folders = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
-    environment["SPAWNLOADER_PATH"] = os.pathsep.join([*folders, str(PACKAGE.parent)])
+    environment["SPAWNLOADER_PATH"] = os.pathsep.join(_import_path())
 
     interpreter = sys.executable
     environment["SPAWNLOADER_BASE_PYTHON"] = base = getattr(sys, "_base_executable", interpreter)
@@ -74,10 +77,24 @@ def requirements(
         [os.fsencode(f"{name}={value}") for name, value in environment.items()],
         "native" if cpp_dataset else "python",
         ascii((commands, environment if cpp_dataset else None)),  # A Python host is given its environment again.
-        tag,
         reuse and not cpp_dataset,
         persistent,
+        max(host_bytes, GPU_HOST_BYTES if "torch" in preload and _is_torch_a_gpu_build() else 0),
     )
+
+
+def preload_request(names: list[str]) -> bytes:
+    return pickle.dumps(PreloadRequest(names, worker_environment(), _import_path()))
+
+
+def _import_path() -> list[str]:
+    return [*(os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)), str(PACKAGE.parent)]
+
+
+def _is_torch_a_gpu_build() -> bool:
+    """It can tell as soon as torch's import has begun."""
+    folder = os.path.dirname(getattr(sys.modules.get("torch"), "__file__", None) or "")
+    return any(os.path.isfile(os.path.join(folder, "lib", name)) for name in _GPU_LIBRARIES)
 
 
 def why_not_the_executable() -> str:

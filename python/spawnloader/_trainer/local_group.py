@@ -78,4 +78,4 @@ class LocalGroup:
         self._emulation = None
 
     def _measure(self) -> dict[str, Any]:
-        return {"batches": self.delivered - self._delivered_before}
+        return {"batches": self.delivered - self._delivered_before, "is_fallback": True}

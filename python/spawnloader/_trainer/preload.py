@@ -4,36 +4,57 @@ A wrong "no" costs time and a wrong "yes" costs memory, so only a use that no br
 """
 
 import functools
+import hashlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from spawnloader._compat import torch_names
-from spawnloader._core.introspection import is_a, lookup, package_of
+from spawnloader._core.introspection import attributes_of, is_a, lookup, package_of
 from spawnloader._transfer import object_paths
 from spawnloader._transfer.send import bytecode
 
 SAMPLE_METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__")
 _MOST_OBJECTS = 200
+_LONGEST_SWITCH = 16  # A string such as "train" or "cv2" may choose a branch.
+
+
+def _reached(roots: list[Any]) -> Iterator[Any]:
+    is_short = lambda value: not (is_a(value, list) and len(value) > _MOST_OBJECTS)  # noqa: E731
+    nodes = itertools.islice(object_paths.walk([("", each) for each in roots], is_short), _MOST_OBJECTS)
+    return (node.value for node in nodes if not is_a(node.value, ModuleType | type))
+
+
+def _users_functions(value: Any) -> Iterator[FunctionType]:
+    """Those by which the object takes part in a sample."""
+    for function in [value] if type(value) is FunctionType else [lookup(type(value), name) for name in SAMPLE_METHODS]:
+        if type(function) is FunctionType and not package_of(function).startswith("torch"):
+            yield function
 
 
 def for_objects(dataset: Any, collate_fn: Any) -> list[str]:
     modules: dict[str, None] = {}
-    roots = [("", dataset), *([] if package_of(collate_fn) == "torch" else [("", collate_fn)])]
-    for node in itertools.islice(
-        object_paths.walk(roots, lambda value: not (is_a(value, list) and len(value) > _MOST_OBJECTS)), _MOST_OBJECTS
-    ):
-        value, kind = node.value, type(node.value)
-        if is_a(value, ModuleType | type):
-            continue
+    for value in _reached([dataset, *([] if package_of(collate_fn) == "torch" else [collate_fn])]):
+        kind = type(value)
         if package_of(kind).startswith("torch") and f"{kind.__module__}.{kind.__name__}" not in torch_names.EARLY_NAMES:
             modules |= {"torch": None, package_of(kind): None}
-        for function in [value] if kind is FunctionType else [lookup(kind, name) for name in SAMPLE_METHODS]:
-            is_users = type(function) is FunctionType and not package_of(function).startswith("torch")
-            if is_users and always_uses_torch(function.__code__, functools.partial(_is_of_torch, function.__globals__)):
+        for function in _users_functions(value):
+            if _always_uses_torch(function.__code__, functools.partial(_is_of_torch, function.__globals__)):
                 modules["torch"] = None
     return list(modules)
+
+
+def signature_of(*roots: Any) -> str:
+    """It is the same in two runs whose datasets have the same classes, code and switches, whatever their data."""
+    parts = set()
+    for value in _reached(list(roots)):
+        parts.add(type(value).__qualname__)
+        parts.update(repr((each.__code__.co_names, each.__code__.co_code)) for each in _users_functions(value))
+        for name, item in itertools.islice(attributes_of(value).items(), _MOST_OBJECTS):
+            if type(item) is bool or (type(item) is str and len(item) <= _LONGEST_SWITCH and item.isidentifier()):
+                parts.add(f"{name}={item}")
+    return hashlib.sha256(ascii(sorted(parts)).encode()).hexdigest()[:32]
 
 
 def _is_of_torch(namespace: dict[str, Any], name: str) -> bool:
@@ -47,6 +68,6 @@ def _is_of_torch(namespace: dict[str, Any], name: str) -> bool:
     )
 
 
-def always_uses_torch(code: CodeType, is_of_torch: Callable[[str], bool]) -> bool:
+def _always_uses_torch(code: CodeType, is_of_torch: Callable[[str], bool]) -> bool:
     used = {each.root for each in bytecode.of(code).chains if "get_worker_info" not in each.attributes}
     return any(name in used and is_of_torch(name) for name in bytecode.always_loaded(code))

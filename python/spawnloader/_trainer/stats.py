@@ -105,6 +105,7 @@ class EpochStats:
 def make_stats(clock: WaitClock | None = None, **figures: Any) -> Stats:
     clock = clock or WaitClock()
     seeds_batches, served = figures.pop("seeds_batches", False), figures.pop("served", [])
+    is_fallback = figures.pop("is_fallback", False)
     blocked, times = figures.pop("blocked", []), figures.pop("times", Times())
     stats = Stats(batches=0, first_batch_seconds=clock.before_first, seconds=clock.last - clock.first)
     stats._timeline = figures.pop("timeline", Stats._timeline)
@@ -113,7 +114,7 @@ def make_stats(clock: WaitClock | None = None, **figures: Any) -> Stats:
     samples, collation = (sum(each[f"{part}_seconds"] for each in stats["workers"]) for part in ("sample", "collation"))
     stats["waits"] = clock.parts(blocked, samples, collation)
     stats["pipeline"] = _pipeline(times, samples + collation or stats["waits"]["samples"])
-    stats["advice"] = advice.for_stats(stats, seeds_batches, served)
+    stats["advice"] = advice.for_stats(stats, seeds_batches, served, is_fallback)
     return stats
 
 

@@ -13,6 +13,7 @@ PARTS = {
     "samples": "samples",
     "collation": "collation",
     "serving": "calls that the trainer serves",
+    "checking": "checking the first batches in the trainer",
     "receiving": "the sampler, and receiving batches",
     "closing": "workers dropping the dataset",
 }

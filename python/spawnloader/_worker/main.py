@@ -3,7 +3,6 @@
 import contextlib
 import faulthandler
 import gc
-import importlib
 import os
 import sys
 import traceback
@@ -30,19 +29,13 @@ def main() -> NoReturn:
         session = _native.Session(channel)
 
         gc.disable()  # Imports make no garbage to speak of, and collecting is a fifth of their time.
-        from spawnloader._transfer.imports import deferred
         from spawnloader._worker import output
-        from spawnloader._worker.session import WorkerSession
+        from spawnloader._worker.session import WorkerSession, import_ahead
 
         output.install(session)
         handler = WorkerSession(session)
         with output.muted():
-            for name in filter(None, os.environ.pop(PRELOAD_VARIABLE, "").split(",")):
-                with (
-                    contextlib.suppress(ModuleNotFoundError),
-                    deferred.noting_imports("the dataset was expected to use it"),
-                ):
-                    importlib.import_module(name)
+            import_ahead([name for name in os.environ.pop(PRELOAD_VARIABLE, "").split(",") if name])
         handler.finish_start()
         gc.enable()
         code = 1

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import importlib
 import os
 import pickle
 import sys
@@ -15,7 +16,7 @@ from spawnloader._batch.encoder import ResultPickler
 from spawnloader._compat import import_internals, mp_internals
 from spawnloader._core import definition_ids, pools, random_state, task_encoding
 from spawnloader._core.import_hooks import when_imported
-from spawnloader._core.messages import LOAD_REPORT, Assignment, EpochSettings, LoadReport, UserObjects
+from spawnloader._core.messages import LOAD_REPORT, Assignment, EpochSettings, LoadReport, PreloadRequest, UserObjects
 from spawnloader._native import BATCH, ERROR, EXHAUSTED, SKIPPED
 from spawnloader._transfer import undo
 from spawnloader._transfer.imports import deferred
@@ -35,6 +36,14 @@ class _Progress:
 
     def find_spec(self, *_: Any) -> None:
         self._advance()
+
+
+def import_ahead(names: list[str]) -> None:
+    """If one fails, so will the import that a worker needs, and that one is reported."""
+    for name in names:
+        harmless = ModuleNotFoundError if name == "torch" else Exception  # Half of torch cannot be imported again.
+        with contextlib.suppress(harmless), deferred.noting_imports("the dataset was expected to use it"):
+            importlib.import_module(name)
 
 
 class WorkerSession:
@@ -69,6 +78,20 @@ class WorkerSession:
             from spawnloader._batch import collate  # noqa: F401
             from spawnloader._transfer.state import torch_modes  # noqa: F401
         self._host = HostState(output.muted)
+        self._reuse_policy.note_threads()
+        gc.freeze()
+
+    def preload(self, payload: bytes) -> None:
+        request: PreloadRequest = pickle.loads(payload)
+        if not (names := [name for name in request.names if name not in sys.modules]):
+            return
+        os.environ.clear()  # Each iterator sets these two again.
+        os.environ.update(request.environment)
+        sys.path[:] = request.path
+        gc.disable()
+        with self._host.watch.known():
+            import_ahead(names)
+        gc.enable()
         self._reuse_policy.note_threads()
         gc.freeze()
 

@@ -13,7 +13,7 @@ from spawnloader._core import pools
 from spawnloader._core.options import Options
 from spawnloader._cuda import gpu
 from spawnloader._trainer import acquire, launch
-from support import BUILT, WINDOWS, eventually, host_states, loader_of
+from support import BUILT, WINDOWS, eventually, host_states, loader_of, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 CORES = os.cpu_count() if WINDOWS else len(os.sched_getaffinity(0))
@@ -27,7 +27,7 @@ def stub_hosts(light_hosts, monkeypatch):
     monkeypatch.setattr(
         launch,
         "requirements",
-        lambda *_, **__: _native.HostRequirements([command], environment, "stub", "", "", True, False),
+        lambda *_, **__: _native.HostRequirements([command], environment, "stub", "", True, False, 0),
     )
 
 
@@ -70,3 +70,14 @@ def test_iterating_starts_no_more_hosts_at_once_than_there_are_cores(stub_hosts)
     iterator = iter(loader_of(abs, workers=CORES + 3))
     assert starts() == CORES
     iterator.close()
+
+
+def test_hosts_with_a_gpu_build_of_torch_are_budgeted_at_their_real_size(tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setattr(_native, "HostRequirements", lambda *arguments: made.append(arguments[-1]))
+    monkeypatch.setattr(torch, "__file__", str(tmp_path / "__init__.py"))
+    launch.requirements(True, preload=["torch"])
+    write(tmp_path / "lib/torch_cuda.dll", "")
+    launch.requirements(True, preload=["torch"])
+    launch.requirements(True)
+    assert made == [0, 2 << 30, 0]

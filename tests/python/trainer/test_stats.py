@@ -76,9 +76,9 @@ def test_a_step_is_blamed_only_for_a_large_share(seconds):
 
 
 class SlowToPickle:
-    def __reduce__(self):
+    def __getstate__(self):
         time.sleep(PAUSE)
-        return int, ()
+        return {}
 
 
 class SlowSampler:
@@ -125,9 +125,9 @@ def test_the_parts_add_up_to_the_wait_that_the_user_saw(part, folder):
 
 
 def test_the_profile_names_the_functions_that_take_the_time(folder):
-    # Reading the clock holds the GIL, and sleeping releases it: a profile must not be drawn to either.
+    # Reading the clock holds the GIL, and stat() releases it: a profile must not be drawn to either.
     script = """
-        import fractions, time
+        import fractions, os, time
 
         def busy():
             end = time.perf_counter() + 0.002
@@ -135,7 +135,7 @@ def test_the_profile_names_the_functions_that_take_the_time(folder):
                 pass
 
         def brief():
-            time.sleep(0)
+            os.stat(".")
 
         def in_a_library():
             sum(fractions.Fraction(1, n) for n in range(1, 400))

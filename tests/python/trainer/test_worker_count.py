@@ -10,12 +10,11 @@ import time
 import pytest
 import torch
 
-import spawnloader
 from calls import Calls, drawn, pid, same
 from spawnloader import DataLoader, PerformanceWarning, _native
 from spawnloader._core.pickling import Call
 from spawnloader._trainer import scaling
-from support import eventually, host_states, loader_of, run_python, write
+from support import eventually, host_states, loader_of
 
 pytestmark = pytest.mark.usefixtures("light_hosts")
 
@@ -84,12 +83,3 @@ def test_workers_may_wait_for_each_other_although_they_start_in_turn():
     loader = loader_of(pid, workers, workers, worker_init_fn=lambda _: barrier.wait(120))
     loader.dataset.pause = Call(pause_after_the_last_note)
     assert len(set(loader)) == workers
-
-
-@pytest.mark.parametrize(("text", "is_expected"), [("num_workers=4", True), ("num_workers=0", False), ("", False)])
-def test_hosts_start_as_torch_is_imported_only_if_the_script_asks_for_workers(text, is_expected, folder):
-    # This stands for the first line of torch's import.
-    write("torch.py", "from spawnloader._core import pools\nprint(len(pools.pool().view()[0]))\nraise SystemExit")
-    script = f"import spawnloader\nspawnloader.install()\noptions = dict({text})\nimport torch"
-    started = int(run_python(write("script.py", script))[0])
-    assert bool(started) == (is_expected and spawnloader._native.usable_cores() > 1)

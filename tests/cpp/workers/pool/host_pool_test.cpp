@@ -21,15 +21,6 @@ TEST(Hosts, StayWarmBetweenGroups) {
   EXPECT_EQ(host_for(pool, fake_requirements()), reserved);
 }
 
-TEST(Hosts, ThatServedATagServeOnlyThatTag) {
-  HostPool pool;
-  HostRequirements tagged = fake_requirements();
-  tagged.tag = "a";
-  const std::int64_t first = host_for(pool, tagged);
-  EXPECT_NE(host_for(pool, fake_requirements()), first);
-  EXPECT_EQ(host_for(pool, tagged), first);
-}
-
 TEST(Hosts, AreNewEachTimeWithoutReuse) {
   HostPool pool;
   HostRequirements fresh = fake_requirements();

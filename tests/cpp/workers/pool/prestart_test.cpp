@@ -66,6 +66,15 @@ TEST(Prestart, IsLimitedByFreeMemory) {
   EXPECT_LE(alive(pool), 3U);
 }
 
+TEST(Prestart, AndAnIteratorStartFewerHostsIfEachIsKnownToBeLarge) {
+  HostPool pool(with_cores(40));
+  HostRequirements large = fake_requirements();
+  large.host_bytes = memory_headroom() / 10 * 6;
+  const Prestart prestart(pool, large, 40);
+  EXPECT_EQ(alive(pool), 1U);
+  EXPECT_EQ(most_starting(large), 1U);
+}
+
 TEST(Prestart, KillsTheHostsThatNoOtherLoaderNeedsWhenDropped) {
   HostPool pool(with_cores(4));
   std::optional<Prestart> large(std::in_place, pool, fake_requirements("hang"), 40);
