@@ -17,7 +17,7 @@ import torch
 import spawnloader
 from spawnloader import _native
 from spawnloader._cli.arguments import positive
-from spawnloader._cli.bench import chart, costs, pipelines, scripts, starts, throughput
+from spawnloader._cli.bench import chart, costs, pipelines, projects, scripts, starts, throughput
 from spawnloader._cli.bench.measure import RATE, Table
 from spawnloader._cli.bench.sides import OURS
 from spawnloader._cli.bench.workloads import WORKLOADS
@@ -47,6 +47,7 @@ _CASES = {
     "start-arrays": _start("100,000 small arrays in a list", starts.arrays),
     "start-records": _start("200,000 records in a list", starts.records),
     **{name: _Case(*case) for name, case in scripts.CASES.items()},
+    **{name: _Case(*case) for name, case in projects.CASES.items()},
     "list-memory": _Case("Memory of 1.3 million paths in a list, with 8 workers", costs.list_memory, "psutil"),
     "memory": _Case("Memory", costs.memory, "psutil"),
     "overheads": _Case("Overheads", costs.overheads, "psutil"),
@@ -57,6 +58,7 @@ _CASES = {
 _GROUPS = {
     "all": list(_CASES),
     "pipelines": list(pipelines.CASES),
+    "projects": list(projects.CASES),
     "scripts": [name for name in scripts.CASES if name != "script"],
 }
 _DEFAULT = (*WORKLOADS, "jpeg", "start", "memory")
@@ -95,7 +97,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         "cases",
         nargs="*",
         metavar="CASE",
-        help=f"all, pipelines, scripts, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}",
+        help=f"all, pipelines, projects, scripts, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}",
     )
     parser.add_argument("--workers", type=positive, help="default: 2, and 8 for whole scripts")
     parser.add_argument("--rounds", type=positive, default=5)

@@ -23,7 +23,10 @@ def _scripts(cases: list[dict[str, Any]]) -> Any:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(10, 1.2 + 1.0 * len(cases)), layout="constrained")
-    panels, names = figure.subplots(1, 3, sharey=True), list(cases[0]["sides"])
+    panels, names = (
+        figure.subplots(1, 3, sharey=True),
+        [name for name in cases[0]["sides"] if name != scripts.FIRST_RUN],
+    )
     height = 0.85 / len(names)
     for axes, what in zip(panels, (scripts.FIRST_BATCH, scripts.EPOCH, scripts.MEMORY), strict=True):
         for row, (name, colour) in enumerate(zip(names, _COLOURS, strict=False)):

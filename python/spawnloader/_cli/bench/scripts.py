@@ -5,20 +5,25 @@ import contextlib
 import functools
 import itertools
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from spawnloader._cli.bench import measure, photos
 from spawnloader._cli.bench.measure import Table
 from spawnloader._cli.bench.sides import OURS, STOCK
+from spawnloader._trainer import past_runs
 
 FIRST_BATCH, EPOCH, WHOLE = "seconds to the first batch", "seconds for a later epoch", "seconds in all"
 MEMORY = "peak MB of all processes"
+FIRST_RUN = "ours, first run"
 _PERSISTENT = "spawn, persistent"
 # Stock spawn takes minutes, so it has one round, in which its memory is read too.
 _SLOW = ("stock spawn", _PERSISTENT)
@@ -133,6 +138,21 @@ def _run_and_watch(command: list[str], interval: float) -> tuple[bytes, dict[str
     return output, {MEMORY: total, "a worker's private MB": worker}
 
 
+def with_first_runs(sides: Mapping[str, Callable[[], Mapping[str, float]]], rounds: int, folder: Path) -> Table:
+    """Adds a side for a script's first run, in which spawnloader does not know yet which hosts it will need."""
+    numbers = itertools.count()
+
+    def remembering_in(name: str) -> Mapping[str, float]:
+        with mock.patch.dict(os.environ, {past_runs.FOLDER_VARIABLE: str(folder / name)}):
+            return sides[OURS]()
+
+    def first_run() -> Mapping[str, float]:
+        return remembering_in(f"cache-{next(numbers)}")
+
+    table = measure.interleaved({FIRST_RUN: first_run, **sides, OURS: lambda: remembering_in("cache-0")}, rounds)
+    return {OURS: table[OURS]} | table
+
+
 def _run(dataset: str, epochs: int, args: argparse.Namespace) -> Table:
     results: dict[str, Any] = {}
 
@@ -160,8 +180,11 @@ def _run(dataset: str, epochs: int, args: argparse.Namespace) -> Table:
             (place := Path(folder, "photos")).mkdir()
             photos.write(place)
         quick = [name for name in (OURS, STOCK, "no workers") if name not in _SLOW]
-        table = measure.interleaved({name: functools.partial(times, name) for name in quick}, args.rounds)
-        for name, figures in measure.interleaved({name: functools.partial(memory, name) for name in quick}, 1).items():
+        table = with_first_runs(
+            {name: functools.partial(times, name) for name in quick}, args.rounds, Path(folder, "a")
+        )
+        sizes = with_first_runs({name: functools.partial(memory, name) for name in quick}, 1, Path(folder, "b"))
+        for name, figures in sizes.items():
             table[name] |= figures
         table |= measure.interleaved({name: functools.partial(times, name) for name in _SLOW}, 1)
     # Loaders without workers, or with persistent ones, draw other random numbers, and so are not compared.
