@@ -92,6 +92,7 @@ void StateGraph::seal(py::handle object) {
 
 void StateGraph::read(const Node& node, Reading& reading) {
   static PyObject* const dict = interned("__dict__");
+  static PyObject* const klass = interned("__class__");
   static PyObject* const cell = interned("cell_contents");
   static const std::array function_parts{interned("__code__"), interned("__defaults__"), interned("__kwdefaults__"),
                                          interned("__closure__"), interned("__doc__")};
@@ -114,6 +115,7 @@ void StateGraph::read(const Node& node, Reading& reading) {
   } else if (node.kind == NodeKind::module) {
     read_namespace(node, PyModule_GetDict(object), reading);
   } else if (node.kind != NodeKind::fixed) {
+    if (node.kind == NodeKind::instance) add_pair(klass, reinterpret_cast<PyObject*>(Py_TYPE(object)));
     if (node.info->has_dict) add_pair(dict, checked(PyObject_GenericGetDict(object, nullptr)).ptr());
     for (const auto& [name, slot] : node.info->slots) {
       PyObject* const value = Py_TYPE(slot.ptr())->tp_descr_get(slot.ptr(), object, nullptr);

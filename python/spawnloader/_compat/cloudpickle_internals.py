@@ -16,10 +16,6 @@ def reducer_for(kind: type) -> Callable[[Any], Any] | None:
     return found
 
 
-def reduce_type_variable(value: Any) -> Any:
-    return _module()._typevar_reduce(value)
-
-
 def reduce_interpreters_class(cls: type) -> Any:
     """For a class such as that of None or of functions, which has no name to import it by."""
     return _module()._class_reduce(cls)

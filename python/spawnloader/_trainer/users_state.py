@@ -45,7 +45,7 @@ class UsersState:
         self.graph = graph = _native.StateGraph(roots, kinds.Rules(of_libraries=False))
         values = [each for namespace in namespaces for each in list(namespace.values()) if not is_a(each, ModuleType)]
         loaded = list(sys.modules.items())
-        roots += objects, *filter(is_used, values)
+        roots += *objects, *filter(is_used, values)
         roots += (each for name, each in loaded if packages.can_be_unloaded(name) and not modules.is_users(name))
         graph.record(0, *graph.current(0))
         done = 0

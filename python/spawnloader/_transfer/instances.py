@@ -8,7 +8,7 @@ from collections import OrderedDict, defaultdict, deque
 from types import BuiltinFunctionType, SimpleNamespace
 from typing import Any
 
-from spawnloader._core.introspection import attributes_of, is_constant, slot, slots_of
+from spawnloader._core.introspection import attributes_of, is_constant, lookup, slot, slots_of
 from spawnloader._core.pickling import OWN_WAY_TO_PICKLE, is_static
 
 _CONSTANTS = (bytes, complex, float, int, str, tuple)
@@ -39,6 +39,11 @@ def own_ways(kind: type) -> list[tuple[type, str]]:
     return [(each, name) for each, name in found if (each.__module__, each.__name__) != ("collections", "Counter")]
 
 
+def has_own_hash(kind: type, base: type) -> bool:
+    found = lookup(kind, "__hash__")
+    return found is not None and found is not object.__hash__ and found is not base.__hash__
+
+
 def reduce(value: Any, base: Any) -> tuple[Any, ...]:
     kind, slots = type(value), slots_of(value)
     attributes = attributes_of(value) if kind.__dictoffset__ else None
@@ -47,7 +52,7 @@ def reduce(value: Any, base: Any) -> tuple[Any, ...]:
         arguments = (list(frozenset.__iter__(value)),)
     # These are set at once, because a set or dict in a cycle hashes the object before its other parts exist.
     early = None
-    if kind.__hash__ not in (None, object.__hash__, base.__hash__):
+    if has_own_hash(kind, base):
         early = tuple(
             {key: each for key, each in part.items() if is_constant(each)} for part in (attributes or {}, slots)
         )

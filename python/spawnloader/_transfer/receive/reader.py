@@ -1,5 +1,6 @@
 """Runs the trainer's programs. An object that fails to load raises when it is used, and is a doubt meanwhile."""
 
+import contextlib
 import gc
 import sys
 from typing import Any
@@ -61,7 +62,12 @@ class Reader:
             return deferred.attribute(module, name)
 
     def counterpart(self, node: int, copy: Any) -> Any:
-        return library_object(self.counterparts[node]) if node in self.counterparts else copy
+        if node not in self.counterparts:
+            return copy
+        if issubclass(type(copy), type):  # Its bases would list it among their subclasses.
+            with contextlib.suppress(TypeError):
+                type.__setattr__(copy, "__bases__", (type("Unused", (), {}),))
+        return library_object(self.counterparts[node])
 
     def fail(self, error: Exception) -> Any:
         text = f"an object of the dataset could not be loaded in the worker: {error!r}"

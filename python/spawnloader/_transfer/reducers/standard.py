@@ -8,6 +8,7 @@ import pickle
 import queue
 import random
 import struct
+import sys
 import threading
 import weakref
 from collections import OrderedDict
@@ -17,6 +18,7 @@ from typing import Any
 
 from spawnloader import _native
 from spawnloader._compat import cloudpickle_internals
+from spawnloader._core.introspection import attributes_of
 from spawnloader._core.pickling import with_attributes
 from spawnloader._transfer import context, instances, modules, registry, snapshots, undo
 
@@ -133,12 +135,14 @@ def _reduce_type_name(value: Any) -> Any:
 
 
 def _reduce_type_variable(value: Any) -> Any:
-    if not getattr(value, "__infer_variance__", False):
-        return cloudpickle_internals.reduce_type_variable(value)
-    # It comes from `class Box[T]`, and cloudpickle would make it invariant.
-    keywords = {name: getattr(value, f"__{name}__") for name in ("bound", "default") if hasattr(value, f"__{name}__")}
+    home = sys.modules.get(value.__module__)
+    if attributes_of(home).get(value.__name__) is value and not modules.is_users(value.__module__):
+        return value.__name__
     kind: Any = type(value)
-    return functools.partial(kind, infer_variance=True, **keywords), (value.__name__, *value.__constraints__)
+    names = ["bound", "covariant", "contravariant"]
+    names += ["infer_variance"] * (sys.version_info >= (3, 12)) + ["default"] * (sys.version_info >= (3, 13))
+    keywords = {name: getattr(value, f"__{name}__") for name in names}
+    return functools.partial(kind, **keywords), (value.__name__, *value.__constraints__)
 
 
 def _reduce_exception(error: BaseException) -> Any:

@@ -26,6 +26,7 @@ class Reach(Definitions):
         self.roots: dict[str, Any] = {}  # Everything that is sent by name, for finding paths.
         self.globals: dict[int, tuple[dict[str, Any], str]] = {}  # For the id of each such value, where it is.
         self.globals_at_iter: dict[int, dict[str, Any]] = {}  # For what is written later.
+        self.sent_before: dict[int, Any] = {}  # The same.
         self.codes: list[tuple[dict[str, Any], CodeType]] = []
         self.imports: dict[str, None] = {}  # The installed modules that loading needs.
         self.deferred: set[str] = set()  # The packages that wait until the code uses them.
@@ -129,7 +130,7 @@ class Reach(Definitions):
         """The reduction of what the code that has been written needs, apart from its own globals."""
         steps: list[Any] = [*self._imported, Lazy(self.bindings)]
         self._imported = []
-        for cls in list(self.sent.values()) if "__subclasses__" in self.names else ():
+        for cls in list((self.sent_before | self.sent).values()) if "__subclasses__" in self.names else ():
             if is_a(cls, type) and (id(cls), "__subclasses__") not in self._bound:
                 self._bound.add((id(cls), "__subclasses__"))
                 steps.append(Call(rebuild.order_subclasses, type.__subclasses__(cls)))

@@ -103,6 +103,8 @@ class Supplier:
 
     def _value(self, conversation: _Conversation, what: int, arguments: tuple[Any, ...]) -> Reply:
         writer = self._writer(conversation, set())
+        writer.code.sent_before = self._payload.code.sent
+        writer.code.names |= self._payload.code.names & {"__subclasses__"}
         value: Any
         if what == fetching.HELD_BACK:
             for action in self._payload.context.before_request:
@@ -151,6 +153,7 @@ class Supplier:
         self._payload.code.namespaces |= writer.code.namespaces
         self._payload.context.kept += writer.context.kept
         self._payload.code.sent.update(writer.code.sent)
+        self._payload.code.names |= writer.code.names
         self._namespaces |= {key: each for key, (each, _) in writer.code.namespaces.items()}
         number = self._number(dataclasses.replace(conversation, programs=(*conversation.programs, writer.program)))
         return Reply(number, place, manifest, doubts=tuple(map(own_way_doubt, writer.doubted)))

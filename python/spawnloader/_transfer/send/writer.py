@@ -71,7 +71,7 @@ class Writer:
             self._reducer_for(kind) == self._copy
             and instances.base_of(kind) is object
             and bool(kind.__dictoffset__)
-            and kind.__hash__ in (None, object.__hash__)
+            and not instances.has_own_hash(kind, object)
             and not (slot_names(kind) or finalizers.must_be_skipped(kind) or self._stays)
             and not packages.is_process_bound(str(kind.__module__))
         )

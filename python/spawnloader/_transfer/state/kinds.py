@@ -1,6 +1,7 @@
 """Tells a `_native.StateGraph` how to treat each type of object."""
 
 import contextvars
+import copyreg
 import enum
 import functools
 import io
@@ -168,7 +169,7 @@ class _StatePickler(pickle.Pickler):
             return str, (value.dtype, tuple(value.shape), value.numpy(force=True) if value.is_cpu else None)
         if kind.__name__ == "ndarray" and type(root := value.base) is kind and root.nbytes < 1 << 20:
             return str, (value.__reduce__(), root)  # If an array is replaced, so must its views be.
-        reduced = value.__reduce_ex__(4)
+        reduced = copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
         return (str, (reduced,)) if isinstance(reduced, str) else reduced
 
 
