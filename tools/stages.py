@@ -24,7 +24,7 @@ _QUICK = (
     "pipelines/test_datasets.py",
     "trainer/test_seeding.py",
     "trainer/test_stats.py",
-    "transfer/test_large_lists.py",
+    "transfer/test_large_data.py",
     "transfer/test_left_objects.py",
     "transfer/test_light_hosts.py",
     "transfer/test_script_state.py",

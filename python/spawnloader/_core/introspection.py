@@ -48,7 +48,7 @@ def found_by_name(definition: Any) -> bool:
     try:
         for part in definition.__qualname__.split("."):
             found = getattr(found, part)
-    except AttributeError:
+    except Exception:  # A descriptor or a module's `__getattr__` may raise anything.
         return False
     return found is definition
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from spawnloader._core import errors
@@ -26,7 +27,8 @@ _CURE = "Make that object or setting in worker_init_fn, or see spawnloader.regis
 def fall_back(history: LoaderHistory, name: str, reason: str) -> None:
     history.fallback = reason
     errors.warn_once(
-        f"a {name} is loaded in this process, one batch at a time, which is as slow as num_workers=0: {reason}. {_CURE}",
+        f"a {name} is loaded in this process, one batch at a time, which is as slow as num_workers=0: "
+        f"{reason}. {_CURE}",
         errors.PerformanceWarning,
     )
 
@@ -88,7 +90,9 @@ class Check:
             if package_of(kind) == "multiprocessing" and not (is_refused or kind.__name__.endswith("Lock")):
                 return f"the dataset shares a {kind.__name__} with its workers"
         copies = self._users_state().copies
-        used = [each for each in copies.uncopyable if is_a(each, Iterator) and self._sent.program.native.has_copied(each)]
+        used = [
+            each for each in copies.uncopyable if is_a(each, Iterator) and self._sent.program.native.has_copied(each)
+        ]
         if used and not is_refused:
             return f"the dataset holds a {type(used[0]).__name__}, which that would use up"
         copies.replay(used)

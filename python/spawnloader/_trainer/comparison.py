@@ -60,9 +60,8 @@ def differences(
         for name, value in attributes_of(ours).items():
             yield from differences(value, getattr(theirs, name, None), pids, f"{field}.{name}")
     elif _has_equality(ours) and not np.all(ours == theirs) and np.all(ours == ours):
-        if not any(
-            str(ours).replace(str(own), str(their)) == str(theirs) for own, their in pids if str(own) in str(ours)
-        ):
+        with_their_pid = (str(ours).replace(str(own), str(their)) for own, their in pids if str(own) in str(ours))
+        if str(theirs) not in with_their_pid:
             yield field, None, values(ours, theirs)
 
 

@@ -18,13 +18,13 @@ _PROCESS_BOUND = frozenset(
 
     cloudpickle dill llvmlite loguru numba psutil pynvml sympy tensorboard tqdm triton wandb
 
-    functorch torchgen torch._classes torch._compile torch._decomp torch._dispatch torch._dynamo torch._export torch._functorch
-    torch._guards torch._higher_order_ops torch._inductor torch._library torch._logging torch._meta_registrations
-    torch._native torch._ops torch._prims torch._refs torch._sources torch._subclasses torch._jit_internal
-    torch.accelerator torch.ao torch.autograd.profiler torch.compiler torch.cuda torch.distributed torch.export torch.fx
-    torch.jit torch.library torch.mps torch.mtia torch.multiprocessing torch.onnx torch.ops torch.classes torch.profiler
-    torch.testing torch.utils._device torch.utils._python_dispatch torch.utils._sympy torch.utils.checkpoint
-    torch.utils.data._utils.signal_handling torch.utils.tensorboard torch.xpu
+    functorch torchgen torch._classes torch._compile torch._decomp torch._dispatch torch._dynamo torch._export
+    torch._functorch torch._guards torch._higher_order_ops torch._inductor torch._library torch._logging
+    torch._meta_registrations torch._native torch._ops torch._prims torch._refs torch._sources torch._subclasses
+    torch._jit_internal torch.accelerator torch.ao torch.autograd.profiler torch.compiler torch.cuda torch.distributed
+    torch.export torch.fx torch.jit torch.library torch.mps torch.mtia torch.multiprocessing torch.onnx torch.ops
+    torch.classes torch.profiler torch.testing torch.utils._device torch.utils._python_dispatch torch.utils._sympy
+    torch.utils.checkpoint torch.utils.data._utils.signal_handling torch.utils.tensorboard torch.xpu
     """.split()  # noqa: SIM905
 )
 # Cython and SWIG keep what their modules share in one that they make by hand.
@@ -50,7 +50,8 @@ _KNOWN = frozenset(
     """
     PIL attr cloudpickle cv2 datasets dateutil fsspec h5py huggingface_hub lightning lightning_fabric matplotlib numpy
     omegaconf packaging pandas pyarrow pydantic pydantic_core pytorch_lightning pytz regex scipy sentencepiece skimage
-    sklearn soundfile spawnloader tokenizers torch torchaudio torchmetrics torchvision transformers typing_extensions yaml
+    sklearn soundfile spawnloader tokenizers torch torchaudio torchmetrics torchvision
+    transformers typing_extensions yaml
     """.split()  # noqa: SIM905
 )
 # These calls into known packages do change native state.

@@ -69,6 +69,7 @@ class Reply(NamedTuple):
     imports: tuple[str, ...] = ()  # The worker must import these, and ask again.
     counterparts: dict[int, int] | None = None  # For the library objects that the dataset holds, the host's nodes.
     doubts: tuple[str, ...] = ()
+    is_vouched: bool = False  # It is only state of known packages, which do without what fails to load.
     is_complete: bool = True  # False if more state follows once the dataset is loaded.
 
 

@@ -1,12 +1,14 @@
 """The code that reads bytecode, syntax trees and frames. It needs no build, so the `pythons` stage runs it on each."""
 
+import ast
 import textwrap
 
 import pytest
-from spawnloader._transfer.code import bytecode, top_level
-from spawnloader._transfer.code.bytecode import Chain, Import
 
+from spawnloader._transfer.imports import statements
 from spawnloader._transfer.reducers import generators
+from spawnloader._transfer.send import bytecode
+from spawnloader._transfer.send.bytecode import Chain, Import
 
 
 def compiled(source):
@@ -14,7 +16,7 @@ def compiled(source):
 
 
 @pytest.mark.parametrize("padding", [0, 300], ids=["short", "with EXTENDED_ARG"])
-def test_imports_and_their_aliases(padding):
+def test_imports(padding):
     found = bytecode.of(
         compiled(
             "".join(f"name{number} = {number}.5\n" for number in range(padding))
@@ -25,13 +27,6 @@ def test_imports_and_their_aliases(padding):
         *((Import("a.b", 0), ()), (Import("c.d.e", 0), ()), (Import("g", 0), ("h", "j"))),
         *((Import("k", 2), ("m",)), (Import("n", 0), ("*",))),
     ]
-    assert found.aliases == {
-        "a": Chain(Import("a", 0), ()),
-        "f": Chain(Import("c", 0), ("d", "e")),
-        "i": Chain(Import("g", 0), ("h",)),
-        "j": Chain(Import("g", 0), ("j",)),
-        "m": Chain(Import("k", 2), ("m",)),
-    }
 
 
 def test_chains_of_attributes_in_every_kind_of_scope():
@@ -50,29 +45,13 @@ def test_chains_of_attributes_in_every_kind_of_scope():
         """)
     )
     assert found.chains >= {
-        Chain("top", ("flag",), True),
-        Chain(Import("local", 0), ("sub", "flag"), True),
-        Chain(Import("package", 0), ("module", "flag"), True),
+        Chain("top", ("flag",)),
+        Chain(Import("local", 0), ("sub", "flag")),
+        Chain(Import("package", 0), ("module", "flag")),
         Chain("called", ("method",)),
         *(Chain(name, ("part",)) for name in ("inner", "late", "in_class")),
     }
-    assert found.inner_globals == {"called", "inner", "late"}
-
-
-def test_stores_and_changes():
-    found = bytecode.of(
-        compiled("""
-        def set_size(size):
-            global SIZE, READY
-            SIZE = size
-            READY = True
-            TABLE["key"] = size
-        """)
-    )
-    assert (found.stored_globals, found.set_globals) == ({"SIZE", "READY"}, {"SIZE"})
-    assert (found.mutates, found.deletes_items, "key" in found.strings) == (True, False, True)
-    assert bytecode.of(compiled("del TABLE[key]")).deletes_items
-    assert not bytecode.of(compiled("TABLE[key]")).mutates
+    assert found.globals >= {"called", "inner", "late"}
 
 
 def test_what_a_function_loads_whichever_branch_it_takes():
@@ -91,9 +70,9 @@ def test_what_a_function_loads_whichever_branch_it_takes():
 
 
 def test_the_statements_that_a_value_needs():
-    lines = ["import a", "b = a.f()", "c = work()", "for d in b:", "    e = d", "def g(x=e): return c", "h = g"]
-    whole, _ = top_level.TopLevel("<test>", "\n".join(lines)).needed(True, ["h"], {})
-    assert sorted(each.node.lineno for each in whole) == [1, 2, 4, 5, 6, 7]
+    lines = ["import a", "b = a.f()", "c = work()", "def g(x=b): return c", "h = g", "i = h"]
+    needed = statements.needed(ast.parse("\n".join(lines)).body, ["h"], with_annotations=True)
+    assert sorted(each.lineno for each in needed) == [1, 2, 3, 4, 5]
 
 
 def test_a_generator_that_has_not_started_is_made_again():

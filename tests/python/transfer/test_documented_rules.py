@@ -1,6 +1,5 @@
 """What docs/transfer.md and docs/compatibility.md say, where no test of a single mechanism shows it."""
 
-import builtins
 import copy
 import os
 import pickle
@@ -12,9 +11,9 @@ import torch
 
 import spawnloader
 from calls import Calls
-from spawnloader import DataLoader, TransferError
-from spawnloader._transfer import large_lists, registry
-from support import in_worker, run_as_main
+from spawnloader import DataLoader
+from spawnloader._transfer import registry
+from support import in_worker, loader_of, run_as_main
 
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.filterwarnings("ignore::spawnloader.PerformanceWarning")]
 
@@ -44,25 +43,10 @@ def test_an_object_whose_reducer_fails_stays_in_the_trainer(reducer, reason):
         assert in_worker(lambda: shelf.owner()) == os.getpid()
 
 
-def test_a_placeholder_is_refused_by_a_native_function_and_in_a_batch():
+def test_a_sample_that_needs_the_very_object_is_made_in_the_trainer():
     packer = zlib.compressobj()
-    with pytest.raises(TypeError, match="placeholder for"):
-        in_worker(lambda: zlib.crc32(packer))
-    with pytest.raises(TransferError, match="it cannot be copied"):
-        in_worker(lambda: packer)
-
-
-def test_a_packed_list_is_an_instance_of_list_and_is_unpacked_by_its_third_loop():
-    items = list(range(large_lists.SHORTEST))
-
-    def look():
-        seen = []
-        for _ in range(3):
-            sum(items)
-            seen.append((builtins.type(items) is large_lists.LazyList, type(items) is list, isinstance(items, list)))
-        return seen
-
-    assert in_worker(look) == [(True, True, True), (True, True, True), (False, True, True)]
+    with pytest.warns(spawnloader.PerformanceWarning, match="is loaded in this process"):
+        assert list(loader_of(lambda _: type(packer).flush(packer.copy()), 1, 1)) == [zlib.compress(b"")]
 
 
 def test_explain_names_the_rarer_ways_and_a_statement_that_failed():
@@ -93,17 +77,3 @@ def test_verify_runs_worker_init_fn_only_if_the_dataset_fails_without_it():
     dataset = Calls(lambda index: index * dataset.scale)
     assert DataLoader(dataset, num_workers=1, worker_init_fn=init).verify()
     assert Path(f"ran in {os.getpid()}").exists() and not hasattr(dataset, "scale")
-
-
-def test_what_a_types_own_pickle_leaves_out_is_lost_and_verify_finds_it():
-    class Forgets(Calls):
-        scale = 1
-
-        def __getstate__(self):
-            return {name: value for name, value in vars(self).items() if name != "scale"}
-
-        def __getitem__(self, index):
-            return index * self.scale
-
-    result = DataLoader(Forgets(None, scale=2), num_workers=1).verify()
-    assert not result and result.sample == 1

@@ -2,6 +2,7 @@
 
 import pytest
 
+from spawnloader import PerformanceWarning
 from support import run_as_main
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -9,7 +10,7 @@ SCRIPT = """
 import dataclasses, pickle, socket, sys
 import numpy as np
 import torch
-from support import in_worker
+from support import in_worker, loader_of
 
 TABLE = np.arange(4)
 connection = socket.socket()
@@ -21,8 +22,8 @@ class Record:
     def look_up(self):
         return int(TABLE[self.index])
 
-    def send(self):
-        connection.send(b"")
+    def family(self):
+        return int(connection.family)
 
 class Model(torch.nn.Module):
     pass
@@ -48,8 +49,12 @@ def test_an_instance_from_a_file_has_its_methods_and_comes_back_as_the_trainers_
 
 
 def test_only_the_class_that_a_file_names_is_sent():
-    script = run("seen = in_worker(lambda: (read().index, 'Model' in vars(__import__('__main__'))))")
-    assert script["seen"] == (2, False)
+    script = run(
+        "import gc",
+        "names = lambda: {each.__name__ for each in gc.get_objects() if type(each) is type}",
+        "seen = in_worker(lambda: (read().index, 'Record' in names(), 'Model' in names()))",
+    )
+    assert script["seen"] == (2, True, False)
 
 
 def test_a_class_that_the_dataset_holds_is_the_one_that_pickle_finds():
@@ -60,17 +65,12 @@ def test_a_class_that_the_dataset_holds_is_the_one_that_pickle_finds():
     assert script["seen"] == (script["held"], True)
 
 
-def test_a_global_of_such_a_class_that_cannot_be_sent_raises_when_it_is_used():
-    with pytest.raises(Exception, match="a socket cannot be sent to a worker"):
-        run("with connection: in_worker(lambda: read().send())")
+def test_a_global_of_such_a_class_that_cannot_be_sent_is_used_in_the_trainer():
+    with pytest.warns(PerformanceWarning, match="is loaded in this process"):
+        script = run("seen = list(loader_of(lambda _: read().family(), 1, 1))")
+    assert script["seen"] == [int(script["connection"].family)]
 
 
-def test_a_class_that_is_looked_up_in_another_way_gives_advice():
-    with pytest.raises(AttributeError, match="name it in the dataset's code"):
-        run(
-            "import pkgutil",
-            "from calls import Calls",
-            "from spawnloader import DataLoader",
-            "dataset = Calls(lambda _: pkgutil.resolve_name('__main__:Record'))",
-            "with connection: list(DataLoader(dataset, num_workers=1))",
-        )
+def test_a_class_that_is_looked_up_in_another_way_is_fetched():
+    script = run("import pkgutil", "seen = in_worker(lambda: pkgutil.resolve_name('__main__:Record')(3).look_up())")
+    assert script["seen"] == 3

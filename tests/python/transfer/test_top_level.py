@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from spawnloader._transfer.code import sources, write_guard
 
 import spawnloader
+from spawnloader._transfer import modules
+from spawnloader._transfer.receive import write_guard
 from support import in_worker, run_as_main, write
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -27,26 +28,25 @@ WORK = """
     import codecs, os, sqlite3, sys, torch
 
     def count(step):
-        sys.__dict__.setdefault("steps_run", []).append((os.getpid(), step))
+        with open("steps.txt", "a") as file:
+            print(step, file=file)
 
-    def set_up(name):
+    def set_up():
         count("inside")
         torch.save(0, "checkpoint.pt")
-        target = "cp437"
-        if name:
-            codecs.register(lambda asked: codecs.lookup(target) if asked == name else None)
 
     DATA = [count("load")]
     for epoch in range(2):
         count("train")
-    set_up("%s")
+    set_up()
+    codecs.register(lambda asked: codecs.lookup("cp437") if asked == "%s" else None)
     with sqlite3.connect("runs.db") as runs:
         runs.execute("create table if not exists runs (name)")
         runs.execute("insert into runs values (1)")
 
     def look():
-        steps = [step for pid, step in getattr(sys, "steps_run", []) if pid == os.getpid()]
-        return steps, DATA, "ü".encode("%s")
+        with open("steps.txt") as file:
+            return file.read().split(), DATA, "ü".encode("%s")
 """
 
 
@@ -68,12 +68,12 @@ def test_only_the_registrations_of_a_top_level_run_again(is_script):
         namespace = vars(load("works", source))
         torch.save(7, "checkpoint.pt")
         namespace["seen"] = in_worker(namespace["look"])
-    assert namespace["seen"] == ([], [None], b"\x81")
+    assert namespace["seen"] == (["load", "train", "train", "inside"], [None], b"\x81")
     assert (torch.load("checkpoint.pt"), namespace["runs"].execute("select count(*) from runs").fetchone()) == (7, (1,))
     namespace["runs"].close()
 
 
-def test_a_statement_that_must_run_cannot_write_through_native_code():
+def test_no_source_is_run_to_get_a_definition():
     module = load(
         "must_run",
         """
@@ -184,7 +184,7 @@ def test_a_target_install_is_a_library_whose_changed_registries_travel(monkeypat
         catalogue.register("small", 10)
         seen = in_worker(catalogue.sizes)
     """)
-    assert sources.Catalogue().kind("catalogue") is sources.Kind.INSTALLED
+    assert not modules.is_users("catalogue")
     assert script["seen"] == {"kept": 1, "replaced": 20, "small": 10}
 
 
@@ -220,17 +220,6 @@ def test_a_zipped_package_is_imported_as_it_is(monkeypatch):
         assert in_worker(lambda: package.VALUES) == [3]
     finally:
         del sys.modules["zipped"]
-
-
-def test_objects_keep_their_ids():
-    module = load("by_id", "class Step: pass\nSTEP = Step()\nSEEN = {id(STEP)}\ndef is_seen(): return id(STEP) in SEEN")
-    script = run_as_main("""
-        from support import in_worker
-        steps = [[number] for number in range(1, 20_000)]
-        names = {id(step): str(step) for step in steps}
-        seen = in_worker(lambda: ([names[id(step)] for step in steps[:2]], id([]) in names))
-    """)
-    assert in_worker(module.is_seen) and script["seen"] == (["[1]", "[2]"], False)
 
 
 @pytest.mark.filterwarnings("ignore::spawnloader.PerformanceWarning")

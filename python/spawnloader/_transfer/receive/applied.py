@@ -203,8 +203,12 @@ class AppliedPlan:
             return None
         earlier, own = self._programs.copy(), []
         self._programs.append(own)
+        before = self._reader.doubts.copy(), self._reader.failures
         with snapshots.opened(reply.manifest), random_state.preserved():
-            return self._reader.run(reply.program, earlier, own)[0]
+            value = self._reader.run(reply.program, earlier, own)[0]
+        if reply.is_vouched:
+            self._reader.doubts, self._reader.failures = before
+        return value
 
     def _run_guarded(self, function: Callable[[], Any], place: str) -> list[Any]:
         """Returns its result in a list, or an empty list if it failed."""

@@ -1,4 +1,4 @@
-"""Keeps the Python state of a host's installed modules as their imports left it, so that it can be compared and restored."""
+"""Keeps the Python state of a host's installed modules as their imports left it, to compare and to restore."""
 
 import contextlib
 import hashlib
@@ -104,7 +104,7 @@ class Baseline:
             replaced = (name for _, _, name, _ in change.entries if name in base.attributes)
             rebuild.originals.update({(graph.owner(node), name): base.attributes[name] for name in replaced})
         previous, self._applied[node] = self._applied.get(node, base), wanted
-        contents.write(graph, node, contents.merge(kind, previous, wanted, contents.current(graph, node)))
+        contents.write(graph, node, contents.merge(kind, previous, contents.current(graph, node), wanted))
         if change.layout is not None and change.layout == set(set.__iter__(graph.object(node))):
             _native.copy_set(graph.object(node), change.layout)
             self._applied[node] = contents.current(graph, node)

@@ -13,7 +13,7 @@ from spawnloader._transfer.receive.user_modules import Finder, passing
 
 
 class ImportWatch:
-    """Each import's effects go into the baseline. Afterwards `catch_up` brings the trainer's state for the new modules."""
+    """Each import's effects go into the baseline. Then `catch_up` brings the trainer's state for the new modules."""
 
     def __init__(self, baseline: Baseline, muted: Callable[[], contextlib.AbstractContextManager[Any]]) -> None:
         self._baseline, self._muted = baseline, muted

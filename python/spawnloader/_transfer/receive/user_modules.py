@@ -123,7 +123,7 @@ class Finder:
         loaded_modules.REAL[module.__name__] = fetching.fetch(fetching.MODULE, module.__name__)
 
     def _end(self) -> None:
-        """A forked worker's own imports would have gone with it. Most installed packages stay: they cannot be unloaded."""
+        """A forked worker's own imports would have gone with it. Most installed ones cannot be unloaded."""
         users = self._imports.users if self._imports else ()
         self._imports = None
         loaded = loaded_modules.REAL

@@ -4,6 +4,7 @@ import _thread
 import contextvars
 import functools
 import gc
+import logging
 import pickle
 import queue
 import random
@@ -19,7 +20,7 @@ from typing import Any
 from spawnloader import _native
 from spawnloader._compat import cloudpickle_internals
 from spawnloader._core.introspection import attributes_of
-from spawnloader._core.pickling import with_attributes
+from spawnloader._core.pickling import Call, with_attributes
 from spawnloader._transfer import context, instances, modules, registry, snapshots, undo
 
 
@@ -145,6 +146,15 @@ def _reduce_type_variable(value: Any) -> Any:
     return functools.partial(kind, **keywords), (value.__name__, *value.__constraints__)
 
 
+def _reduce_logger(logger: logging.Logger) -> Any:
+    """One that `getLogger` does not know is copied. As for the others, its handlers stay behind."""
+    if logger is logging.root or logging.root.manager.loggerDict.get(logger.name) is logger:
+        return logging.getLogger, (None if logger is logging.root else logger.name,)
+    handlers = [Call(logging.NullHandler)] if logger.handlers else []
+    attributes = {name: each for name, each in vars(logger).items() if name != "manager"}
+    return with_attributes(object.__new__, (type(logger),), attributes | {"handlers": handlers, "_cache": {}})
+
+
 def _reduce_exception(error: BaseException) -> Any:
     """pickle would call the class with `args`, which a subclass's `__init__` may not take."""
     base: Any = next(each for each in type(error).__mro__ if instances.is_native(each))
@@ -185,6 +195,7 @@ _BY_VALUE: dict[Any, Callable[[Any], Any]] = {
     },
     **{f"typing.{name}": _reduce_type_name for name in ("NewType", "ParamSpec", "TypeAliasType", "TypeVarTuple")},
     "typing.TypeVar": _reduce_type_variable,
+    logging.Logger: _reduce_logger,
     BaseException: _reduce_exception,
     pickle.PickleBuffer: _reduce_buffer,
     MappingProxyType: _reduce_view,

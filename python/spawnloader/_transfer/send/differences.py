@@ -112,6 +112,7 @@ class Outcome:
     sent: dict[int, frozenset[Any]] = dataclasses.field(default_factory=dict)  # What each host's node has got.
     names: list[str] = dataclasses.field(default_factory=list)  # For explain().
     is_complete: bool = True
+    is_known: bool = True  # Whether all the changes are in known packages.
 
 
 class Differences:
@@ -144,6 +145,7 @@ class Differences:
                 outcome.sent[partner] = marks
                 order, layout = _order(entries, positions), self._layout_of(node)
                 outcome.changes.append(Change(partner, [each[1:] for each in entries], removed, order, layout))
+                outcome.is_known &= packages.is_known(owner)
                 outcome.names += self._names_of(node, entries)
                 if not packages.is_known(owner) and packages.has_native_code(owner):
                     outcome.doubts.append(f"the state of {packages.top(owner)} has changed, and may have a native part")
@@ -241,9 +243,9 @@ class Differences:
                 by_key = trial.imports
             if by_key and (is_known or all(map(packages.has_no_import_effect, by_key))):
                 return None
-        if kind == kinds.LIST and is_known and not trial.is_users and type(value) is not FunctionType:
-            if self._lacks_a_large_package(trial.imports):  # Its import puts this there, for its own use.
-                return None
+        is_item = kind == kinds.LIST and is_known and not trial.is_users and type(value) is not FunctionType
+        if is_item and self._lacks_a_large_package(trial.imports):  # Its import puts this there, for its own use.
+            return None
         if trial.needs_dataset:
             self._outcome.is_complete = False
             return None

@@ -1,4 +1,4 @@
-"""Answers what an iterator's workers ask for after iter(): the state of their libraries, and names that were not sent."""
+"""Answers what workers ask for after iter(): the state of their libraries, and names that were not sent."""
 
 import contextvars
 import dataclasses
@@ -10,7 +10,7 @@ from typing import Any
 from spawnloader._core import definition_ids
 from spawnloader._core.introspection import is_a
 from spawnloader._core.pickling import Call
-from spawnloader._transfer import snapshots
+from spawnloader._transfer import modules, snapshots
 from spawnloader._transfer.plan import BEFORE, LOADED, Place, Reply
 from spawnloader._transfer.receive import user_modules
 from spawnloader._transfer.reducers import multiprocessing
@@ -94,9 +94,10 @@ class Supplier:
         self.travelled |= dict.fromkeys(outcome.names)
         reply = Reply(self._number(conversation))
         if outcome.changes:
-            reply = self._send(
-                conversation, self._writer(conversation, changed), [tuple(each) for each in outcome.changes]
-            )
+            writer = self._writer(conversation, changed)
+            reply = self._send(conversation, writer, [tuple(each) for each in outcome.changes])
+            is_users = any(map(modules.is_users_definition, writer.code.sent.values()))
+            reply = reply._replace(is_vouched=outcome.is_known and not is_users)
         counterparts = conversation.settled if stage == BEFORE else None
         doubts = tuple(dict.fromkeys([*outcome.doubts, *reply.doubts]))
         return reply._replace(counterparts=counterparts, doubts=doubts, is_complete=outcome.is_complete)

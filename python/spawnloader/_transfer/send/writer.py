@@ -1,4 +1,4 @@
-"""Writes objects as a program for a host. Each goes by its reducer if it has one, and otherwise stays in the trainer."""
+"""Writes objects as a program for a host. One that cannot be reduced stays in the trainer."""
 
 import copyreg
 import enum

@@ -90,7 +90,9 @@ class Rules:
         found = next((each for base, each in _BY_BASE if issubclass(kind, base)), None)
         if found is None:
             base = instances.base_of(kind)
-            found = INSTANCE if base in (object, types.SimpleNamespace, int, str) or issubclass(kind, enum.Enum) else OPAQUE
+            found = (
+                INSTANCE if base in (object, types.SimpleNamespace, int, str) or issubclass(kind, enum.Enum) else OPAQUE
+            )
         home = str(kind.__module__)
         if issubclass(kind, (*WEAK_DICTS, weakref.WeakSet)):
             return found, False, False, []
