@@ -28,8 +28,26 @@ bool is_instance(py::handle object, py::handle type) {
 
 }  // namespace
 
+workers::Array from_array(py::handle array) {
+  py::object view = checked(PyMemoryView_FromObject(array.ptr()));
+  const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(view.ptr());
+  const auto kind = kind_of(buffer.format);
+  if (!kind) throw py::type_error("an array of this dtype cannot be a tensor");
+  auto format = workers::Format::contiguous(*kind, static_cast<std::size_t>(buffer.itemsize),
+                                            {buffer.shape, buffer.shape + buffer.ndim});
+  // In a buffer, NumPy gives other strides to the dimensions of length one.
+  format.strides.clear();
+  for (const py::handle step : array.attr("strides"))
+    format.strides.push_back(step.cast<Py_ssize_t>() / buffer.itemsize);
+  return {held_by(std::move(view), buffer.buf), std::move(format)};
+}
+
 std::optional<Column> Column::read(std::vector<py::object> samples, const Types& types) {
   if (samples.empty()) return std::nullopt;
+  static PyObject* const array_name = PyUnicode_InternFromString("_array");
+  if (std::ranges::all_of(samples, [&](py::handle each) { return py::type::handle_of(each).is(types.light); })) {
+    for (py::object& sample : samples) sample = checked(PyObject_GetAttr(sample.ptr(), array_name));
+  }
   const py::handle first = samples[0];
   const bool is_number = PyLong_CheckExact(first.ptr()) || PyFloat_CheckExact(first.ptr()) || PyBool_Check(first.ptr());
   const bool is_scalar = is_instance(first, types.scalar);

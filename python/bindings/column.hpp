@@ -8,6 +8,9 @@
 
 namespace spawnloader::python {
 
+/// The leaf for a tensor with this NumPy array's memory and strides.
+workers::Array from_array(py::handle array);
+
 /// Holds samples that can be stacked by only copying their bytes.
 class Column {
  public:
@@ -15,6 +18,7 @@ class Column {
   struct Types {
     py::object array;   ///< numpy.ndarray
     py::object scalar;  ///< numpy.generic
+    py::object light;   ///< The class of tensors in a host without torch, or None. Their data is in `_array`.
   };
 
   /// Returns nothing unless all samples are contiguous CPU tensors, arrays or numbers of one type and shape.

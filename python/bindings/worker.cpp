@@ -183,12 +183,21 @@ void add_pending_call(py::object action) {
   action.release();
 }
 
+// A class with __getitem__ is both a mapping and a sequence for C code. This leaves only the former.
+void clear_sequence_slots(const py::type& type) {
+  auto* const object = reinterpret_cast<PyTypeObject*>(type.ptr());
+  if (PyType_HasFeature(object, Py_TPFLAGS_HEAPTYPE) == 0) throw py::type_error("the class is not written in Python");
+  object->tp_as_sequence->sq_item = nullptr;
+  object->tp_as_sequence->sq_ass_item = nullptr;
+}
+
 }  // namespace
 
 void bind_worker(py::module_& module) {
   py::register_local_exception<IteratorClosed>(module, "IteratorClosed", PyExc_BaseException);
   py::register_local_exception<OutOfSharedMemory>(module, "OutOfSharedMemory", PyExc_MemoryError);
   module.def("add_pending_call", add_pending_call);
+  module.def("clear_sequence_slots", clear_sequence_slots);
   module.def("become_host", become_host);
   module.def("guard_writes", guard_writes);
   module.def("refused_writes", refused_writes);
@@ -202,7 +211,8 @@ void bind_worker(py::module_& module) {
   module.attr("LEASING") = static_cast<int>(Stage::leasing);
   module.attr("SENDING") = static_cast<int>(Stage::sending);
 
-  py::class_<Column::Types>(module, "ColumnTypes").def(py::init<py::type, py::type>());
+  py::class_<Column::Types>(module, "ColumnTypes")
+      .def(py::init<py::type, py::type, py::object>(), py::arg(), py::arg(), py::arg() = py::none());
   py::class_<Session>(module, "Session")
       .def(py::init<std::string>())
       .def("serve", &Session::serve)
@@ -222,6 +232,7 @@ void bind_worker(py::module_& module) {
       .def("stack", &Session::stack)
       .def("collate", &Session::collate)
       .def("add_tensor", [](Session& self, py::handle tensor) { self.add(from_tensor(tensor)); })
+      .def("add_array", [](Session& self, py::handle array) { self.add(from_array(array)); })
       .def("add_buffer", [](Session& self, py::handle buffer) { self.add(from_buffer(buffer)); })
       .def("new_leaf", &Session::new_leaf)
       .def("discard_leaves", &Session::discard_leaves)

@@ -69,6 +69,12 @@ void write_uniforms(const TorchMath& math, std::pair<double, double> range, std:
   math.uniforms({range.first, range.second}, first, values);
 }
 
+py::bytes draw_words(Generator& generator, std::size_t count) {
+  std::vector<std::uint32_t> words(count);
+  for (std::uint32_t& word : words) word = generator.next();
+  return {reinterpret_cast<const char*>(words.data()), count * sizeof(std::uint32_t)};
+}
+
 std::string name_of(const Operation& operation) {
   static constexpr std::array names{"crop", "pad", "scale", "flip", "gray", "", "hue", "", "affine"};
   static constexpr std::array enhancements{"brightness", "contrast", "saturation", "sharpness"};
@@ -201,6 +207,7 @@ void bind_program(py::module_& module) {
       .def_static("from_state", [](py::handle state) { return Generator(Buffer(state, PyBUF_SIMPLE).bytes()); })
       .def("copy", [](const Generator& self) { return self; })
       .def("state", [](const Generator& self) { return py::bytes(self.state()); })
+      .def("words", draw_words)
       .def("drawn", &Generator::drawn);
   py::class_<TorchMath>(module, "TorchMath")
       .def(py::init([](bool fuses, bool wraps) { return TorchMath{fuses, wraps, {}}; }))

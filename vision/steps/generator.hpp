@@ -22,6 +22,8 @@ class Generator {
   /// How many words have been used since it was made.
   std::uint64_t drawn() const noexcept { return drawn_; }
 
+  std::uint32_t next() noexcept;
+
   /// The number of values that `unit` can give.
   static constexpr std::uint32_t unit_count = 1U << 24U;
 
@@ -33,7 +35,6 @@ class Generator {
  private:
   static constexpr std::size_t word_count = 624;
 
-  std::uint32_t next() noexcept;
   void twist() noexcept;
 
   std::array<std::uint32_t, word_count> words_{};

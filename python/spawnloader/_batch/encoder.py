@@ -1,5 +1,6 @@
 """Encodes a worker's result as a pickle and a list of leaves. `decoder` is the other half."""
 
+import functools
 import io
 import pickle
 import sys
@@ -11,6 +12,7 @@ from spawnloader._batch.decoder import LEAF
 from spawnloader._batch.leaves import Leaves
 from spawnloader._compat import mp_internals
 from spawnloader._core import definition_ids
+from spawnloader._tensors import promotion, stand_ins, torchvision_copy
 
 DEFINITIONS = (FunctionType, type)
 
@@ -50,6 +52,10 @@ class ResultPickler(pickle.Pickler):
     def _choose(self, kind: type) -> Any:
         if issubclass(kind, DEFINITIONS):
             return reduce_definition
+        if issubclass(kind, promotion.Light):
+            from spawnloader._batch import light_leaves
+
+            return functools.partial(light_leaves.reduce, self.leaves)
         if (numpy := sys.modules.get("numpy")) and kind is numpy.ndarray:
             return self.leaves.reduce_array
         if "torch" in sys.modules:
@@ -63,6 +69,8 @@ class ResultPickler(pickle.Pickler):
 def reduce_definition(value: Any) -> Any:
     if number := definition_ids.copy_numbers.get(id(value)):
         return definition_ids.require, (number,)
+    if path := stand_ins.path_of(value) or torchvision_copy.path_of(value):
+        return promotion.import_by_name, (path,)
     if "<" in value.__qualname__ or value.__module__ not in sys.modules:
         return NotImplemented
     if value.__module__ == "__mp_main__":

@@ -19,6 +19,10 @@ class Leaves:
         self._session.add_tensor(tensor)
         return same, (LEAF,)
 
+    def reduce_light_tensor(self, array: Any) -> Any:
+        self._session.add_array(array)
+        return same, (LEAF,)
+
     def reduce_cuda_tensor(self, tensor: Any, ordinal: int) -> Any:
         if self._sender is None:
             from spawnloader._cuda.batches import Sender

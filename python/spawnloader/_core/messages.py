@@ -73,3 +73,4 @@ class LoadReport(NamedTuple):
     doubts: list[str]
     private_memory: int
     pid: int
+    needed_torch: str  # Why a worker with light tensors has imported torch, or "".

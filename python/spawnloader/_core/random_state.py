@@ -13,6 +13,7 @@ from typing import Any, cast
 from spawnloader._core import pools
 
 batch_seed: int | None = None  # The latest argument of `seed_all`.
+light_generator: Any = None  # In a host with light tensors, it stands for torch's generator until torch is imported.
 
 
 def draw_seed(generator: Any = None) -> int:
@@ -60,6 +61,8 @@ def seed_one(library: str, seed: int) -> None:
         generators.seed((seed ^ 0x5851F42D) & 0xFFFFFFFF)  # With torch's seed, NumPy would repeat its numbers.
     if library == "torch" and (torch := sys.modules.get("torch")):
         torch.default_generator.manual_seed(seed)
+    if library == "torch" and light_generator is not None:
+        light_generator.manual_seed(seed)
 
 
 def capture() -> dict[str, Any]:
@@ -68,7 +71,8 @@ def capture() -> dict[str, Any]:
     # Either module may be in the middle of its import.
     if hasattr(generators := sys.modules.get("numpy.random"), "get_state"):
         states["numpy"] = cast(Any, generators).get_state(legacy=False)
-    if hasattr(torch := cast(Any, sys.modules.get("torch")), "default_generator"):
+    torch: Any = sys.modules.get("torch")
+    if hasattr(torch, "default_generator") and not getattr(torch.__spec__, "_initializing", False):
         states["torch"] = torch.default_generator.get_state()
     return states
 
@@ -114,6 +118,8 @@ def to_text(states: dict[str, Any]) -> dict[str, str]:
         texts["numpy"] = json.dumps(states["numpy"], default=lambda key: {"dtype": key.dtype.str, "bytes": _text(key)})
     if "torch" in states:
         texts["torch"] = torch_state_to_text(states["torch"])
+    elif light_generator is not None:
+        texts["torch"] = _text(light_generator.state())
     return texts
 
 

@@ -35,6 +35,7 @@ def explain(loader: Any, options: Options) -> Explanation:
         loader=acquire.name_of(loader), served_by="spawnloader", reason=acquire.why_left_to_stock(loader)
     )
     result.update(items=[], pipeline=[], settings=[], run_again=[], imports=[], deferred=[], problems=[], doubts=[])
+    result["light_tensors"] = {"refused": "there are no Python workers"}
     if result["reason"]:
         result["served_by"] = "torch's own workers"
         return result
@@ -93,6 +94,7 @@ def _add_transfer(result: Explanation, loader: Any, options: Options) -> None:
         deferred=[name for name in found.deferred if name not in imported],
         problems=found.notices,
         doubts=doubts,
+        light_tensors={"refused": found.no_light_tensors or LoaderHistory.of(loader).needed_torch()},
     )
 
 

@@ -18,6 +18,7 @@ def of(found: Mapping[str, Any]) -> str:
     sections = {
         "Doubts and fallbacks": _doubts(found),
         "Hosts import": _imports(found["imports"]),
+        "Workers use torch's own tensors": _tensors(found),
         "How the dataset reaches a worker": _items(found["items"]),
         "Pipeline": _pipeline(found["pipeline"]),
     }
@@ -51,6 +52,13 @@ def _imports(imports: list[dict[str, Any]]) -> list[Row]:
 
     dearest_first = sorted(imports, key=lambda each: -each["seconds"])
     return [(f"{each['seconds']:.2f} s", cause(each)) for each in dearest_first if each["seconds"] >= _DEAR_SECONDS]
+
+
+def _tensors(found: Mapping[str, Any]) -> list[Row]:
+    """The reason matters only if hosts do import torch. Its end says more than the start of a long path."""
+    reason = found.get("light_tensors", {}).get("refused", "")
+    has_torch = any("torch" in each["packages"] for each in found["imports"])
+    return [(reason[4 - _WIDTH :],)] if reason and has_torch else []
 
 
 def _items(items: list[dict[str, Any]]) -> list[Row]:

@@ -22,6 +22,7 @@ class LoaderHistory:
         self.snapshots: object = None  # The shared copies of the dataset's arrays, for the next iterator.
         self.hosts: HostReports | None = None  # Those of the latest iterator.
         self.checked: set[str] = set()  # The doubts that its batches have been checked under.
+        self._needed_torch = ""
         self.fallback = ""  # Why the trainer makes its batches, although it has workers.
         self.preload: list[str] | None = None  # What its new hosts import while they wait.
         self.signature = ""  # What tells its dataset from others, in a record of past runs.
@@ -46,6 +47,11 @@ class LoaderHistory:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
+
+    def needed_torch(self) -> str:
+        """Why workers with light tensors have imported torch in any epoch so far, if they have."""
+        self._needed_torch = self._needed_torch or (self.hosts.needed_torch if self.hosts else "")
+        return self._needed_torch
 
     def next_epoch(self, loader: Any) -> EpochSampler:
         saves = saves_state(loader)

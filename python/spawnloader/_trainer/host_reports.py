@@ -19,6 +19,7 @@ class HostReports:
         self.fullest: LoadReport | None = None  # The one with the most imports.
         self.host_bytes = 0
         self.doubts: dict[str, None] = {}
+        self.needed_torch = ""
         self.pids: set[int] = set()
         self.travelled: dict[str, None] = {}  # The parts of libraries' state that have been sent.
         self.served: set[str] = set()  # The paths of the objects that workers have called in the trainer.
@@ -29,6 +30,7 @@ class HostReports:
         if self.fullest is None or len(report.imports) > len(self.fullest.imports):
             self.fullest = report
         self.doubts |= dict.fromkeys(report.doubts)
+        self.needed_torch = self.needed_torch or report.needed_torch
         self.pids.add(report.pid)
         is_larger = report.private_memory > self.host_bytes * 1.25
         self.host_bytes = max(self.host_bytes, report.private_memory)

@@ -106,7 +106,9 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             return CppProtocol(self._dataset, self._auto_collation)
         try:
             with announced_if_slow("preparing the dataset for the workers"):
-                protocol = PythonProtocol(objects, self.settings(), self.options.light_hosts)
+                protocol = PythonProtocol(
+                    objects, self.settings(), self.options.light_hosts, self.history.needed_torch()
+                )
         except MustStay as reason:
             check.fall_back(self.history, name, str(reason))
             return None

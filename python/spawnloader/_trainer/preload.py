@@ -13,7 +13,7 @@ from typing import Any
 from spawnloader._compat import torch_names
 from spawnloader._core.introspection import attributes_of, is_a, lookup, package_of
 from spawnloader._transfer import object_paths
-from spawnloader._transfer.send import bytecode
+from spawnloader._transfer.send import bytecode, light_tensors
 
 SAMPLE_METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__")
 _MOST_OBJECTS = 200
@@ -42,7 +42,7 @@ def for_objects(dataset: Any, collate_fn: Any) -> list[str]:
         for function in _users_functions(value):
             if _always_uses_torch(function.__code__, functools.partial(_is_of_torch, function.__globals__)):
                 modules["torch"] = None
-    return list(modules)
+    return [] if modules and light_tensors.are_likely([dataset, collate_fn]) else list(modules)
 
 
 def signature_of(*roots: Any) -> str:

@@ -36,9 +36,9 @@ class WorkerProtocol(Protocol):
 
 
 class PythonProtocol:
-    def __init__(self, objects: UserObjects, settings: EpochSettings, is_light: bool) -> None:
+    def __init__(self, objects: UserObjects, settings: EpochSettings, is_light: bool, needed_torch: str = "") -> None:
         objects = objects_to_send(objects, settings, is_light)
-        self.payload = payload = DatasetPayload(objects, settings.num_workers, is_light)
+        self.payload = payload = DatasetPayload(objects, settings.num_workers, is_light, needed_torch=needed_torch)
         self._environment = launch.worker_environment()
         self._has_default_collation = (
             is_light

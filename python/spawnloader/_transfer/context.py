@@ -14,6 +14,7 @@ _current: "contextvars.ContextVar[Context]" = contextvars.ContextVar("context")
 class Context:
     def __init__(self, is_light: bool = False) -> None:
         self.is_light = is_light  # Whether large models are sent only when used.
+        self.needs_torch = False  # Whether a tensor or a device has been met that has no light form.
         self.spans = snapshots.Spans()
         self.kept: list[Any] = []  # What must outlive the workers.
         self.fetched: list[Any] = []  # What hosts take handles from while they load the dataset.

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
+    from spawnloader._tensors.permit import Permit
     from spawnloader._transfer.snapshots import Manifest
     from spawnloader._transfer.state.settings import Modes, Surroundings
 
@@ -97,6 +98,7 @@ class Plan(NamedTuple):
     doubts: list[Doubt]
     manifest: "Manifest"
     program: Place
+    permit: "Permit | None"  # For light tensors.
     bulk: list[Place]  # The programs of large plain data, which come before the dataset's.
     bulk_in_use: set[str]  # The segments of all such programs that the trainer still holds, for any loader.
     first_process_number: int

@@ -9,6 +9,10 @@ import numpy as np
 from spawnloader import _native
 from spawnloader._batch import decoder
 from spawnloader._core.pickling import Call
+from spawnloader._tensors import promotion
+from spawnloader._tensors.operations import views
+from spawnloader._tensors.tensor import Tensor
+from spawnloader._tensors.values import Size
 from spawnloader._transfer.imports import deferred
 
 _ATOMS = (type(None), bool, int, float, str, bytes)
@@ -20,12 +24,12 @@ class DefaultCollation:
 
     def __init__(self, session: _native.Session, stock: Any, is_batched: bool) -> None:
         self._session, self._stock, self._is_batched = session, stock, is_batched
-        self._types = _native.ColumnTypes(np.ndarray, np.generic)
+        self._types = _native.ColumnTypes(np.ndarray, np.generic, Tensor)
         self.with_torch: Callable[[Any], Any] | None = None  # The session sets it when torch is imported.
 
     def __call__(self, samples: Any) -> Any:
         if self.with_torch:
-            return self.with_torch(samples)
+            return self.with_torch(samples if promotion.torch is None else promotion.real(samples))
         if "torch" not in sys.modules:
             if self._is_batched:
                 result = self._session.collate(samples, self._types, decoder.LEAF)
@@ -44,6 +48,8 @@ def _contiguous(value: Any, depth: int = 0) -> Any:
     kind = type(value)
     if kind is np.ndarray:
         return value.copy() if not value.flags.c_contiguous and min(value.strides) >= 0 else value
+    if kind is Tensor:
+        return views.contiguous(value)
     if depth > _DEEPEST or kind not in (list, tuple, dict):
         return value
     if kind is dict:
@@ -61,8 +67,8 @@ def _is_plain(value: Any, depth: int = 0) -> bool:
             and value.flags.c_contiguous
             and (value.flags.writeable or kind is not np.ndarray)
         )
-    if kind in (list, tuple, dict):
+    if kind in (list, tuple, dict, Size) or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
         return depth < _DEEPEST and all(
             _is_plain(each, depth + 1) for each in (value.values() if kind is dict else value)
         )
-    return kind in _ATOMS
+    return kind in _ATOMS or kind is Tensor

@@ -18,7 +18,13 @@ def seed_worker(base_seed: int, worker_id: int) -> None:
     random_state.batch_seed = None
     random_state.seed_worker(base_seed, worker_id, ("random",))
 
+    if light := random_state.light_generator:
+        light.seed_devices(base_seed + worker_id)
+
     def seed(library: str) -> None:
+        if library == "torch" and light:
+            light.hand_over(sys.modules["torch"])
+            return
         random_state.seed_worker(base_seed, worker_id, (library,))
         if library == "torch":  # This seeds its accelerators too.
             sys.modules["torch"].manual_seed(base_seed + worker_id)

@@ -19,7 +19,7 @@ from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.messages import LOAD_REPORT, Assignment, EpochSettings, LoadReport, PreloadRequest, UserObjects
 from spawnloader._native import BATCH, ERROR, EXHAUSTED, SKIPPED
 from spawnloader._transfer import undo
-from spawnloader._transfer.imports import deferred
+from spawnloader._transfer.imports import deferred, light_tensors
 from spawnloader._transfer.receive.applied import AppliedPlan, HostState
 from spawnloader._transfer.send import children
 from spawnloader._transfer.snapshots import READ_ONLY_HINT
@@ -73,6 +73,7 @@ class WorkerSession:
     def finish_start(self) -> None:
         """Call after the first imports."""
         with contextlib.suppress(ModuleNotFoundError):  # NumPy may be on a path that only the plan will add.
+            from spawnloader._tensors import activation  # noqa: F401
             from spawnloader._worker import collation  # noqa: F401
         if "torch" in sys.modules:
             from spawnloader._batch import collate  # noqa: F401
@@ -209,7 +210,9 @@ class WorkerSession:
             self._fetcher = _pipelines.accelerate(self._fetcher, self._objects.dataset, collate_fn, self._connection)
 
     def _report(self) -> None:
-        report = LoadReport(deferred.imports, self._doubts(), _native.private_memory(), os.getpid())
+        report = LoadReport(
+            deferred.imports, self._doubts(), _native.private_memory(), os.getpid(), light_tensors.needed_torch
+        )
         self._news = self._applied.news if self._applied else -1
         self._connection.note(LOAD_REPORT + pickle.dumps(report))
 

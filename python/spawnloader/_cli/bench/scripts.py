@@ -64,6 +64,7 @@ def make(size):
 """
 _NUMPY = _OWN % "return np.abs(np.fft.rfft(self.signals[index] * np.random.rand()))[:32].astype(np.float32), index % 10"
 _TORCH = _OWN % "return torch.fft.rfft(torch.from_numpy(self.signals[index]) * torch.rand(1)).abs()[:32], index % 10"
+_WRAP = _OWN % "return torch.from_numpy(self.signals[index, :32]).float() * 0.5, torch.tensor(index % 10)"
 _SCRIPT = """
 import json, multiprocessing, os, sys, time, warnings
 import numpy as np
@@ -200,6 +201,7 @@ CASES = {
         ("script-folder", "ImageFolder", _FOLDER, 3, "torchvision"),
         ("script-table", "TensorDataset", _TABLE, 3, "psutil"),
         ("script-numpy", "own dataset, NumPy", _NUMPY, 3, "psutil"),
+        ("script-wrap", "own dataset, arrays wrapped as tensors", _WRAP, 3, "psutil"),
         ("script-torch", "own dataset, torch", _TORCH, 3, "psutil"),
         ("script", "TensorDataset for 10 epochs", _TABLE, 10, "psutil"),
     )

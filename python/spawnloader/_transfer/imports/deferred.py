@@ -22,6 +22,8 @@ from spawnloader._transfer.plan import Import
 
 is_enabled = False  # It is set for each iterator.
 imports: list[Import] = []  # What this host has imported for its iterators.
+# It gives the light form of a module of torch, or of a name in one, while there are light tensors.
+find_light: Callable[[str, str], Any] = lambda _module, _name: None  # noqa: E731
 _DERIVED_FROM_TORCH = ("DataLoader", "NativeDataset", "StatefulDataLoader")
 
 
@@ -50,6 +52,8 @@ def module_named(name: str) -> Any:
 
 
 def attribute(module: str, qualified_name: str) -> Any:
+    if (light := find_light(module, qualified_name)) is not None:
+        return light
     if is_deferred(module) and (early := early_torch.find(f"{module}.{qualified_name}")) is not None:
         return early
     return operator.attrgetter(qualified_name)(module_named(module))
@@ -59,6 +63,11 @@ def is_deferred(module: str, name: str = "") -> bool:
     if module == "spawnloader" and name in _DERIVED_FROM_TORCH:
         module = "torch"
     return is_enabled and module not in sys.modules and not packages.is_standard(module)
+
+
+def global_value(module: str, name: str = "") -> Any:
+    """Like `reference`, for the user's code."""
+    return reference(module, name) if (light := find_light(module, name)) is None else light
 
 
 def reference(module: str, name: str = "") -> Any:
@@ -78,8 +87,10 @@ def reference(module: str, name: str = "") -> Any:
     return stand_in
 
 
-def pickled_value(package: str, data: bytes) -> Any:
-    """For a constant of a package, such as a torch.device."""
+def pickled_value(package: str, data: bytes, name: str) -> Any:
+    """For a constant of a package, such as a torch.device. The name is that of its light form, if it has one."""
+    if name and (light := find_light(package, name)) is not None:
+        return light
     if not is_deferred(package):
         return pickle.loads(data)
     stand_in = Deferred(package, lambda: pickle.loads(data))

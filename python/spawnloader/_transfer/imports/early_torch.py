@@ -36,6 +36,9 @@ class _HalfRun:
         self._early = statements.needed(self._body, names, with_annotations=not postpones)
         if any(map(_is_torchs, self._early)):
             raise ImportError(f"this version of {name} needs torch for {names}")
+        # After any import, a host records the state of the new modules, and this one must not be among them yet.
+        imports = [each for each in self._body if each in self._early and isinstance(each, ast.Import | ast.ImportFrom)]
+        exec(compile(ast.Module(list(imports), []), path, "exec", dont_inherit=True), vars(self.module))
         sys.modules[name] = self.module  # dataclasses looks there.
         try:
             self._run(is_early=True)

@@ -15,7 +15,7 @@ from spawnloader._core import definition_ids, random_state
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.messages import Assignment, UserObjects
 from spawnloader._transfer import snapshots, undo
-from spawnloader._transfer.imports import deferred, early_torch, loaded_modules
+from spawnloader._transfer.imports import deferred, early_torch, light_tensors, loaded_modules
 from spawnloader._transfer.plan import BEFORE, HASHED, LOADED, LOADING, Change, Place, Plan, Reply
 from spawnloader._transfer.receive import rebuild, statements, user_modules
 from spawnloader._transfer.receive.baseline import Baseline
@@ -90,7 +90,14 @@ class AppliedPlan:
         deferred.is_enabled, watch.loaded = plan.imports.is_light, plan.imports.loaded
         statements.run_guarded = self._run_guarded
         self._connect()
-        self._import(plan.imports.first, "the dataset needs it")
+        if plan.permit:
+            self._import(
+                [each for each in plan.imports.first if not light_tensors.is_torchs(each)], "the dataset needs it"
+            )
+        if plan.permit and "torch" not in loaded_modules.REAL:
+            light_tensors.begin(plan.permit)
+        else:
+            self._import(plan.imports.first, "the dataset needs it")
         for package, plugins in plan.imports.plugins.items():
             undo.later(when_imported(package, functools.partial(self._import, plugins, f"it may extend {package}")))
         if plan.imports.has_early_classes:
@@ -174,6 +181,8 @@ class AppliedPlan:
                 self._doubt(f"a worker could not take over the state of a library: {error!r}")
 
     def _fetch(self, what: int, *arguments: Any) -> Any:
+        if what in (fetching.GLOBALS, fetching.MODULE, fetching.ANNOTATIONS):  # Nothing has read that code.
+            light_tensors.end_for("the code uses a name that was not sent with the dataset")
         with self._lock:
             if self._is_busy:  # The program that is running is not whole, so nothing may refer to it.
                 programs, conversation, stage = self._programs, self._conversation, self._stage

@@ -1,7 +1,6 @@
 """Reduces a dataset's tensors to views of snapshots. Those that the user has shared stay shared."""
 
 import copyreg
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,11 +12,13 @@ from spawnloader._compat import torch_internals
 from spawnloader._core.errors import TransferError
 from spawnloader._core.pickling import Call, Reduction, same, with_attributes
 from spawnloader._cuda.snapshots import Snapshots
+from spawnloader._tensors import values
 from spawnloader._transfer import context, registry, snapshots
-from spawnloader._transfer.reducers import multiprocessing, torch_weights
+from spawnloader._transfer.reducers import multiprocessing, tensor_parts, torch_weights
 
 # A tensor this small gets memory of its own in the worker, so that it can be resized.
 _SMALL = 4096
+_LIGHT_DTYPES = frozenset(getattr(torch, each.name) for each in values.DTYPES)
 
 
 class _Tensors:
@@ -30,6 +31,7 @@ class _Tensors:
         self.weights = torch_weights.Weights()
 
     def reduce(self, tensor: torch.Tensor) -> Any:
+        context.current().needs_torch |= not _has_light_form(tensor)
         if stand_in := self.weights.reduce(tensor):
             return stand_in
         reduced = reduce_tensor(tensor, self)
@@ -39,6 +41,7 @@ class _Tensors:
         return with_attributes(reduced[0], reduced[1], vars(tensor)) if is_ours else reduced
 
     def reduce_storage(self, storage: Any) -> Any:
+        context.current().needs_torch = True
         if type(storage) is torch.UntypedStorage:
             return same, (self._whole(storage),)
         return torch_internals.typed, (self._whole(torch_internals.untyped(storage)), storage.dtype)
@@ -62,15 +65,15 @@ class _Tensors:
             span = snapshots.span_of(tensor.data_ptr(), tensor.shape, [size * each for each in tensor.stride()], size)
             source, offset = self._add(storage, span), span[0]
         else:
-            source, offset = Call(torch.UntypedStorage), 0
+            source, offset = None, 0
         view = (tensor.dtype, offset, tuple(tensor.shape), tensor.stride())
-        return _tensor, (source, view, tensor.is_conj(), tensor.is_neg())
+        return tensor_parts.rebuild, (source, view, tensor.is_conj(), tensor.is_neg())
 
     def _add(self, storage: torch.UntypedStorage, span: snapshots.Range) -> Call:
         whole = storage.data_ptr(), storage.data_ptr() + storage.nbytes()
         is_private = 0 < storage.nbytes() <= _SMALL and torch_internals.is_resizable(storage)
         self._spans.add(whole if is_private else span, storage)
-        return self._once(storage, lambda: Call(_Parts, whole, is_private))
+        return self._once(storage, lambda: Call(tensor_parts.Parts, whole, is_private))
 
     def _whole(self, storage: torch.UntypedStorage) -> Call:
         if storage.device.type != "cpu":
@@ -79,7 +82,9 @@ class _Tensors:
             return self._once(storage, lambda: Call(same, Reduction(*multiprocessing.for_each_worker(storage))))
         if not storage.nbytes():
             return Call(torch.UntypedStorage)
-        return Call(_Parts.whole, self._add(storage, (storage.data_ptr(), storage.data_ptr() + storage.nbytes())))
+        return Call(
+            tensor_parts.Parts.whole, self._add(storage, (storage.data_ptr(), storage.data_ptr() + storage.nbytes()))
+        )
 
     def _once(self, storage: torch.UntypedStorage, make: Callable[[], Call]) -> Call:
         key = torch_internals.storage_identity(storage)
@@ -88,46 +93,13 @@ class _Tensors:
         return self._storages[key][1]
 
 
-class _Parts:
-    """In a worker: the parts of one of the trainer's storages that have been sent, each as a storage of its own."""
-
-    def __init__(self, whole: snapshots.Range, is_private: bool) -> None:
-        self._whole, self._is_private = whole, is_private
-        self._storages: dict[int, torch.UntypedStorage] = {}
-
-    def at(self, address: int, item_size: int) -> tuple[torch.UntypedStorage, int]:
-        """The storage that holds this address of the trainer, and the number of items before it."""
-        region, memory = snapshots.region_at(address)
-        start, end = max(region, self._whole[0]), min(region + len(memory), self._whole[1])
-        start += (address - start) % item_size  # A view of another dtype may have started the region.
-        if start not in self._storages:
-            data = _bytes_over(memory[start - region : end - region])
-            self._storages[start] = (data.clone() if self._is_private else data).untyped_storage()
-        return self._storages[start], (address - start) // item_size
-
-    def whole(self) -> torch.UntypedStorage:
-        return self.at(self._whole[0], 1)[0]
-
-
-def _bytes_over(memory: memoryview) -> torch.Tensor:
-    if not memory.readonly:
-        return torch.frombuffer(memory, dtype=torch.uint8)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # A write crashes the worker, and WorkerDied then says why.
-        return torch.frombuffer(memory, dtype=torch.uint8)
+def _has_light_form(tensor: torch.Tensor) -> bool:
+    is_plain = type(tensor) is torch.Tensor and torch_internals.is_plain(tensor) and tensor.dtype in _LIGHT_DTYPES
+    return is_plain and not (tensor.requires_grad or vars(tensor) or tensor.is_neg() or tensor.is_shared())
 
 
 def _to_device(storage: torch.UntypedStorage, device: torch.device) -> torch.UntypedStorage:
     return torch_internals.storage_bytes(storage).to(device).untyped_storage()
-
-
-def _tensor(source: Any, view: tuple[Any, ...], is_conjugate: bool, is_negated: bool) -> torch.Tensor:
-    dtype, offset, shape, strides = view
-    if type(source) is _Parts:
-        source, offset = source.at(offset, dtype.itemsize)
-    tensor = torch_internals.tensor_over(source, dtype, offset, shape, strides)
-    tensor = tensor.conj() if is_conjugate else tensor
-    return torch_internals.negated_view(tensor) if is_negated else tensor
 
 
 def _tensors() -> _Tensors:
@@ -138,6 +110,11 @@ def _reduce_model(model: torch.nn.Module) -> Any:
     _tensors().weights.add_model(model)
     if torch.nn.utils.parametrize.is_parametrized(model):  # It refuses to pickle, only because its class has no name.
         return vars(copyreg)["__newobj__"], (type(model),), torch.nn.Module.__getstate__(model)
+    return NotImplemented
+
+
+def _reduce_device(device: torch.device) -> Any:
+    context.current().needs_torch |= str(device) != "cpu"
     return NotImplemented
 
 
@@ -162,6 +139,7 @@ def _rule(kind: type) -> registry.Entry | None:
         (torch.UntypedStorage, torch.TypedStorage): registry.Entry(
             lambda storage: _tensors().reduce_storage(storage), "shared"
         ),
+        torch.device: registry.Entry(_reduce_device),
         torch.nn.Module: registry.Entry(_reduce_model),
         torch.optim.Optimizer: registry.Entry(_reduce_optimizer),
         torch_internals.BaseIterator: registry.Entry(_refuse_iterator),

@@ -15,6 +15,7 @@ class Inventory(NamedTuple):
     run_again: dict[str, list[int]]  # For each file, the lines at which such a statement starts.
     deferred: list[str]
     notices: list[str]
+    no_light_tensors: str  # Why hosts may not use them, or "".
 
 
 def take(objects: UserObjects, is_light: bool, served: set[str]) -> Inventory:
@@ -39,7 +40,14 @@ def take(objects: UserObjects, is_light: bool, served: set[str]) -> Inventory:
         if call.function is not None:
             run_again.setdefault(call.path, []).append(call.line)
     items = [whole, *left, *_reduced_items(payload)]
-    return Inventory(items, settings, run_again, sorted(payload.code.deferred), payload.context.notices)
+    return Inventory(
+        items,
+        settings,
+        run_again,
+        sorted(payload.code.deferred),
+        payload.context.notices,
+        payload.light_tensors.refused,
+    )
 
 
 def _left_item(about: LeftObject, is_remade: bool, served: set[str]) -> Item:

@@ -19,7 +19,16 @@ from spawnloader._transfer.plan import HASHED, Doubt, LeftObject, Plan
 from spawnloader._transfer.receive import statements
 from spawnloader._transfer.reducers import multiprocessing
 from spawnloader._transfer.remote import placeholder
-from spawnloader._transfer.send import bulk, bytecode, effects, fork_hooks, import_plan, left_objects, subclasses
+from spawnloader._transfer.send import (
+    bulk,
+    bytecode,
+    effects,
+    fork_hooks,
+    import_plan,
+    left_objects,
+    light_tensors,
+    subclasses,
+)
 from spawnloader._transfer.send.bulk import Bulk
 from spawnloader._transfer.send.reach import Reach
 from spawnloader._transfer.send.writer import Program, Writer, own_way_doubt
@@ -188,7 +197,10 @@ def doubts_of(attempt: Attempt, calls: list[effects.NativeCall]) -> list[Doubt]:
 class DatasetPayload:
     """Hosts read it for as long as it is held."""
 
-    def __init__(self, objects: UserObjects, workers: int, is_light: bool, lists_reducers: bool = False) -> None:
+    def __init__(
+        self, objects: UserObjects, workers: int, is_light: bool, lists_reducers: bool = False, needed_torch: str = ""
+    ) -> None:
+        """`needed_torch` says why an earlier iterator's workers imported torch, if they did."""
         with lock:
             libraries().update()
             self.namespaces = import_plan.users_namespaces(libraries().users)
@@ -199,6 +211,14 @@ class DatasetPayload:
                 raise MustStay(f"the dataset cannot be sent to a worker ({error})") from None
             imports = import_plan.make(attempt, libraries(), self.namespaces)
             doubts = doubts_of(attempt, self.calls)
+            if needed_torch:
+                self.light_tensors = light_tensors.Decision(None, f"in an earlier epoch, {needed_torch}")
+                imports.first.insert(0, "torch")
+            else:
+                plain = {
+                    id(root) for each in attempt.hints.bulk or () for root in each.roots if each.native.has_copied(root)
+                }
+                self.light_tensors = light_tensors.decide(objects, attempt, plain)
         self.context, self.code, self.program = attempt.context, attempt.code, attempt.program
         self.later_programs: list[Program] = []
         self.bulk = attempt.hints.bulk or []
@@ -209,6 +229,7 @@ class DatasetPayload:
         self.program.native.forget_program()
         self.plan = Plan(
             *(imports, settings.Surroundings(), settings.Modes(), left, doubts, manifest, place),
+            permit=self.light_tensors.permit,
             bulk=[each.place for each in self.bulk],
             bulk_in_use=bulk.segments_in_use(),
             first_process_number=mp_internals.take_process_numbers(workers),

@@ -12,6 +12,7 @@ from typing import Any
 from spawnloader._core import definition_ids
 from spawnloader._core.introspection import attributes_of, is_a, is_constant, package_of
 from spawnloader._core.pickling import Call
+from spawnloader._tensors import stand_ins
 from spawnloader._transfer import modules, packages
 from spawnloader._transfer.imports import deferred
 from spawnloader._transfer.receive import rebuild
@@ -30,6 +31,7 @@ class Reach(Definitions):
         self.codes: list[tuple[dict[str, Any], CodeType]] = []
         self.imports: dict[str, None] = {}  # The installed modules that loading needs.
         self.deferred: set[str] = set()  # The packages that wait until the code uses them.
+        self.installed: dict[tuple[str, str], None] = {}  # The same, each with the name in it or with "".
         self.names: set[str] = set()  # The attributes and strings in all of the code.
         self._reads_any_attribute = False
         self._open: dict[int, dict[str, Any]] = {}  # The modules that the code may do anything with.
@@ -99,7 +101,7 @@ class Reach(Definitions):
         if not self._is_light:
             return value
         if package_of(type(value)) == "torch" and type(value).__name__ in ("device", "dtype"):
-            return Call(deferred.pickled_value, "torch", pickle.dumps(value))
+            return Call(deferred.pickled_value, "torch", pickle.dumps(value), stand_ins.name_of_constant(value))
         # An `except` clause takes no stand-in.
         is_definition = is_a(value, FunctionType) or (is_a(value, type) and not issubclass(value, BaseException))
         if is_definition and "." not in value.__qualname__ and self.goes_by_name(value):
@@ -109,10 +111,10 @@ class Reach(Definitions):
     def _reference(self, module: str, name: str = "") -> Call:
         if not packages.is_standard(module):
             self.deferred.add(packages.top(module))
-        return Call(deferred.reference, module, name)
+        return Call(deferred.global_value, module, name)
 
     def installed_module(self, name: str) -> Call:
-        self.imports[name] = None
+        self.imports[name] = self.installed[name, ""] = None
         return super().installed_module(name)
 
     def annotations_of(self, function: FunctionType) -> Any:

@@ -161,6 +161,7 @@ class Writer:
         if isinstance(reduced, str):
             reduced = _home_of(value, reduced), reduced
         if type(reduced[0]) is str:
+            self.code.installed[reduced] = None
             if f"{reduced[0]}.{reduced[1]}" in torch_names.EARLY_NAMES and self.context.is_light:
                 self.has_early_classes = True
             else:
