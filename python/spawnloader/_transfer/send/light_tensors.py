@@ -45,6 +45,8 @@ def decide(roots: Iterable[Any], writer: Writer, plain: Container[int]) -> Decis
         return Decision(None, str(reason))
     except Exception as error:  # An error here must cost memory, and not the loader.
         return Decision(None, f"the code could not be read: {error!r}")
+    if any(type(each).__name__ == "Compose" for each in code.held):
+        return Decision(None, "the dataset holds a Compose, which needs torch to run natively")
     return Decision(permit, "", tuple(code.held))
 
 
