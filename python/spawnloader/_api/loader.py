@@ -46,8 +46,8 @@ class DataLoader(data.DataLoader[_T_co]):
         reuse_workers: Whether a process that has served one iterator may be reset to serve another. With False, every
             iterator gets new processes.
         native: Whether torchvision's datasets and transforms may run in C++. The results are the same either way.
-        light_hosts: Whether workers import packages, make the items of large lists and fetch a large model's weights
-            only when they use them. The results are the same either way.
+        light_hosts: Whether workers import packages and fetch a large model's weights only when they use them.
+            The results are the same either way.
 
     Raises:
         TypeError: If one of these has the wrong type.

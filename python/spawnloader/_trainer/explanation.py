@@ -92,7 +92,7 @@ def _add_transfer(result: Explanation, loader: Any, options: Options) -> None:
         run_again=[{"file": path, "lines": lines} for path, lines in found.run_again.items()],
         imports=_with_paths(report.imports, objects),
         deferred=[name for name in found.deferred if name not in imported],
-        problems=found.notices,
+        problems=[*found.notices, *(each for each in hosts.doubts if each.startswith("a statement failed"))],
         doubts=doubts,
         light_tensors={"refused": found.no_light_tensors or LoaderHistory.of(loader).needed_torch()},
     )

@@ -9,7 +9,8 @@ import tempfile
 import pytest
 
 import spawnloader
-from spawnloader._transfer import large_lists, registry
+from spawnloader._transfer import registry
+from spawnloader._transfer.send import bulk
 from support import in_worker
 
 
@@ -54,7 +55,7 @@ def test_a_copy_is_not_finalized_and_the_original_is(kind, tmp_path):
 @pytest.mark.parametrize("place", ["large list", "deep chain"])
 def test_nor_is_one_in_a_special_place(place, tmp_path):
     kind = owner_of(path=None)
-    owners = [kind() for _ in range(large_lists.SHORTEST if place == "large list" else 1)]
+    owners = [kind() for _ in range(bulk.SHORTEST if place == "large list" else 1)]
     path = owners[0].path = tmp_path / "cache"
     path.touch()
     held = owners if place == "large list" else chain_to(owners)

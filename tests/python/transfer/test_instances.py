@@ -7,8 +7,7 @@ import zlib
 
 import pytest
 
-from spawnloader import TransferError
-from spawnloader._transfer import large_lists
+from spawnloader._transfer.send import bulk
 from support import in_worker, run_as_main
 
 CONTENTS = {
@@ -89,36 +88,37 @@ def test_objects_that_hash_by_an_attribute_may_hold_each_other():
     assert in_worker(lambda: (second in first.neighbours, first in second.neighbours)) == (True, True)
 
 
-def test_its_large_lists_are_packed_and_its_own_way_to_pickle_is_kept():
-    class Table(dict):
-        pass
-
+def test_its_own_way_to_pickle_is_kept_if_it_makes_no_difference():
     class Knowing(list):
         def __reduce__(self):
-            return str, ("its own way",)
+            return list, (tuple(self),)
 
-    table, knowing = Table(), Knowing()
-    table.rows = list(range(large_lists.SHORTEST))
-    assert in_worker(lambda: (hasattr(table.rows, "_made"), table.rows[-1], knowing)) == (
-        True,
-        table.rows[-1],
-        "its own way",
-    )
+    knowing = Knowing([1, 2])
+    assert in_worker(lambda: sum(knowing)) == 3
 
 
-def test_one_that_cannot_be_made_again_names_the_first_cause():
-    class Failure(Exception):
-        def __init__(self, first, second):
-            super().__init__(first)
+def test_an_exception_is_made_again_without_its_own_constructor():
+    class Failure(FileNotFoundError):
+        def __init__(self, path, second):
+            super().__init__(2, "missing", path)
             self.second = second
 
-    held = [Failure(1, 2)]
-    with pytest.raises(TransferError, match="missing 1 required positional argument"):
-        in_worker(lambda: held[0].second)
+    held = Failure("a.jpg", [2])
+    assert in_worker(lambda: (type(held) is Failure, held.filename, held.second)) == (True, "a.jpg", [2])
+
+
+def test_one_that_refuses_to_pickle_is_copied():
+    class Flag:
+        def __getstate__(self):
+            raise TypeError("flags are not to be pickled")
+
+    flag = Flag()
+    flag.value = 5
+    assert in_worker(lambda: flag.value) == 5
 
 
 @pytest.mark.usefixtures("folder")
-@pytest.mark.parametrize("length", [1, large_lists.SHORTEST])
+@pytest.mark.parametrize("length", [1, bulk.SHORTEST])
 def test_a_string_that_is_compared_by_identity_and_a_dtype_stay_the_same_objects(length):
     with pytest.warns(SyntaxWarning):
         script = run_as_main(f"""

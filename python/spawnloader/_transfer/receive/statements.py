@@ -9,7 +9,7 @@ from spawnloader._transfer import packages, undo
 from spawnloader._transfer.imports import deferred
 from spawnloader._transfer.remote import fetching, placeholder
 
-# For each iterator: runs a function without its effects on files and on Python's state. It reports a failure as a doubt.
+# For each iterator: runs a function without its effects on files and on Python's state. A failure is a doubt.
 run_guarded: Callable[[Callable[[], Any], str], list[Any]] = lambda _function, _place: []  # noqa: E731
 
 
