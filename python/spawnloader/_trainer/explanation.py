@@ -120,7 +120,7 @@ def _load_in_one_worker(loader: Any, options: Options, objects: UserObjects, set
 
 
 def _with_paths(imports: list[Import], objects: UserObjects) -> list[dict[str, Any]]:
-    """Adds to each the package that brought in the others, and the nearest object that needs it, if there is one."""
+    """Adds to each the nearest object that needs its first package, if there is one."""
     paths: dict[str, str] = {}
     for node in object_paths.walk(objects._asdict().items()):
         is_named = is_a(node.value, type | FunctionType)
@@ -131,9 +131,4 @@ def _with_paths(imports: list[Import], objects: UserObjects) -> list[dict[str, A
                 and package_of(each) not in paths
             ):
                 paths[package_of(each)] = node.path()
-    rows = []
-    for each in imports:
-        used = each.reason.removeprefix("the code uses ").partition(".")[0]
-        package = used if used in each.packages else next((name for name in paths if name in each.packages), "")
-        rows.append(each._asdict() | {"package": package, "path": "" if package == used else paths.get(package, "")})
-    return rows
+    return [each._asdict() | {"path": paths.get(each.packages[0], "")} for each in imports]

@@ -47,8 +47,9 @@ def _doubts(found: Mapping[str, Any]) -> list[Row]:
 
 def _imports(imports: list[dict[str, Any]]) -> list[Row]:
     def cause(each: dict[str, Any]) -> str:
-        package = each.get("package") or ", ".join(each["packages"])
-        return f"{each['path']} needs {package}" if each.get("path") else f"{package}: {each['reason']}"
+        package = each["packages"][0]
+        is_held = each.get("path") and each["reason"].startswith("the dataset")  # Any other reason says more.
+        return f"{each['path']} needs {package}" if is_held else f"{package}: {each['reason']}"
 
     dearest_first = sorted(imports, key=lambda each: -each["seconds"])
     return [(f"{each['seconds']:.2f} s", cause(each)) for each in dearest_first if each["seconds"] >= _DEAR_SECONDS]

@@ -115,7 +115,8 @@ def test_verify_takes_a_stream_and_refuses_a_bad_count():
 
 
 def test_the_text_fits_a_screen_and_leads_with_what_to_act_on(light_hosts):
-    write("site-packages/dear/__init__.py", "import time\ntime.sleep(0.1)\nclass Scaler: pass")
+    write("site-packages/cheap.py", "class Part: pass")
+    write("site-packages/dear/__init__.py", "import cheap, time\ntime.sleep(0.1)\nclass Scaler: pass")
     sys.path.insert(0, os.path.abspath("site-packages"))
     packer = bz2.BZ2Compressor()
     dataset = Calls(lambda _: len(packer.compress(b"a")), 2, packer=packer, scaler=__import__("dear").Scaler())

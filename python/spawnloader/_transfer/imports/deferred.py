@@ -40,7 +40,9 @@ def noting_imports(reason: str) -> Iterator[None]:
             new = {packages.top(name) for name in sys.modules.keys() - known} - known
             new -= {"cython_runtime", *sys.stdlib_module_names, *(name for each in imports for name in each.packages)}
             if new := {name for name in new if not name.startswith("_")}:
-                imports.append(Import(sorted(new), seconds, reason))
+                # A module moves to the end of sys.modules when its import ends, so the last one brought in the others.
+                outermost = next(filter(new.__contains__, map(packages.top, reversed(list(sys.modules)))), min(new))
+                imports.append(Import([outermost, *sorted(new - {outermost})], seconds, reason))
 
 
 def module_named(name: str) -> Any:
