@@ -294,9 +294,11 @@ class Writer:
         )
 
     def arithmetic(self):
+        rounding = self.pick(["floor", "ceil", "round", "isnan"])
         operator = self.pick("+ - * / + - * / // % & | ^ == != < <= > >=".split())  # noqa: SIM905
         return self.fill(
             *[f"{{x}} {operator} {{operand}}"] * 5,
+            *[f"{{x}}.float().{rounding}()"] * 2,
             *(
                 f"({{number}}) {operator} {{x}}",
                 f"({{number}}) {operator} {{x}}",
