@@ -32,6 +32,8 @@ require_headers(ConcurrentQueue . concurrentqueue.h concurrentqueue)
 require_headers(CudaDriver include include/cuda.h cuda)
 require_headers(DLPack include include/dlpack dlpack)
 require_headers(Highway . hwy highway)
+require_headers(XXHash . xxhash.h xxhash)
+include(Deflate)
 
 if(SPAWNLOADER_PYTHON)
   if(SPAWNLOADER_OTHER_PYTHON)

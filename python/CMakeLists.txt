@@ -24,14 +24,15 @@ function(add_extension name)
   spawnloader_settings(${name})
 endfunction()
 
-set(sources collate.cpp column.cpp cuda.cpp indices.cpp memory.cpp module.cpp native.cpp profile_timer.cpp
+set(sources cache.cpp collate.cpp column.cpp cuda.cpp indices.cpp memory.cpp module.cpp native.cpp profile_timer.cpp
   system.cpp tensors.cpp trainer.cpp worker.cpp objects/bindings.cpp objects/program_reader.cpp objects/program_writer.cpp
   objects/state_graph.cpp objects/state_graph_hashes.cpp objects/state_graph_match.cpp)
 list(TRANSFORM sources PREPEND bindings/)
 add_extension(_native ${sources})
 target_link_libraries(_native PRIVATE spawnloader_workers spawnloader_cuda_ipc DLPack::headers)
 
-add_extension(_vision vision_bindings/gather.cpp vision_bindings/module.cpp vision_bindings/program.cpp vision_bindings/steps.cpp)
+add_extension(_vision vision_bindings/files.cpp vision_bindings/gather.cpp vision_bindings/module.cpp
+  vision_bindings/program.cpp vision_bindings/steps.cpp)
 target_link_libraries(_vision PRIVATE spawnloader_vision)
 if(NOT MSVC)
   target_compile_options(_vision PRIVATE -O1) # The work is in the library, and this halves the time to compile.

@@ -10,6 +10,7 @@ import torch
 
 import spawnloader
 from spawnloader._core import errors, pools
+from spawnloader._pipelines.cache import owner
 from support import eventually, host_states
 
 hypothesis.settings.register_profile(
@@ -39,6 +40,7 @@ def _leaves_nothing():
     yield
     spawnloader.uninstall()
     errors._warned.clear()
+    owner.free()
     sys.last_value = sys.last_traceback = sys.last_exc = None
     gc.collect()
     eventually(lambda: not {"serving", "draining"} & set(host_states()) and pools.pool().view()[2] == 0)

@@ -21,7 +21,7 @@ _TESTS = (
     "python/transfer/test_light_hosts.py",
 )
 _WINDOWS_TESTS = ("python/windows", "slow/test_windows_setups.py")
-_PACKAGES = ("torchvision", "pytest", "pytest-timeout", "hypothesis", "psutil", "uv")
+_PACKAGES = ("torchvision", "pytest", "pytest-timeout", "hypothesis", "psutil", "uv", "opencv-python-headless")
 _HAS_NO_TEST_HOOKS = (
     "from spawnloader import _native, _vision; "
     "assert not {'inject_memory_failures', 'use_vector_path'} & {*dir(_native), *dir(_vision)}"

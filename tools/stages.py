@@ -99,7 +99,7 @@ def fuzz_images(*options: str) -> bool:
     program = DEV / "build/fuzz-images"
     program.parent.mkdir(parents=True, exist_ok=True)
     sources: list[str | Path] = ["tests/fuzz/images.cpp", *sorted((ROOT / "vision").rglob("*.cpp"))]
-    quietly(["clang++-14", *_FUZZ_FLAGS, "-ffp-contract=off", "-I.", *sources, "-ljpeg", "-o", program])
+    quietly(["clang++-14", *_FUZZ_FLAGS, "-ffp-contract=off", "-I.", *sources, "-ldeflate", "-ljpeg", "-o", program])
     return _run_fuzzer(program, *options)
 
 

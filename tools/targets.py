@@ -35,7 +35,7 @@ def header_libraries() -> Path:
     """For another compiler, in a folder of their own: /usr/include would bring glibc along."""
     folder = DEV / "cross-include"
     folder.mkdir(exist_ok=True)
-    for name in ("boost", "concurrentqueue", "dlpack", "hwy"):
+    for name in ("boost", "concurrentqueue", "dlpack", "hwy", "xxhash.h"):
         if not (folder / name).is_symlink():
             (folder / name).symlink_to(f"/usr/include/{name}")
     return folder
@@ -172,6 +172,7 @@ class Wine(Target):
         return {
             "SPAWNLOADER_OTHER_PYTHON": wine.PYTHON,
             "CMAKE_INCLUDE_PATH": header_libraries(),
+            "SPAWNLOADER_DEFLATE_SOURCE": debian.source("libdeflate"),
             "SPAWNLOADER_JPEG_SOURCE": debian.source("libjpeg-turbo"),
             "SPAWNLOADER_GTest_SOURCE": "/usr/src/googletest",
         }

@@ -57,6 +57,7 @@ def _build_on_linux(version: str, windows: bool) -> None:
             "CMAKE_INCLUDE_PATH": header_libraries(),
             "CMAKE_IGNORE_PREFIX_PATH": "/;/usr",
             "CMAKE_SKIP_RPATH": "ON",
+            "SPAWNLOADER_DEFLATE_SOURCE": debian.source("libdeflate"),
             "SPAWNLOADER_JPEG_SOURCE": debian.source("libjpeg-turbo"),
         }
     definitions["SPAWNLOADER_OTHER_PYTHON"] = python_folder(version, windows)

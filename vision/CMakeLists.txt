@@ -1,6 +1,8 @@
 add_library(spawnloader_vision STATIC
+  decoding/decoder.cpp
   decoding/jpeg.cpp
   decoding/jpeg_markers.cpp
+  decoding/png.cpp
   kernels/cpu.cpp
   kernels/huffman.cpp
   kernels/path_plain.cpp
@@ -11,9 +13,11 @@ add_library(spawnloader_vision STATIC
   renderer/output.cpp
   renderer/renderer.cpp
   steps/generator.cpp
+  steps/matrices.cpp
   steps/rendering.cpp)
 target_link_libraries(spawnloader_vision PRIVATE spawnloader_vision_avx2 $<BUILD_INTERFACE:JpegTurbo::jpeg>
-  "$<INSTALL_INTERFACE:${SPAWNLOADER_INSTALLED_JPEG}>")
+  "$<INSTALL_INTERFACE:${SPAWNLOADER_INSTALLED_JPEG}>" $<BUILD_INTERFACE:Deflate::deflate>
+  "$<INSTALL_INTERFACE:${SPAWNLOADER_INSTALLED_DEFLATE}>")
 # Highway is set up for one path in each file, and libjpeg's header defines common words.
 set_source_files_properties(kernels/path_plain.cpp kernels/path_sse4.cpp decoding/jpeg.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -30,6 +30,7 @@ struct Box {
   Size size() const noexcept { return {height, width}; }
   int bottom() const noexcept { return top + height; }
   int right() const noexcept { return left + width; }
+  bool operator==(const Box&) const = default;
 };
 
 struct Shape {

@@ -66,15 +66,15 @@ struct ImageFolder::State {
 
   void render(const fs::path& path, Sample& sample) {
     read_file(path, file);
-    vision::Jpeg jpeg(file, most_pixels, vision::Jpeg::Accept::any);
+    const auto decoder = vision::open_decoder(file, most_pixels);
     vision::Generator generator(sample.seed());
     const Transforms::Contents& contents = transforms.contents();
-    vision::draw_rendering(contents.steps, {3, jpeg.shape().size}, most_pixels, {}, generator, rendering);
+    vision::draw_rendering(contents.steps, {3, decoder->shape().size}, most_pixels, {}, generator, rendering);
     renderer.prepare(rendering);
     const auto write = [&]<class Item>(const std::vector<Item>& table) {
       const auto& [channels, size] = rendering.output;
       const std::span out = sample.field<Item>("image", {channels, size.height, size.width});
-      renderer.render(rendering, jpeg, {std::as_writable_bytes(out), std::as_bytes(std::span(table))});
+      renderer.render(rendering, *decoder, {std::as_writable_bytes(out), std::as_bytes(std::span(table))});
     };
     contents.table.empty() ? write(unchanged_values) : write(contents.table);
   }

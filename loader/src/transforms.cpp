@@ -41,6 +41,16 @@ vision::BoxDistribution boxes(Transforms::Range scale, Transforms::Range ratio) 
 
 vision::Filter filter(Interpolation interpolation) { return static_cast<vision::Filter>(interpolation); }
 
+vision::Range angles(double degrees) {
+  require(degrees >= 0 && degrees <= 1e6, "a transform's degrees must not be negative");
+  return {-degrees, degrees};
+}
+
+vision::Affine blank_affine(Interpolation interpolation) {
+  require(interpolation <= Interpolation::bicubic, "a rotation's interpolation must be nearest, bilinear or bicubic");
+  return {{}, filter(interpolation)};
+}
+
 Contents with_pixel_steps(Contents contents, std::initializer_list<vision::Step> steps) {
   require(contents.table.empty(), "only normalize and random_erasing can follow to_tensor");
   contents.steps.insert(contents.steps.end(), steps);
@@ -111,6 +121,24 @@ Transforms Transforms::color_jitter(double brightness, double contrast, double s
   };
   const auto hues = hue == 0 ? std::nullopt : std::optional(vision::Range{-hue, hue});
   const vision::ColorJitter step{{around_one(brightness), around_one(contrast), around_one(saturation), hues}};
+  return Transforms(with_pixel_steps(contents(), {step}));
+}
+
+Transforms Transforms::random_rotation(double degrees, Interpolation interpolation) const {
+  return Transforms(
+      with_pixel_steps(contents(), {vision::RandomRotation{angles(degrees), blank_affine(interpolation)}}));
+}
+
+Transforms Transforms::random_affine(double degrees, std::optional<std::array<double, 2>> translate,
+                                     std::optional<Range> scale, std::optional<double> shear,
+                                     Interpolation interpolation) const {
+  const auto is_share = [](double share) { return share >= 0 && share <= 1; };
+  require(!translate || std::ranges::all_of(*translate, is_share), "random_affine's translate must be from 0 to 1");
+  require(!scale || (scale->low > 0 && scale->low <= scale->high && scale->high <= 1e6),
+          "random_affine's scale must be positive, the lower first");
+  vision::RandomAffine step{.degrees = angles(degrees), .translate = translate, .affine = blank_affine(interpolation)};
+  if (scale) step.scale = {scale->low, scale->high};
+  if (shear) step.shear_x = angles(*shear);
   return Transforms(with_pixel_steps(contents(), {step}));
 }
 

@@ -20,6 +20,7 @@ struct HeldSegment {
   std::shared_ptr<const shm::Segment> segment;
 };
 
+void bind_cache(py::module_& module);
 void bind_cuda(py::module_& module);
 void bind_memory(py::module_& module);
 void bind_native(py::module_& module);

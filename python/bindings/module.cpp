@@ -33,6 +33,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("decode_indices", decode_indices);
   bind_objects(module);
   bind_memory(module);
+  bind_cache(module);
   bind_system(module);
   bind_trainer(module);
   bind_worker(module);

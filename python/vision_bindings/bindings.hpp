@@ -6,8 +6,12 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <string_view>
+#include <tuple>
+#include <utility>
 #include <vector>
 
+#include "vision/decoding/jpeg.hpp"
 #include "vision/steps/steps.hpp"
 
 namespace spawnloader::python {
@@ -34,6 +38,26 @@ class Buffer {
   Py_buffer view_{};
 };
 
+using ShapeTuple = std::tuple<int, int, int>;
+
+inline ShapeTuple to_tuple(vision::Shape shape) { return {shape.channels, shape.size.height, shape.size.width}; }
+
+inline std::span<const std::uint8_t> file_in(std::string_view bytes) {
+  return {reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()};
+}
+
+/// Keeps the bytes alive that the decoder reads.
+class JpegFile {
+ public:
+  JpegFile(py::bytes data, std::int64_t most_pixels) : data_(std::move(data)), jpeg_(file_in(data_), most_pixels) {}
+
+  vision::Jpeg& jpeg() noexcept { return jpeg_; }
+
+ private:
+  py::bytes data_;
+  vision::Jpeg jpeg_;
+};
+
 /// Converts a list of ints to places in a sequence of this length, in which negative ones count from the end. Returns
 /// nothing if one is out of range or of another type.
 std::optional<std::vector<Py_ssize_t>> read_indices(const py::list& indices, Py_ssize_t length);
@@ -42,6 +66,7 @@ std::optional<std::vector<Py_ssize_t>> read_indices(const py::list& indices, Py_
 /// ones.
 std::vector<vision::Step> read_steps(py::handle records);
 
+void bind_files(py::module_& module);
 void bind_gather(py::module_& module);
 void bind_program(py::module_& module);
 

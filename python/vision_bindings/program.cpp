@@ -4,9 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <memory>
+#include <limits>
 #include <string>
-#include <string_view>
 #include <tuple>
 #include <utility>
 
@@ -20,10 +19,7 @@ namespace {
 
 using namespace vision;
 
-using ShapeTuple = std::tuple<int, int, int>;
-
 Shape to_shape(const ShapeTuple& shape) { return {std::get<0>(shape), {std::get<1>(shape), std::get<2>(shape)}}; }
-ShapeTuple to_tuple(Shape shape) { return {shape.channels, shape.size.height, shape.size.width}; }
 
 // The last three dimensions are channel, row and column.
 Pixels to_pixels(const Buffer& buffer, int dimensions) {
@@ -36,30 +32,6 @@ Pixels to_pixels(const Buffer& buffer, int dimensions) {
           strides[0],
           strides[1],
           strides[2]};
-}
-
-/// Keeps the bytes alive that the decoder reads.
-class JpegFile {
- public:
-  JpegFile(py::bytes data, std::int64_t most_pixels) : data_(std::move(data)), jpeg_(view(data_), most_pixels) {}
-
-  Jpeg& jpeg() noexcept { return jpeg_; }
-
- private:
-  static std::span<const std::uint8_t> view(std::string_view bytes) {
-    return {reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()};
-  }
-
-  py::bytes data_;
-  Jpeg jpeg_;
-};
-
-std::unique_ptr<JpegFile> open_jpeg(const py::bytes& data, std::int64_t most_pixels) {
-  try {
-    return std::make_unique<JpegFile>(data, most_pixels);
-  } catch (const Declined&) {
-    return nullptr;
-  }
 }
 
 /// Writes, as float32, what `uniform_` makes of each unit from the one with the number `first` on.
@@ -97,6 +69,11 @@ class Program {
       const auto number = static_cast<std::uint32_t>(unit * Generator::unit_count);
       return exp_is_odd(py::make_tuple(range.low, range.high), number).cast<bool>();
     };
+    const auto of_python = [](const char* name) {
+      const py::object function = py::module_::import("math").attr(name);
+      return [function](double angle) { return function(angle).cast<double>(); };
+    };
+    math_.trigonometry = {of_python("sin"), of_python("cos"), of_python("tan")};
   }
 
   void replace_first_step(py::handle step) {
@@ -109,7 +86,6 @@ class Program {
     has_rendering_ = false;
     try {
       draw_rendering(steps_, to_shape(input), most_pixels, math_, generator, rendering_);
-      box_ = renderer_.prepare(rendering_);
     } catch (const Declined&) {
       return std::nullopt;
     }
@@ -117,22 +93,26 @@ class Program {
     return to_tuple(rendering_.output);
   }
 
-  /// Carries out the latest rendering, and returns the seconds that it spent decoding.
-  std::optional<double> render(const py::object& source, py::handle out, bool interleaved) {
+  /// Carries out the steps `before`, which draw nothing, and then the latest rendering without its first `skipped`
+  /// stages. Returns the seconds that it spent decoding.
+  std::optional<double> render(const py::object& source, py::handle out, bool interleaved, const py::sequence& before,
+                               std::size_t skipped) {
     if (!has_rendering_) throw py::value_error("nothing has been drawn");
     const Buffer target(out, PyBUF_WRITABLE);
     const Output output{target.bytes(), table(), interleaved};
     try {
       if (py::isinstance<JpegFile>(source)) {
         Jpeg& jpeg = source.cast<JpegFile&>().jpeg();
+        const Rendering& rendering = prepared(jpeg.shape(), before, skipped);
         const WithoutGil released;
-        renderer_.render(rendering_, jpeg, output);
+        renderer_.render(rendering, jpeg, output);
         return renderer_.decode_seconds();
       }
       const Buffer buffer(source, PyBUF_STRIDES);
       const Pixels pixels = to_pixels(buffer, 3);
+      const Rendering& rendering = prepared(pixels.shape, before, skipped);
       const WithoutGil released;
-      renderer_.render(rendering_, pixels, output);
+      renderer_.render(rendering, pixels, output);
       return 0;
     } catch (const Declined&) {
       return std::nullopt;
@@ -174,8 +154,35 @@ class Program {
     return true;
   }
 
+  /// The crops, resizings and greyings at the start of the latest rendering that are the same for every draw. Each is
+  /// its name and the numbers of its record.
+  py::tuple fixed_start() const {
+    py::list found;
+    for (const Rendering::Stage& stage : std::span(rendering_.stages).first(rendering_.fixed_stages)) {
+      if (const auto* crop = std::get_if<Crop>(&stage.operation)) {
+        found.append(py::make_tuple("Crop", crop->box.top, crop->box.left, crop->box.height, crop->box.width));
+      } else if (const auto* scale = std::get_if<Scale>(&stage.operation)) {
+        found.append(py::make_tuple("Scale", scale->size.height, scale->size.width, static_cast<int>(scale->filter),
+                                    static_cast<int>(scale->resizer)));
+      } else if (const auto* gray = std::get_if<Grayscale>(&stage.operation)) {
+        found.append(py::make_tuple("Grayscale", gray->channels));
+      } else {
+        break;
+      }
+    }
+    return {found};
+  }
+
   /// The left, top, right and bottom of the part of the source that the latest rendering reads.
-  std::tuple<int, int, int, int> source_box() const { return {box_.left, box_.top, box_.right(), box_.bottom()}; }
+  std::optional<std::tuple<int, int, int, int>> source_box() {
+    try {
+      const Box box = renderer_.prepare(rendering_);
+      return std::tuple(box.left, box.top, box.right(), box.bottom());
+    } catch (const Declined&) {
+      return std::nullopt;
+    }
+  }
+
   py::bytes tensor_trace() const { return rendering_.tensor_trace; }
 
   /// The names of what the latest rendering does.
@@ -190,11 +197,30 @@ class Program {
  private:
   std::span<const std::byte> table() const { return std::as_bytes(std::span(table_)); }
 
+  const Rendering& prepared(Shape source, const py::sequence& before, std::size_t skipped) {
+    if (before.empty() && skipped == 0) {
+      renderer_.prepare(rendering_);
+      return rendering_;
+    }
+    if (skipped > rendering_.stages.size()) throw py::value_error("the rendering has fewer stages");
+    const std::span rest = std::span(rendering_.stages).subspan(skipped);
+    draw_rendering(read_steps(before), source, std::numeric_limits<std::int64_t>::max(), math_, unused_, joined_);
+    if (joined_.output != (rest.empty() ? rendering_.output : rest.front().input)) {
+      throw py::value_error("the steps before do not lead to the rendering's image");
+    }
+    joined_.stages.insert(joined_.stages.end(), rest.begin(), rest.end());
+    joined_.output = rendering_.output;
+    joined_.erasures = rendering_.erasures;
+    renderer_.prepare(joined_);
+    return joined_;
+  }
+
   std::vector<Step> steps_;
   std::string table_;
   TorchMath math_;
   Rendering rendering_;
-  Box box_;
+  Rendering joined_;
+  Generator unused_{0};
   bool has_rendering_ = false;
   Renderer renderer_;
 };
@@ -212,16 +238,13 @@ void bind_program(py::module_& module) {
   py::class_<TorchMath>(module, "TorchMath")
       .def(py::init([](bool fuses, bool wraps) { return TorchMath{fuses, wraps, {}}; }))
       .def("write_uniforms", write_uniforms);
-  py::class_<JpegFile>(module, "Jpeg")
-      .def_property_readonly("shape", [](JpegFile& self) { return to_tuple(self.jpeg().shape()); })
-      .def_property_readonly("has_metadata", [](JpegFile& self) { return self.jpeg().has_metadata(); });
-  module.def("open_jpeg", open_jpeg);
   py::class_<Program>(module, "Program")
       .def(py::init<py::handle, py::bytes, TorchMath, py::function>())
       .def("replace_first_step", &Program::replace_first_step)
       .def("draw", &Program::draw)
       .def("render", &Program::render)
       .def("fill", &Program::fill)
+      .def("fixed_start", &Program::fixed_start)
       .def("source_box", &Program::source_box)
       .def("tensor_trace", &Program::tensor_trace)
       .def("operations", &Program::operations);

@@ -27,6 +27,7 @@ class Record {
   Size size() const { return {at(0).integer(), at(1).integer()}; }
   Box box() const { return {at(0).integer(), at(1).integer(), at(2).integer(), at(3).integer()}; }
   Range range() const { return {at(0).real(), at(1).real()}; }
+  std::optional<Range> optional_range() const { return is_none() ? std::nullopt : std::optional(range()); }
 
   /// The names are in the order of the enumeration.
   template <class Enum>
@@ -40,7 +41,9 @@ class Record {
   py::object value_;
 };
 
-Filter read_filter(const Record& step) { return step["filter"].choice<Filter>({"nearest", "bilinear", "bicubic"}); }
+Filter read_filter(const Record& step) {
+  return step["filter"].choice<Filter>({"nearest", "bilinear", "bicubic", "box", "hamming", "lanczos"});
+}
 
 Resizer read_resizer(const Record& step) {
   return step["resizer"].choice<Resizer>({"pillow_rows_first", "pillow_cheaper_first", "torch"});
@@ -103,10 +106,19 @@ Augment::Effect read_effect(const Record& effect) {
 
 ColorJitter read_jitter(const Record& ranges) {
   ColorJitter jitter;
-  for (std::size_t i = 0; i < jitter.ranges.size(); ++i) {
-    if (!ranges.at(i).is_none()) jitter.ranges[i] = ranges.at(i).range();
-  }
+  for (std::size_t i = 0; i < jitter.ranges.size(); ++i) jitter.ranges[i] = ranges.at(i).optional_range();
   return jitter;
+}
+
+RandomAffine read_random_affine(const Record& step) {
+  const auto shares = step["translate"].optional_range();
+  return {step["degrees"].range(),
+          shares ? std::optional(std::array{shares->low, shares->high}) : std::nullopt,
+          step["scale"].optional_range(),
+          step["shear_x"].optional_range(),
+          step["shear_y"].optional_range(),
+          read_affine(step["affine"]),
+          step["v2"].flag()};
 }
 
 Step read_step(const Record& step) {
@@ -115,6 +127,7 @@ Step read_step(const Record& step) {
     return Maybe{static_cast<float>(step["probability"].real()), static_cast<std::size_t>(step["steps"].integer()),
                  step["inclusive"].flag()};
   }
+  if (kind == "Crop") return Crop{step["box"].box()};
   if (kind == "Pad") return read_pad(step);
   if (kind == "Scale") return read_scale(step);
   if (kind == "ScaleShortSide") {
@@ -131,6 +144,8 @@ Step read_step(const Record& step) {
   if (kind == "Flip") return Flip{step["horizontal"].flag()};
   if (kind == "Grayscale") return Grayscale{step["channels"].integer()};
   if (kind == "ColorJitter") return read_jitter(step["ranges"]);
+  if (kind == "RandomRotation") return RandomRotation{step["degrees"].range(), read_affine(step["affine"])};
+  if (kind == "RandomAffine") return read_random_affine(step);
   if (kind == "Augment") return Augment{read_each(step["effects"], read_effect), step["v2"].flag()};
   if (kind == "BecomeTensor") return BecomeTensor{};
   if (kind == "Erase") return Erase{read_boxes(step), step["value"].text()};

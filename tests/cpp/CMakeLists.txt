@@ -8,6 +8,7 @@ add_executable(spawnloader_tests
   cuda_ipc/device_block_test.cpp
   loader/loader_test.cpp
   loader/upload_test.cpp
+  shm/cache_test.cpp
   shm/doorbell_test.cpp
   shm/pool_test.cpp
   shm/ring_test.cpp
@@ -34,7 +35,7 @@ target_compile_definitions(spawnloader_tests PRIVATE CUDA_DOUBLE="$<TARGET_FILE_
 spawnloader_settings(spawnloader_tests)
 # `dev.py fuzz` builds it with libFuzzer. It is here for the linters.
 add_library(spawnloader_fuzz OBJECT EXCLUDE_FROM_ALL ../fuzz/decoders.cpp ../fuzz/images.cpp)
-target_link_libraries(spawnloader_fuzz PRIVATE spawnloader_workers JpegTurbo::jpeg)
+target_link_libraries(spawnloader_fuzz PRIVATE spawnloader_workers Deflate::deflate JpegTurbo::jpeg)
 
 add_test(NAME spawnloader_tests COMMAND spawnloader_tests)
 

@@ -13,6 +13,9 @@ Transforms every_transform() {
       .pad(3, spawnloader::Padding::reflect)
       .random_crop(70, 90, true)
       .random_vertical_flip()
+      .random_rotation(20, Interpolation::bilinear)
+      .random_affine(10, {{0.1, 0.2}}, {{0.8, 1.2}}, 5)
+      .resize(75, Interpolation::lanczos)
       .random_apply(Transforms().color_jitter(0.4, 0.4, 0.4, 0.1).resize(60, 61, Interpolation::nearest), 0.7)
       .random_apply(Transforms().grayscale(3), 0.1)
       .random_grayscale(0.2)
@@ -23,9 +26,10 @@ Transforms every_transform() {
       .random_erasing();
 }
 
-// In place of a folder, the argument may name a mistake.
+// In place of a folder, the argument may name a mistake. Some folders get no transform.
 Transforms choose(const std::string& argument) {
   if (argument == "size") return Transforms().resize(0);
+  if (argument.ends_with("as they are")) return {};
   if (argument == "order") return Transforms().to_tensor().center_crop(8, 8);
   if (argument == "deviation") return Transforms().to_tensor().normalize({0, 0, 0}, {1, 0, 1});
   return every_transform();

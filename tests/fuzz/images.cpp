@@ -1,17 +1,23 @@
-// Fuzzes the vision library with random steps and damaged JPEG files. Every vector path must give the same bytes, and
-// decoding only what the steps need must give the same as decoding everything with libjpeg-turbo alone.
+// Fuzzes the vision library with random steps and damaged JPEG and PNG files. Every vector path must give the same
+// bytes, and decoding only what the steps need must give the same as decoding everything with libjpeg-turbo alone, or
+// with the plain kernels.
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <numeric>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 // clang-format off: it needs <cstdio>.
 #include <jpeglib.h>
 // clang-format on
+#include <libdeflate.h>
 
+#include "vision/decoding/jpeg.hpp"
+#include "vision/decoding/png.hpp"
 #include "vision/kernels/cpu.hpp"
 #include "vision/operations/canvases.hpp"
 #include "vision/renderer/renderer.hpp"
@@ -68,8 +74,8 @@ Step choose_step(Choices& choose) {
   const auto pad = [&] {
     return Pad{choose.below(20), choose.below(20), choose.below(20), choose.below(20), choose.one_of<PadMode>(4)};
   };
-  const auto scale = [&] { return Scale{choose.size(), choose.one_of<Filter>(3), choose.one_of<Resizer>(3)}; };
-  switch (choose.below(12)) {
+  const auto scale = [&] { return Scale{choose.size(), choose.one_of<Filter>(6), choose.one_of<Resizer>(3)}; };
+  switch (choose.below(15)) {
     case 0:
       return scale();
     case 1:
@@ -92,6 +98,20 @@ Step choose_step(Choices& choose) {
       return Maybe{0.5F, static_cast<std::size_t>(choose.below(4))};
     case 10:
       return ResizedCrop{{choose.below(40) - 1, choose.below(40) - 1, choose.below(60), choose.below(60)}, scale()};
+    case 11:
+      return Crop{{choose.below(40) - 1, choose.below(40) - 1, choose.below(60), choose.below(60)}};
+    case 12:
+      return RandomRotation{{choose.real(-400, 0), choose.real(0, 400)}, {{}, choose.one_of<Filter>(4)}};
+    case 13: {
+      const Range angles{0, choose.flag() ? 0 : choose.real(0, 180)};
+      return RandomAffine{angles,
+                          {{choose.real(0, 1), 1}},
+                          Range{0, choose.real(0, 3)},
+                          angles,
+                          angles,
+                          {{}, choose.one_of<Filter>(3)},
+                          choose.flag()};
+    }
     default:
       return Augment{{{{choose_effect(choose)}, {}}}};
   }
@@ -138,6 +158,49 @@ Bytes make_jpeg(Choices& choose) {
   return file;
 }
 
+void append_chunk(Bytes& file, std::string_view type, std::span<const std::uint8_t> body) {
+  for (const unsigned shift : {24U, 16U, 8U, 0U}) file.push_back(static_cast<std::uint8_t>(body.size() >> shift));
+  file.insert(file.end(), type.begin(), type.end());
+  file.insert(file.end(), body.begin(), body.end());
+  file.insert(file.end(), 4, 0);
+}
+
+Bytes make_png(Choices& choose) {
+  const Size size = choose.size();
+  const auto byte = [](int value) { return static_cast<std::uint8_t>(value); };
+  const int colour_type = choose.below(7);
+  const int depth = choose.flag() ? 8 : 1 << choose.below(5);
+  const bool is_interlaced = choose.flag();
+  const int bits = depth * std::array{1, 1, 3, 1, 2, 1, 4}[static_cast<std::size_t>(colour_type)];
+  Bytes rows;
+  Generator noise(1);
+  for (int pass = 0; pass < (is_interlaced ? 7 : 1); ++pass) {
+    const int across = is_interlaced ? 8 >> (pass / 2) : 1;
+    const int down = is_interlaced ? 8 >> (std::max(pass - 1, 0) / 2) : 1;
+    const int width = (size.width - (pass % 2) * across / 2 + across - 1) / across;
+    for (int y = pass % 2 == 0 && pass > 0 ? down / 2 : 0; y < size.height && width > 0; y += down) {
+      rows.push_back(byte(noise.below(5)));
+      for (int x = 0; x < (width * bits + 7) / 8; ++x) rows.push_back(byte(noise.below(256)));
+    }
+  }
+  libdeflate_compressor* const compressor = libdeflate_alloc_compressor(1);
+  Bytes stream(libdeflate_zlib_compress_bound(compressor, rows.size()));
+  stream.resize(libdeflate_zlib_compress(compressor, rows.data(), rows.size(), stream.data(), stream.size()));
+  libdeflate_free_compressor(compressor);
+  Bytes file{0x89, 'P', 'N', 'G', '\r', '\n', 0x1A, '\n'};
+  append_chunk(file, "IHDR",
+               Bytes{0, 0, 0, byte(size.width), 0, 0, 0, byte(size.height), byte(depth), byte(colour_type), 0, 0,
+                     byte(is_interlaced ? 1 : 0)});
+  append_chunk(file, "PLTE", Bytes(static_cast<std::size_t>(choose.below(256)), 9));
+  const std::size_t first_part = std::min(static_cast<std::size_t>(choose.below(256)), stream.size());
+  append_chunk(file, "IDAT", std::span(stream).first(first_part));
+  append_chunk(file, "IDAT", std::span(stream).subspan(first_part));
+  for (int damages = choose.below(3); damages > 0; --damages) {
+    file[static_cast<std::size_t>(choose.below(256)) % file.size()] = byte(choose.below(256));
+  }
+  return file;
+}
+
 template <class Source>
 Bytes render(std::span<const Step> steps, Shape input, Source& source, bool interleaved) {
   Generator generator(2);
@@ -153,16 +216,42 @@ Bytes render(std::span<const Step> steps, Shape input, Source& source, bool inte
   return out;
 }
 
+void check_png(const Bytes& file, std::span<const Step> steps, bool interleaved) {
+  use_vector_path("plain");
+  Png whole(file, most_pixels);
+  const Shape shape = whole.shape();
+  Canvases canvases;
+  const Planes decoded = canvases.next(shape);
+  whole.decode(Box::whole(shape.size), decoded, nullptr);
+  const Pixels pixels{decoded.data, shape, decoded.channel_stride, decoded.row_stride, 1};
+  const Bytes expected = render(steps, shape, pixels, interleaved);
+  Bytes samples(static_cast<std::size_t>(shape.size.area() * whole.samples_per_pixel()));
+  if (whole.is_plain()) whole.read_samples(samples);
+  for (const std::string& path : vector_paths()) {
+    use_vector_path(path);
+    Png part(file, most_pixels);
+    Bytes again(samples.size());
+    if (part.is_plain()) part.read_samples(again);
+    if (again != samples || render(steps, shape, part, interleaved) != expected) std::abort();
+  }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) try {
   Choices choose({data, size});
-  const Bytes file = make_jpeg(choose);
+  const bool is_png = choose.flag();
+  const Bytes file = is_png ? make_png(choose) : make_jpeg(choose);
   const auto accept = choose.flag() ? Jpeg::Accept::any : Jpeg::Accept::plain;
   const bool interleaved = choose.flag();
   std::vector<Step> steps(static_cast<std::size_t>(choose.below(5)));
   std::ranges::generate(steps, [&] { return choose_step(choose); });
+  if (is_png) {
+    check_png(file, steps, interleaved);
+    return 0;
+  }
 
+  use_vector_path(vector_paths().front());
   Jpeg whole(file, most_pixels, accept);
   const Shape shape = whole.shape();
   Canvases canvases;
@@ -180,7 +269,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     Jpeg part(file, most_pixels, accept);
     if (render(steps, shape, part, interleaved) != expected) std::abort();
   }
-  use_vector_path(vector_paths().front());
   return 0;
 } catch (const Declined&) {
   return 0;

@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+import zlib
 from pathlib import Path
 
 
@@ -45,3 +46,9 @@ def deadly_at_five(index):
 
 def imported(*names):
     return {name for name in names if name in sys.modules}
+
+
+def checksum_of_image(paths, index):
+    from PIL import Image
+
+    return zlib.crc32(Image.open(paths[index]).tobytes())

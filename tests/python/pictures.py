@@ -2,6 +2,7 @@
 
 import io
 import random
+import re
 import warnings
 
 import numpy as np
@@ -17,6 +18,7 @@ from support import assert_same
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 FILTERS = [InterpolationMode.NEAREST, InterpolationMode.BILINEAR, InterpolationMode.BICUBIC]
+FILTERS_OF_PILLOW = [InterpolationMode.BOX, InterpolationMode.HAMMING, InterpolationMode.LANCZOS]
 PAD_MODES = ["constant", "edge", "reflect", "symmetric"]
 
 
@@ -99,7 +101,10 @@ def training(module=v1, size=24, *more):
 
 def _geometry(chance, module, on_pillow):
     size = lambda: (chance.randint(1, 60), chance.randint(1, 60))
-    resizing = {"interpolation": chance.choice(FILTERS if on_pillow else FILTERS[1:]), "antialias": True}
+    resizing = {
+        "interpolation": chance.choice(FILTERS + FILTERS_OF_PILLOW if on_pillow else FILTERS[1:]),
+        "antialias": True,
+    }
     padding = chance.choice([chance.randint(0, 6), *([chance.randint(0, 6) for _ in range(n)] for n in (1, 2, 4))])
     fill = {
         "fill": chance.choice([0, 0, 77, (9, 99, 199) if on_pillow else 255]),
@@ -122,6 +127,8 @@ def _geometry(chance, module, on_pillow):
 def _on_pillow(chance, module):
     amounts = [chance.choice([0, chance.uniform(0, most)]) for most in (1.5, 1.5, 1.5, 0.5)]
     augmenting = {"interpolation": chance.choice(FILTERS), "fill": chance.choice([None, 128])}
+    turning = {"interpolation": chance.choice(FILTERS), "fill": chance.choice([0, 128, (9, 99, 199)])}
+    moving = [(chance.random(), 0.2), (0.5, 1.7), chance.choice([20, (-9, 5), (0, 9, -30, 4)])]
     makers = [
         *[lambda: _geometry(chance, module, True)] * 6,
         *[lambda: module.ColorJitter(*amounts)] * 2,
@@ -131,6 +138,10 @@ def _on_pillow(chance, module):
         lambda: module.Compose([_on_pillow(chance, module)]),
         lambda: module.TrivialAugmentWide(**augmenting),
         lambda: module.RandAugment(chance.randint(1, 3), chance.randint(0, 30), **augmenting),
+        lambda: module.RandomRotation(chance.choice([0, 15, 180, (90, 90), (-700, 10)]), **turning),
+        lambda: module.RandomAffine(
+            chance.choice([0, 30]), *(chance.choice([None, each]) for each in moving), **turning
+        ),
         lambda: module.Lambda(lambda image: image.rotate(float(torch.rand(1)) * 20)),
     ]
     return chance.choice(makers)()
@@ -172,6 +183,10 @@ def _exactly(value):
 
 
 def outcome(dataset, native, seed=0, **options):
+    return outcome_of(spawnloader.DataLoader(dataset, native=native, **options), seed)
+
+
+def outcome_of(loader, seed):
     """The batches or errors of an epoch, the warnings, and the generators' states afterwards."""
     torch.manual_seed(seed)
     random.seed(seed)
@@ -181,15 +196,15 @@ def outcome(dataset, native, seed=0, **options):
         warnings.simplefilter("always")
         warnings.simplefilter("ignore", ResourceWarning)
         warnings.simplefilter("ignore", DeprecationWarning)  # Pillow 9.3 has one for constants that torchvision uses.
-        batches = iter(spawnloader.DataLoader(dataset, native=native, **options))
+        batches = iter(loader)
         while True:
             try:
                 results.append(_exactly(next(batches)))
             except StopIteration:
                 break
             except Exception as error:
-                results.append((type(error), str(error).strip().splitlines()[-1]))
-    return results, sorted({str(each.message) for each in caught}), (torch.get_rng_state(), repr(random.getstate()))
+                results.append((type(error), re.sub("0x\\w+", "", str(error).strip().rpartition("\n")[2])))
+    return results, sorted(str(each.message) for each in caught), (torch.get_rng_state(), repr(random.getstate()))
 
 
 def assert_as_stock(dataset, seed=0, **options):
@@ -198,8 +213,8 @@ def assert_as_stock(dataset, seed=0, **options):
     return ours[0]
 
 
-def assert_samples_as_stock(dataset, seed=0):
-    return assert_as_stock(dataset, seed, batch_size=None, collate_fn=lambda sample: sample)
+def assert_samples_as_stock(dataset, seed=0, **options):
+    return assert_as_stock(dataset, seed, batch_size=None, collate_fn=lambda sample: sample, **options)
 
 
 def python_steps(dataset):
@@ -211,7 +226,7 @@ def python_steps(dataset):
 def check_random_case(seed, root):
     """Draws files and two chains, and compares single samples and whole batches."""
     chance = random.Random(seed)
-    files = [random_jpeg(chance) for _ in range(4)] + [encoded(picture(33, 50, seed), "PNG")]
+    files = [random_jpeg(chance) for _ in range(4)] + [encoded(picture(53, 50, seed), "PNG")]
     paths = sorted(write_folder(root, files).glob("*/*")) * 2
     loaders = [None, None, Image.open, lambda path: Image.open(path).convert("L")]
     chain = random_chain(chance)

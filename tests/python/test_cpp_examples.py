@@ -10,6 +10,8 @@ from PIL import Image
 from torchvision import datasets
 from torchvision import transforms as v1
 
+import pictures
+import png_files
 from spawnloader import DataLoader, NativeDataset
 from support import BUILT, EXAMPLES, FASHION_MNIST, PRESET
 
@@ -41,6 +43,7 @@ def test_the_image_folder_gives_torchvisions_bytes(folder):
         "b/deeper/progressive.jpg": (photo(333, 401), {"progressive": True}),
         "ä 猫/grey é.jpg": (photo(300, 200).convert("L"), {}),
         "ä 猫/cmyk.jpg": (photo(301, 200).convert("CMYK"), {}),
+        "a/alpha.PNG": (photo(210, 150).convert("RGBA"), {}),
         "a/tiny.jpg": (photo(1, 1), {}),
         "a/strip.jpg": (photo(900, 7), {}),
     }
@@ -51,7 +54,9 @@ def test_the_image_folder_gives_torchvisions_bytes(folder):
     jitter = [v1.ColorJitter(0.4, 0.4, 0.4, 0.1), v1.Resize((60, 61), v1.InterpolationMode.NEAREST)]
     steps = [
         *(v1.Resize(90, v1.InterpolationMode.BICUBIC), v1.CenterCrop((100, 80)), v1.Pad(3, padding_mode="reflect")),
-        *(v1.RandomCrop((70, 90), pad_if_needed=True), v1.RandomVerticalFlip(), v1.RandomApply(jitter, 0.7)),
+        *(v1.RandomCrop((70, 90), pad_if_needed=True), v1.RandomVerticalFlip()),
+        *(v1.RandomRotation(20, v1.InterpolationMode.BILINEAR), v1.RandomAffine(10, (0.1, 0.2), (0.8, 1.2), 5)),
+        *(v1.Resize(75, v1.InterpolationMode.LANCZOS), v1.RandomApply(jitter, 0.7)),
         *(v1.RandomApply([v1.Grayscale(3)], 0.1), v1.RandomGrayscale(0.2), v1.RandomResizedCrop((32, 40))),
         *(v1.RandomHorizontalFlip(), v1.ToTensor(), v1.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])),
         v1.RandomErasing(),
@@ -69,6 +74,14 @@ def test_the_image_folder_gives_torchvisions_bytes(folder):
     assert batch["image"].shape == (len(files), 3, 224, 224)
 
 
+def test_the_image_folder_reads_every_kind_of_png_file_as_pillow_does(folder):
+    root = pictures.write_folder(folder / "as they are", {f"{name}.png": data for name, data in png_files.every_kind()})
+    theirs = datasets.ImageFolder(root, v1.PILToTensor())
+    for index, sample in enumerate(DataLoader(NativeDataset(BUILT / "every_transform", root), num_workers=1)):
+        assert torch.equal(sample["image"][0], theirs[index][0]), theirs.samples[index]
+    assert index == len(theirs) - 1 > 50
+
+
 @pytest.mark.parametrize(
     ("mistake", "complaint"), [("size", "out of range"), ("order", "follow to_tensor"), ("deviation", "deviation of 0")]
 )
@@ -78,12 +91,13 @@ def test_transforms_refuse_a_mistake(mistake, complaint):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("cut.jpg", "truncated"), ("other.png", "Not a JPEG"), ("empty.jpg", "Empty")]
+    ("name", "cause"),
+    [("cut.jpg", "truncated"), ("cut.png", "truncated"), ("other.bmp", "neither"), ("empty.jpg", "neither")],
 )
 def test_the_image_folder_refuses_a_bad_file_by_name(name, cause, folder):
     (path := folder / "class" / name).parent.mkdir()
     photo(300, 300).save(path)
-    if name != "other.png":
-        path.write_bytes(path.read_bytes()[: -300 if name == "cut.jpg" else 0])
+    if name != "other.bmp":
+        path.write_bytes(path.read_bytes()[: -300 if name.startswith("cut") else 0])
     with pytest.raises(RuntimeError, match=f"{name}: .*{cause}"):
         list(DataLoader(NativeDataset(EXAMPLES / "image_folder", folder), num_workers=1))

@@ -63,7 +63,7 @@ def test_a_million_crops_of_files_have_stocks_pixels(part, tmp_path):
         jpeg = _vision.open_jpeg(contents[number % 500], 70 * 70)
         expected = crop(images[number % 500]).tobytes()
         assert program.draw((3, *jpeg.shape[1:]), files.most_pixels(), generator), number
-        assert program.render(jpeg, out, True) is not None and out == expected, number
+        assert program.render(jpeg, out, True, (), 0) is not None and out == expected, number
     assert generator.state() == bytes(torch.get_rng_state().numpy())
 
 

@@ -121,11 +121,11 @@ bool jpeg_has_simd() noexcept {
 #endif
 }
 
-struct Jpeg::Decoder {
-  Decoder() { info.err = jpeg_std_error(&errors); }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { jpeg_destroy_decompress(&info); }
+struct Jpeg::State {
+  State() { info.err = jpeg_std_error(&errors); }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { jpeg_destroy_decompress(&info); }
 
   void read_header() {
     errors.error_exit = throw_message;
@@ -147,18 +147,18 @@ struct Jpeg::Decoder {
 };
 
 Jpeg::Jpeg(std::span<const std::uint8_t> file, std::int64_t most_pixels, Accept accept)
-    : decoder_(std::make_unique<Decoder>()) {
+    : state_(std::make_unique<State>()) {
   if (file.size() > 0x7FFFFFFF) throw Declined("the file is too large");
   try {
     has_metadata_ = check_markers(file);
   } catch (const Declined&) {
     if (accept != Accept::any) throw;
-    decoder_->reads_to_end = true;
+    state_->reads_to_end = true;
   }
-  decoder_->file = file;
-  decoder_->accept = accept;
-  decoder_->read_header();
-  jpeg_decompress_struct& info = decoder_->info;
+  state_->file = file;
+  state_->accept = accept;
+  state_->read_header();
+  jpeg_decompress_struct& info = state_->info;
   shape_ = {info.num_components == 1 ? 1 : 3,
             {static_cast<int>(info.image_height), static_cast<int>(info.image_width)}};
   if (shape_.size.area() > most_pixels) throw Declined("the image has too many pixels");
@@ -167,27 +167,27 @@ Jpeg::Jpeg(std::span<const std::uint8_t> file, std::int64_t most_pixels, Accept 
   if (accept != Accept::any && !is_common) throw Declined("the JPEG file has unusual colours or subsampling");
   // This reads all the tables, and all of a progressive file, so decode() can meet no error that Pillow would raise.
   jpeg_start_decompress(&info);
-  decoder_->can_crop = is_common && has_all_scans(info) && !decoder_->reads_to_end;
-  if (accept != Accept::any && !decoder_->can_crop) throw Declined("the JPEG file lacks some scans");
+  state_->can_crop = is_common && has_all_scans(info) && !state_->reads_to_end;
+  if (accept != Accept::any && !state_->can_crop) throw Declined("the JPEG file lacks some scans");
 }
 
 Jpeg::~Jpeg() = default;
 
 void Jpeg::decode(Box box, const Planes& out, HuffmanCache* tables) {
-  const std::unique_ptr<Decoder> decoder = std::move(decoder_);
-  if (!decoder) throw Declined("the file has been decoded already");
+  const std::unique_ptr<State> state = std::move(state_);
+  if (!state) throw Declined("the file has been decoded already");
   try {
-    decoder->read_rows(box, out, decoder->info.progressive_mode == FALSE ? tables : nullptr);
+    state->read_rows(box, out, state->info.progressive_mode == FALSE ? tables : nullptr);
   } catch (const QuickScan::Damaged&) {
     // Only libjpeg's own reader knows what libjpeg makes of damaged data.
-    jpeg_destroy_decompress(&decoder->info);
-    decoder->read_header();
-    jpeg_start_decompress(&decoder->info);
-    decoder->read_rows(box, out, nullptr);
+    jpeg_destroy_decompress(&state->info);
+    state->read_header();
+    jpeg_start_decompress(&state->info);
+    state->read_rows(box, out, nullptr);
   }
 }
 
-void Jpeg::Decoder::read_rows(Box box, const Planes& out, HuffmanCache* tables) {
+void Jpeg::State::read_rows(Box box, const Planes& out, HuffmanCache* tables) {
   const Size size{static_cast<int>(info.image_height), static_cast<int>(info.image_width)};
   JDIMENSION first_column = 0;
   std::optional<QuickScan> scan;

@@ -5,15 +5,14 @@
 #include <memory>
 #include <span>
 
-#include "vision/image.hpp"
-#include "vision/kernels/huffman.hpp"
+#include "vision/decoding/decoder.hpp"
 
 namespace spawnloader::vision {
 
 /// Whether libjpeg-turbo was built with its SIMD code, which needs NASM.
 bool jpeg_has_simd() noexcept;
 
-class Jpeg {
+class Jpeg final : public Decoder {
  public:
   enum class Accept {
     plain,  ///< Only whole, undamaged files of the common kinds. Pillow reads those without an error.
@@ -24,19 +23,17 @@ class Jpeg {
   Jpeg(std::span<const std::uint8_t> file, std::int64_t most_pixels, Accept accept = Accept::plain);
   Jpeg(const Jpeg&) = delete;
   Jpeg& operator=(const Jpeg&) = delete;
-  ~Jpeg();
+  ~Jpeg() override;
 
-  Shape shape() const noexcept { return shape_; }
+  Shape shape() const noexcept override { return shape_; }
   /// Whether it has EXIF or other segments that Pillow parses, and may reject or warn of.
   bool has_metadata() const noexcept { return has_metadata_; }
 
-  /// Writes the box to `out`, which has its size and this file's channels. It works once. Throws `Declined`.
-  /// If `tables` is null it uses libjpeg-turbo alone, which gives the same pixels more slowly.
-  void decode(Box box, const Planes& out, HuffmanCache* tables);
+  void decode(Box box, const Planes& out, HuffmanCache* tables) override;
 
  private:
-  struct Decoder;
-  std::unique_ptr<Decoder> decoder_;
+  struct State;
+  std::unique_ptr<State> state_;
   Shape shape_;
   bool has_metadata_ = false;
 };

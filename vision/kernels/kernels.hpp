@@ -30,6 +30,8 @@ struct Taps {
 struct Kernels {
   /// Splits RGB pixels into three rows. It touches exactly `width` pixels.
   void (*split)(const std::uint8_t* from, std::uint8_t* to, std::ptrdiff_t channel_stride, int width);
+  /// The reverse of `split`.
+  void (*merge)(const std::uint8_t* from, std::ptrdiff_t channel_stride, std::uint8_t* to, int width);
   void (*mirror)(const Planes& in, const Planes& out);
   void (*resize_width)(const Planes& in, const Planes& out, const Taps& taps);
   void (*resize_height)(const Planes& in, const Planes& out, const Taps& taps);
@@ -37,6 +39,9 @@ struct Kernels {
   /// `Image.blend(base, in, factor)`
   void (*blend)(const Planes& base, const Planes& in, const Planes& out, float factor);
   void (*shift_hue)(const Planes& in, const Planes& out, std::uint8_t shift);
+  /// Undoes one of PNG's five filters on a row. It touches exactly `size` bytes of each of the three.
+  void (*unfilter)(int filter, const std::uint8_t* from, const std::uint8_t* above, std::uint8_t* to,
+                   std::ptrdiff_t size, int pixel_size);
   /// Reads the coefficients of a JPEG block into `out`, which is zeroed. Returns false for damaged data.
   bool (*read_block)(BitReader& reader, const HuffmanTable& dc, const HuffmanTable& ac, std::uint16_t& last_dc,
                      std::int16_t* out);

@@ -26,6 +26,22 @@ void split(const std::uint8_t* from, std::uint8_t* to, std::ptrdiff_t channel_st
   }
 }
 
+void merge(const std::uint8_t* from, std::ptrdiff_t channel_stride, std::uint8_t* to, int width) {
+  const hn::ScalableTag<std::uint8_t> bytes;
+  const auto lanes = static_cast<int>(hn::Lanes(bytes));
+  if (width < lanes) {
+    for (int x = 0; x < width; ++x) {
+      for (int channel = 0; channel < 3; ++channel) to[3 * x + channel] = from[channel * channel_stride + x];
+    }
+    return;
+  }
+  for (int next = 0; next < width; next += lanes) {
+    const int x = std::min(next, width - lanes);
+    hn::StoreInterleaved3(hn::LoadU(bytes, from + x), hn::LoadU(bytes, from + channel_stride + x),
+                          hn::LoadU(bytes, from + 2 * channel_stride + x), bytes, to + 3 * x);
+  }
+}
+
 void mirror_row(const std::uint8_t* from, std::uint8_t* to, int width) {
 #if HWY_TARGET != HWY_SCALAR
   if (width >= 16) {

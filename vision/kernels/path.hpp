@@ -21,10 +21,11 @@
 #include "vision/kernels/kernels_colour.hpp"
 #include "vision/kernels/kernels_huffman.hpp"
 #include "vision/kernels/kernels_layout.hpp"
+#include "vision/kernels/kernels_png.hpp"
 #include "vision/kernels/kernels_resize.hpp"
 
 static_assert(HWY_TARGET == HWY_BASELINE_TARGETS, "Highway does not build this path with this compiler");
 
-#define SPAWNLOADER_KERNELS(path)                                                               \
-  {path::split, path::mirror,    path::resize_width,     path::resize_height,    path::to_gray, \
-   path::blend, path::shift_hue, path::read_block<true>, path::read_block<false>}
+#define SPAWNLOADER_KERNELS(path)                                                                               \
+  {path::split, path::merge,     path::mirror,   path::resize_width,     path::resize_height,    path::to_gray, \
+   path::blend, path::shift_hue, path::unfilter, path::read_block<true>, path::read_block<false>}

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <vector>
 
 namespace spawnloader::vision {
 namespace {
@@ -25,8 +26,34 @@ Planes filled(Shape shape, Colour colour, Canvases& canvases) {
   return out;
 }
 
+// Without a rotation or a shear, Pillow adds up its steps as doubles.
+void sample_scaled(const std::array<double, 6>& matrix, const Planes in, const Planes out) {
+  const auto places = [](double start, double step, int length) {
+    std::vector<int> found(static_cast<std::size_t>(length));
+    double place = start + step * 0.5;
+    for (int& each : found) {
+      each = place >= 0 && place < length ? static_cast<int>(place) : -1;
+      place += step;
+    }
+    return found;
+  };
+  const std::vector<int> columns = places(matrix[2], matrix[0], in.shape.size.width);
+  const std::vector<int> rows = places(matrix[5], matrix[4], in.shape.size.height);
+  for (int channel = 0; channel < in.shape.channels; ++channel) {
+    for (std::size_t y = 0; y < rows.size(); ++y) {
+      if (rows[y] < 0) continue;
+      const std::uint8_t* const from = in.row(channel, rows[y]);
+      std::uint8_t* const to = out.row(channel, static_cast<int>(y));
+      for (std::size_t x = 0; x < columns.size(); ++x) {
+        if (columns[x] >= 0) to[x] = from[columns[x]];
+      }
+    }
+  }
+}
+
 // Pillow steps through the source in 16.16 fixed point.
 void sample_nearest(const std::array<double, 6>& matrix, const Planes in, const Planes out) {
+  if (matrix[1] == 0 && matrix[3] == 0) return sample_scaled(matrix, in, out);
   const int channels = in.shape.channels;
   const Size size = in.shape.size;  // Clang 14 lets no lambda capture a structured binding.
   const auto fixed = [](double value) { return static_cast<std::int64_t>(std::floor(value * 65536.0 + 0.5)); };
@@ -141,6 +168,7 @@ Planes apply(const Flip& operation, const Planes& in, Canvases& canvases) {
 }
 
 Planes apply(const Affine& operation, const Planes& in, Canvases& canvases) {
+  if (operation.filter > Filter::bicubic) throw Declined("Pillow has no affine transform with this filter");
   const Planes out = filled(in.shape, operation.fill, canvases);
   if (operation.filter == Filter::nearest) sample_nearest(operation.matrix, in, out);
   if (operation.filter == Filter::bilinear) sample_smoothly<2>(operation.matrix, in, out);

@@ -11,7 +11,7 @@ namespace spawnloader::vision {
 
 using Colour = std::array<std::uint8_t, 3>;
 
-enum class Filter { nearest, bilinear, bicubic };
+enum class Filter { nearest, bilinear, bicubic, box, hamming, lanczos };
 
 /// Whose resizing to reproduce. They differ in the order of the two passes and in the precision of the weights.
 enum class Resizer {
@@ -39,6 +39,8 @@ struct Scale {
   Size size;
   Filter filter = Filter::bilinear;
   Resizer resizer = Resizer::pillow_cheaper_first;
+
+  bool operator==(const Scale&) const = default;
 };
 
 struct Flip {
@@ -70,7 +72,7 @@ struct Tone {
 /// `Image.transform` with a matrix that takes a place in the result to one in the source.
 struct Affine {
   std::array<double, 6> matrix{};
-  Filter filter = Filter::nearest;
+  Filter filter = Filter::nearest;  ///< Nearest, bilinear or bicubic.
   Colour fill{};
 };
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <span>
 
 namespace spawnloader::vision {
@@ -16,12 +17,40 @@ double cubic(double x) {
   return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
 }
 
+double sinc(double x) { return x == 0 ? 1 : std::sin(x * std::numbers::pi) / (x * std::numbers::pi); }
+
+double hamming(double x) {
+  if (x == 0 || x >= 1) return x == 0 ? 1 : 0;
+  return sinc(x) * (double{0.54F} + double{0.46F} * std::cos(x * std::numbers::pi));
+}
+
+double weight_at(Filter filter, double x) {
+  switch (filter) {
+    case Filter::bicubic:
+      return cubic(std::abs(x));
+    case Filter::box:
+      return x > -0.5 && x <= 0.5 ? 1 : 0;
+    case Filter::hamming:
+      return hamming(std::abs(x));
+    case Filter::lanczos:
+      return x >= -3 && x < 3 ? sinc(x) * sinc(x / 3) : 0;
+    default:
+      return triangle(std::abs(x));
+  }
+}
+
+double support_of(Filter filter) {
+  if (filter == Filter::box) return 0.5;
+  if (filter == Filter::lanczos) return 3;
+  return filter == Filter::bicubic ? 2 : 1;
+}
+
 /// The weights of some outputs, before rounding.
 struct RealWeights {
   RealWeights(Filter filter, int input_length, int output_length, int start, int outputs) {
     const double scale = static_cast<double>(input_length) / output_length;
     const double stretch = std::max(scale, 1.0);
-    const double support = (filter == Filter::bicubic ? 2 : 1) * stretch;
+    const double support = support_of(filter) * stretch;
     const double shrink = 1 / stretch;
     stride = static_cast<std::size_t>(std::ceil(support)) * 2 + 1;
     values.resize(stride * static_cast<std::size_t>(outputs));
@@ -35,9 +64,9 @@ struct RealWeights {
       double* const weights = &values[spans.size() * stride];
       double sum = 0;
       for (int tap = 0; tap < count; ++tap) {
-        const double distance = std::abs((tap + first - center + 0.5) * shrink);
-        sum += weights[tap] = filter == Filter::bicubic ? cubic(distance) : triangle(distance);
+        sum += weights[tap] = weight_at(filter, (tap + first - center + 0.5) * shrink);
       }
+      if (sum == 0) throw Declined("an output has no weights");
       for (int tap = 0; tap < count; ++tap) weights[tap] /= sum;
       spans.push_back({first, count});
     }
@@ -52,7 +81,8 @@ struct RealWeights {
   std::size_t stride;
 };
 
-// Some builds of torch fuse multiplications and additions, so the last bits of its weights are not known.
+// The last bits of a weight are not known if it comes from torch, some of whose builds fuse multiplications and
+// additions, or from the sine of Pillow's C library.
 void decline_near_tie(double scaled) {
   if (std::abs(scaled - std::floor(scaled) - 0.5) < 1e-7) throw Declined("a weight is too near a rounding boundary");
 }
@@ -114,6 +144,7 @@ void Resizing::Axis::prepare_filter(const Scale& scale, int input_length, int ou
   stride = (count + 7) / 8 * 8;
   high.assign(first.size() * static_cast<std::size_t>(stride), 0);
   low.assign(high.size(), 0);
+  const bool has_sines = scale.filter == Filter::hamming || scale.filter == Filter::lanczos;
   const double one = 1 << bits;
   for (std::size_t output = 0; output < first.size(); ++output) {
     // Every output gets `count` taps. Near the end they start earlier, with zeros, to stay inside the input.
@@ -124,7 +155,7 @@ void Resizing::Axis::prepare_filter(const Scale& scale, int input_length, int ou
     const double* const weights = &real.values[(skipped + output) * real.stride];
     for (int tap = 0; tap < spans[output].count; ++tap, ++place) {
       const double scaled = weights[tap] * one;
-      if (as_torch) decline_near_tie(scaled);
+      if (as_torch || has_sines) decline_near_tie(scaled);
       const int weight = static_cast<int>(scaled + (scaled < 0 ? -0.5 : 0.5)) * (1 << (weight_bits - bits));
       high[place] = static_cast<std::int16_t>(weight >> low_bits);
       low[place] = static_cast<std::int16_t>(weight & ((1 << low_bits) - 1));
@@ -135,8 +166,12 @@ void Resizing::Axis::prepare_filter(const Scale& scale, int input_length, int ou
 Taps Resizing::Axis::taps() const noexcept { return {first.data(), high.data(), low.data(), count, stride, outputs}; }
 
 Box Resizing::prepare(const Scale& scale, Size input, Box wanted) {
-  across_.prepare(scale, input.width, scale.size.width, wanted.left, wanted.width);
-  down_.prepare(scale, input.height, scale.size.height, wanted.top, wanted.height);
+  if (const std::tuple asked(scale, input, wanted); prepared_ != asked) {
+    prepared_.reset();
+    across_.prepare(scale, input.width, scale.size.width, wanted.left, wanted.width);
+    down_.prepare(scale, input.height, scale.size.height, wanted.top, wanted.height);
+    prepared_ = asked;
+  }
   const int rows_lost = input.height - scale.size.height;
   height_first_ = scale.resizer == Resizer::pillow_cheaper_first && rows_lost > 0 &&
                   rows_lost > (input.width - scale.size.width) * 2;

@@ -1,6 +1,8 @@
 // Resizes a part of an image to the same bytes that resizing all of it would give there.
 #pragma once
 
+#include <optional>
+#include <tuple>
 #include <vector>
 
 #include "vision/operations/canvases.hpp"
@@ -32,6 +34,7 @@ class Resizing {
     std::vector<std::int16_t> high, low;
   };
 
+  std::optional<std::tuple<Scale, Size, Box>> prepared_;  // Images of one size often follow each other.
   Axis across_, down_;
   bool height_first_ = false;
 };

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "vision/kernels/kernels.hpp"
+
 namespace spawnloader::vision {
 namespace {
 
@@ -53,6 +55,30 @@ void write_items(const Rendering& rendering, const Pixels in, const Output outpu
   }
 }
 
+bool keeps_values(std::span<const std::byte> table) {
+  unsigned differences = 0;
+  for (std::size_t place = 0; place < table.size(); ++place) {
+    differences |= std::to_integer<unsigned>(table[place]) ^ static_cast<std::uint8_t>(place);
+  }
+  return differences == 0;
+}
+
+void copy_values(const Pixels in, const Output output) {
+  const auto [channels, size] = in.shape;
+  auto* to = reinterpret_cast<std::uint8_t*>(output.bytes.data());
+  const bool merges = output.interleaved && channels == 3;
+  for (int channel = 0; channel < (merges ? 1 : channels); ++channel) {
+    for (int y = 0; y < size.height; ++y, to += merges ? 3 * size.width : size.width) {
+      const std::uint8_t* const row = in.data + channel * in.channel_stride + y * in.row_stride;
+      if (merges) {
+        kernels().merge(row, in.channel_stride, to, size.width);
+      } else {
+        std::memcpy(to, row, static_cast<std::size_t>(size.width));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void write_output(const Rendering& rendering, const Pixels& in, const Output& output) {
@@ -62,6 +88,7 @@ void write_output(const Rendering& rendering, const Pixels& in, const Output& ou
       output.bytes.size() != item_size * channels * static_cast<std::size_t>(in.shape.size.area())) {
     throw std::invalid_argument("the output or its table has the wrong size");
   }
+  if (item_size == 1 && rendering.erasures.empty() && keeps_values(output.table)) return copy_values(in, output);
   switch (item_size) {
     case 1:
       return write_items<1>(rendering, in, output);

@@ -118,7 +118,7 @@ void Renderer::render(const Rendering& rendering, const Pixels& source, const Ou
   work_->run(rendering, image, output);
 }
 
-void Renderer::render(const Rendering& rendering, Jpeg& source, const Output& output) {
+void Renderer::render(const Rendering& rendering, Decoder& source, const Output& output) {
   const auto [channels, size] = source.shape();
   if (size != rendering.input.size || channels > rendering.input.channels) {
     throw std::invalid_argument("the rendering is for an image of another shape");

@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "vision/decoding/jpeg.hpp"
+#include "vision/decoding/decoder.hpp"
 #include "vision/steps/rendering.hpp"
 
 namespace spawnloader::vision {
@@ -26,16 +26,16 @@ class Renderer {
   Renderer& operator=(const Renderer&) = delete;
   ~Renderer();
 
-  /// Call it before rendering with a rendering. Returns the part of the source that is needed. Throws `Declined`.
+  /// Call it before `render`. Returns the part of the source that is needed. Throws `Declined`.
   Box prepare(const Rendering& rendering);
 
   /// The source is the whole image, or only the part that is needed. Throws `Declined`, or `std::invalid_argument` if
   /// the source or the output does not fit the rendering.
   void render(const Rendering& rendering, const Pixels& source, const Output& output);
   /// A grey file also serves a rendering for three channels.
-  void render(const Rendering& rendering, Jpeg& source, const Output& output);
+  void render(const Rendering& rendering, Decoder& source, const Output& output);
 
-  /// How much of the latest `render` of a JPEG was decoding.
+  /// How much of the latest `render` of a file was decoding.
   double decode_seconds() const noexcept { return decode_seconds_; }
 
  private:

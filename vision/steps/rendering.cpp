@@ -42,7 +42,13 @@ class Drawer {
 
   void run(std::span<const Step> steps) {
     resize_to(size());
-    for (position_ = 0; position_ < steps.size(); ++position_) std::visit(*this, steps[position_]);
+    const std::uint64_t drawn = generator_->drawn();
+    bool is_fixed = true;
+    for (position_ = 0; position_ < steps.size(); ++position_) {
+      is_fixed = is_fixed && !std::holds_alternative<ResizedCrop>(steps[position_]);  // The caller has drawn its box.
+      std::visit(*this, steps[position_]);
+      if (is_fixed && generator_->drawn() == drawn) rendering_->fixed_stages = rendering_->stages.size();
+    }
   }
 
   void operator()(const Maybe& step) {
@@ -107,13 +113,17 @@ class Drawer {
     crop({top, left, step.size.height, step.size.width});
   }
 
-  void operator()(const ResizedCrop& step) {
+  void operator()(const Crop& step) {
     const Box box = step.box;
     if (to_length(box.top) + to_length(box.height) > size().height ||
         to_length(box.left) + to_length(box.width) > size().width) {
       throw Declined("the crop is outside the image");
     }
     crop(box);
+  }
+
+  void operator()(const ResizedCrop& step) {
+    (*this)(Crop{step.box});
     (*this)(step.scale);
   }
 
@@ -141,6 +151,29 @@ class Drawer {
         add(ShiftHue{static_cast<std::uint8_t>(static_cast<int>(factors[i] * 255.0))}, size());
       }
     }
+  }
+
+  void operator()(const RandomRotation& step) {
+    double angle = std::fmod(static_cast<double>(uniform(step.degrees)), 360.0);
+    if (angle < 0) angle += 360;
+    if (angle == 0) return crop(Box::whole(size()));  // Pillow makes a copy.
+    if (std::fmod(angle, 90.0) == 0) throw Declined("Pillow may transpose the image instead");
+    apply(Rotate{{rotation_matrix(angle, math_->trigonometry), step.affine.filter, step.affine.fill}});
+  }
+
+  void operator()(const RandomAffine& step) {
+    const auto shift = [this](double most) { return std::nearbyint(static_cast<double>(uniform({-most, most}))); };
+    AffineDraw drawn{uniform(step.degrees)};
+    if (step.translate) {
+      drawn.across = shift((*step.translate)[0] * size().width);
+      drawn.down = shift((*step.translate)[1] * size().height);
+    }
+    if (step.scale) drawn.scale = uniform(*step.scale);
+    if (step.shear_x) drawn.shear_x = uniform(*step.shear_x);
+    if (step.shear_y) drawn.shear_y = uniform(*step.shear_y);
+    if (!(drawn.scale > 0)) throw Declined("a scale is not positive");
+    add(Affine{affine_matrix(drawn, size(), step.v2, math_->trigonometry), step.affine.filter, step.affine.fill},
+        size());
   }
 
   void operator()(const Augment& step) {
@@ -315,6 +348,7 @@ void draw_rendering(std::span<const Step> steps, Shape input, std::int64_t most_
   if (input.channels != 1 && input.channels != 3) throw Declined("an image has neither one channel nor three");
   rendering.input = rendering.output = input;
   rendering.stages.clear();
+  rendering.fixed_stages = 0;
   rendering.erasures.clear();
   rendering.tensor_trace.clear();
   Drawer(most_pixels, math, generator, rendering).run(steps);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "vision/steps/generator.hpp"
+#include "vision/steps/matrices.hpp"
 #include "vision/steps/steps.hpp"
 
 namespace spawnloader::vision {
@@ -18,6 +19,7 @@ struct TorchMath {
   /// The last bit of torch's float32 `exp` of `uniform(range, unit)`, which tells whether it was rounded up or down.
   /// It is called only when that would move a box. If it is empty, the result is rounded to the nearest.
   std::function<bool(Range range, float unit)> exp_is_odd;
+  Trigonometry trigonometry;
 
   /// What `torch.empty(1).uniform_(low, high)` makes of the number that `torch.rand(1)` would have given.
   float uniform(Range range, float unit) const noexcept;
@@ -38,6 +40,7 @@ struct Rendering {
   Shape input;
   Shape output;
   std::vector<Stage> stages;
+  std::size_t fixed_stages = 0;  ///< How many at the start are the same for every draw.
   std::vector<Erasure> erasures;
   /// What is done after `BecomeTensor`. Renderings with the same trace give tensors of the same layout in torchvision.
   std::string tensor_trace;

@@ -78,6 +78,21 @@ struct Translate {
   Affine affine;
 };
 
+struct RandomRotation {
+  Range degrees;
+  Affine affine;  ///< For its filter and fill.
+};
+
+struct RandomAffine {
+  Range degrees;
+  std::optional<std::array<double, 2>> translate;  ///< The largest shares of the width and of the height.
+  std::optional<Range> scale;
+  std::optional<Range> shear_x;
+  std::optional<Range> shear_y;
+  Affine affine;  ///< For its filter and fill.
+  bool v2 = false;
+};
+
 /// One round of `TrivialAugmentWide` or `RandAugment`: draws an effect, then its strength and its sign.
 struct Augment {
   using Variant = std::variant<std::monostate, Enhance, Tone, Affine, Rotate, Translate>;
@@ -99,7 +114,8 @@ struct Erase {
   std::string value;  ///< An item of the output's type for each channel.
 };
 
-using Step = std::variant<Maybe, Pad, Scale, ScaleShortSide, CenterCrop, RandomCrop, ResizedCrop, RandomResizedCrop,
-                          Flip, Grayscale, ColorJitter, Augment, BecomeTensor, Erase>;
+using Step =
+    std::variant<Maybe, Crop, Pad, Scale, ScaleShortSide, CenterCrop, RandomCrop, ResizedCrop, RandomResizedCrop, Flip,
+                 Grayscale, ColorJitter, RandomRotation, RandomAffine, Augment, BecomeTensor, Erase>;
 
 }  // namespace spawnloader::vision

@@ -1,4 +1,4 @@
-// torchvision's ImageFolder for JPEG files, as a dataset. Link `spawnloader::image_folder` into your dataset library.
+// torchvision's ImageFolder for JPEG and PNG files. Link `spawnloader::image_folder` into your dataset library.
 //
 //   struct Photos : spawnloader::ImageFolder {
 //     explicit Photos(const std::string& folder)
@@ -31,7 +31,7 @@ class ImageFolder {
   const std::vector<std::string>& classes() const noexcept;
 
   /// Adds "image" (channels, height, width) and "label". The image is the one that torchvision makes after
-  /// `torch.manual_seed(sample.seed())`. Throws `std::runtime_error` with the file's name if that is not a whole JPEG.
+  /// `torch.manual_seed(sample.seed())`. Throws `std::runtime_error` with the file's name if it cannot be decoded.
   void get(std::int64_t index, Sample& sample);
 
  private:

@@ -3,10 +3,11 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 
 namespace spawnloader {
 
-enum class Interpolation { nearest, bilinear, bicubic };
+enum class Interpolation { nearest, bilinear, bicubic, box, hamming, lanczos };
 enum class Padding { constant, edge, reflect, symmetric };
 
 /// A list of steps, like `Compose`. Each method is named after a transform, and returns the list with that step added.
@@ -36,6 +37,13 @@ class Transforms {
   [[nodiscard]] Transforms grayscale(int channels = 1) const;
   [[nodiscard]] Transforms random_grayscale(double probability = 0.1) const;
   [[nodiscard]] Transforms color_jitter(double brightness, double contrast, double saturation, double hue) const;
+  /// This and `random_affine` turn about the centre by up to this many degrees either way, and fill with black. They
+  /// take the first three interpolations.
+  [[nodiscard]] Transforms random_rotation(double degrees, Interpolation interpolation = Interpolation::nearest) const;
+  /// It moves by up to the shares `translate` of the width and the height, and shears along x by up to `shear` degrees.
+  [[nodiscard]] Transforms random_affine(double degrees, std::optional<std::array<double, 2>> translate = {},
+                                         std::optional<Range> scale = {}, std::optional<double> shear = {},
+                                         Interpolation interpolation = Interpolation::nearest) const;
   /// `steps` must work on pixels, and keep three channels.
   [[nodiscard]] Transforms random_apply(const Transforms& steps, double probability = 0.5) const;
   /// Makes the image float, from 0 to 1. Without it, the image is uint8.

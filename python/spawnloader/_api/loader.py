@@ -48,6 +48,8 @@ class DataLoader(data.DataLoader[_T_co]):
         native: Whether torchvision's datasets and transforms may run in C++. The results are the same either way.
         light_hosts: Whether workers import packages and fetch a large model's weights only when they use them.
             The results are the same either way.
+        cache_bytes: How much memory the cache of decoded images may take. None is a quarter of the free memory, and 0
+            turns the cache off. The results are the same with any value.
 
     Raises:
         TypeError: If one of these has the wrong type.
@@ -61,6 +63,7 @@ class DataLoader(data.DataLoader[_T_co]):
 
     __module__ = "spawnloader"
     native = light_hosts = True  # A loader that an earlier release pickled lacks the attributes.
+    cache_bytes: int | None = None
 
     # The arguments are spelled out, because Lightning rebuilds a loader from the names in this signature.
     def __init__(
@@ -90,6 +93,7 @@ class DataLoader(data.DataLoader[_T_co]):
         reuse_workers: bool = True,
         native: bool = True,
         light_hosts: bool = True,
+        cache_bytes: int | None = None,
     ) -> None:
         if isinstance(num_workers, str):
             if num_workers != "auto":
@@ -103,6 +107,7 @@ class DataLoader(data.DataLoader[_T_co]):
         self.reuse_workers = reuse_workers
         self.native = native
         self.light_hosts = light_hosts
+        self.cache_bytes = cache_bytes
         Options.of(self)  # It raises for a wrong value.
         super().__init__(
             dataset,

@@ -25,13 +25,17 @@ _LAUNCHER = "SPAWNLOADER_LAUNCHER"
 # These are the long options of `python` itself. Any other that we do not know is a mistake.
 _PYTHONS_OPTIONS = ("--", "--check-hash-based-pycs", "--version")
 # The options that are keywords of `install()`.
-_KEYWORDS = ("num_workers", "device", "seeding", "max_restarts", "max_shared_bytes", "reuse_workers")
+_KEYWORDS = ("num_workers", "device", "seeding", "max_restarts", "max_shared_bytes", "cache_bytes", "reuse_workers")
 
 
 def _workers(text: str) -> int | str:
     if text != "auto" and not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number or auto, but got {text!r}")
     return text if text == "auto" else int(text)
+
+
+def _budget(text: str) -> int:
+    return 0 if text == "0" else argument_types.size(text)
 
 
 def _device(text: str) -> str:
@@ -65,6 +69,9 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
         ),
         parser.add_argument(
             "--max-shared-bytes", type=argument_types.size, metavar="SIZE", help="limit waiting batches, as in 500MB"
+        ),
+        parser.add_argument(
+            "--cache-bytes", type=_budget, metavar="SIZE", help="limit the image cache; 0 turns it off"
         ),
         parser.add_argument(
             "--no-reuse-workers",

@@ -20,18 +20,23 @@ _TRANSFORM_NAMES = {
     "PIL.Image:Image": "convert copy crop filter histogram load paste point resize rotate split tobytes transform "
     "transpose __array_interface__",
 }
-_DECODING_NAMES = {
-    "PIL.Image": "frombytes",
-    "PIL.Image:Image": "convert load frombytes",
-    "PIL.ImageFile:ImageFile": "load load_prepare load_end",
-    "PIL.JpegImagePlugin:JpegImageFile": "convert load load_read load_prepare load_end",
+_IMAGE_NAMES = {
+    "PIL.Image": "frombytes new _getdecoder _getencoder",
+    "PIL.Image:Image": "convert copy crop frombytes load reduce resize tobytes transpose im _crop _new",
+    "PIL.ImageFile:ImageFile": "__init__ load load_prepare load_end",
 }
+_JPEG_NAMES = {"PIL.JpegImagePlugin:JpegImageFile": "convert load load_read load_prepare load_end"}
 _OPENING_NAMES = {
     "builtins": "open",
     "PIL.Image": "open _decompression_bomb_check",
     "PIL.JpegImagePlugin:JpegImageFile": "__init__ _open",
     "torchvision.datasets.folder": "default_loader pil_loader",
 }
+OPEN_METHOD = "_open"  # Of an image file's class.
+# The attributes of an image file that do not follow from its content, or that are made on first use.
+LOADED_APART = frozenset(["im", "_im", "fp", "_fp", "_exclusive_fp", "filename", "map", "_exif"])
+_DRAFT = ("tile", "decoderconfig", "mode", "_mode", "_size")
+_OPERATORS = ("decode_image", "decode_jpeg", "decode_png", "decode_webp", "decode_gif")
 _MODULE_CALL = ("__call__", "_call_impl", "_wrapped_call_impl", "__getattr__")
 _HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
 
@@ -51,11 +56,14 @@ def transform_code() -> Iterator[tuple[str, dict[str, Any]]]:
     yield from _named(_TRANSFORM_NAMES)
 
 
-def file_code(with_opening: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    yield from _named(_DECODING_NAMES)
-    if with_opening:
-        yield from _named(_OPENING_NAMES)
-        yield "PIL.Image.OPEN", {"JPEG": sys.modules["PIL.Image"].OPEN.get("JPEG", [None])[0]}
+def image_code() -> Iterator[tuple[str, dict[str, Any]]]:
+    return _named(_IMAGE_NAMES)
+
+
+def folder_code() -> Iterator[tuple[str, dict[str, Any]]]:
+    yield from _named(_IMAGE_NAMES | _JPEG_NAMES)
+    yield from _named(_OPENING_NAMES)
+    yield "PIL.Image.OPEN", {"JPEG": sys.modules["PIL.Image"].OPEN.get("JPEG", [None])[0]}
 
 
 def members_of(cls: type) -> dict[str, Any]:
@@ -117,15 +125,43 @@ def core_attribute() -> str:
     return "_im" if "_im" in vars(sys.modules["PIL.Image"].Image()) else "im"
 
 
-def image_without_pixels(like: Any, mode: str) -> Any:
-    """What `like.convert(mode)` gives, except that its core attribute is a placeholder."""
-    image = like._new(sys.modules["PIL.Image"].core.new(mode, (0, 0)))
-    image._size = like.size
-    return image
+def image_over(core: Any) -> Any:
+    """An image that has this core image for its pixels."""
+    return sys.modules["PIL.Image"].Image()._new(core)
 
 
-def mark_as_loaded(image: Any) -> None:
-    """Leaves an opened file as `load` does, apart from its pixels."""
+def is_core_of(core: Any, image: Any) -> bool:
+    return type(core).__name__ == "ImagingCore" and (core.mode, core.size) == (image.mode, image.size)
+
+
+def draft_of(jpeg: Any) -> dict[str, Any]:
+    """The attributes that `draft` sets."""
+    return {name: value for name, value in vars(jpeg).items() if name in _DRAFT}
+
+
+def load_without_pixels(png: Any) -> None:
+    """Has Pillow go through a PNG file's chunks, but decode only one pixel of nonsense."""
+    [tile] = png.tile
+    parts = ("raw", (0, 0, 1, 1), tile[2], (png.mode, 0, 1))
+    png.tile = [parts if type(tile) is tuple else type(tile)(*parts)]
+    png.im = sys.modules["PIL.Image"].core.new(png.mode, (1, 1))
+    png.load()
+
+
+def keeps_file(image: Any) -> bool:
+    """Whether `load` leaves `fp` as it is, which it does for the user's own file if libtiff decodes it."""
+    return bool(getattr(image, "use_load_libtiff", False)) and not image._exclusive_fp
+
+
+def let_go_of_file(image: Any) -> None:
+    """As `load` does at its end."""
     if image._exclusive_fp and image._close_exclusive_fp_after_loading:
         image.fp.close()
-    image.tile, image.readonly, image.fp, image.map = [], 0, None, None
+    image.map = None
+    if not keeps_file(image):
+        image.fp = None
+
+
+def decoding_operators() -> list[str]:
+    """The names in `torch.ops.image` that the CPU decoders of `torchvision.io` call."""
+    return [name for name in _OPERATORS if hasattr(sys.modules["torch"].ops.image, name)]

@@ -36,6 +36,7 @@ class EpochSettings(NamedTuple):
     native: bool = False  # Whether recognised datasets and transforms run in C++.
     # For torchdata's loader: a worker sends its state with every this many of its batches, or with 0 only at its end.
     snapshot_period: int | None = None
+    cache: tuple[str, int] | None = None  # Where the cache of decoded images is.
 
 
 class PayloadLocation(NamedTuple):

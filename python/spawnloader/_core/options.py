@@ -19,6 +19,7 @@ class Options:
     reuse_workers: bool = True
     native: bool = True
     light_hosts: bool = True
+    cache_bytes: int | None = None
 
     def __post_init__(self) -> None:
         if self.device is not None:
@@ -32,12 +33,22 @@ class Options:
             if size <= 0:
                 raise ValueError(f"max_shared_bytes must be positive, or None for no limit, but got {size}")
             object.__setattr__(self, "max_shared_bytes", min(size, 2**63))
+        if self.cache_bytes is not None:
+            size = _whole_number("cache_bytes", self.cache_bytes)
+            if size < 0:
+                raise ValueError(f"cache_bytes must not be negative, but got {size}")
+            object.__setattr__(self, "cache_bytes", min(size, 2**63))
         for name in ("reuse_workers", "native", "light_hosts"):
             if not isinstance(value := getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, but got {value!r}")
         for name, variable in (("native", NO_NATIVE), ("light_hosts", NO_LIGHT_HOSTS)):
             if os.environ.get(variable) == "1":
                 object.__setattr__(self, name, False)
+
+    @property
+    def cache_budget(self) -> int | None:
+        """None stands for the default."""
+        return self.cache_bytes if self.native else 0
 
     @property
     def uploads(self) -> bool:

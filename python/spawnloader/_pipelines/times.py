@@ -17,7 +17,12 @@ class Times:
 
     def clear(self) -> None:
         self.read = self.decode = self.transform = 0.0
+        self.hits = self.misses = 0  # Of the cache.
         self.python_steps: dict[tuple[str, str], float] = {}  # By name and reason. They are part of `transform`.
+
+    @property
+    def total(self) -> float:
+        return self.read + self.decode + self.transform
 
     def add_python_step(self, step: tuple[str, str], seconds: float) -> None:
         self.python_steps[step] = self.python_steps.get(step, 0) + seconds
@@ -29,15 +34,21 @@ class Times:
         for step, seconds in other.python_steps.items():
             self.add_python_step(step, seconds * weight)
 
+    def of_transforms(self) -> "Times":
+        part = Times()
+        part.transform, part.python_steps = self.transform, dict(self.python_steps)
+        return part
+
     def take_note(self) -> bytes:
-        note = NOTE + marshal.dumps((self.read, self.decode, self.transform, self.python_steps))
+        note = NOTE + marshal.dumps((self.read, self.decode, self.transform, self.python_steps, self.hits, self.misses))
         self.clear()
         return note
 
     def add_note(self, note: bytes) -> None:
         sent = Times()
-        sent.read, sent.decode, sent.transform, sent.python_steps = marshal.loads(note[len(NOTE) :])
+        sent.read, sent.decode, sent.transform, sent.python_steps, hits, misses = marshal.loads(note[len(NOTE) :])
         self.add(sent)
+        self.hits, self.misses = self.hits + hits, self.misses + misses
 
 
 class Reporter:
@@ -50,6 +61,6 @@ class Reporter:
     def report(self) -> None:
         """Call after each batch."""
         times = self._times
-        if times.read + times.decode + times.transform > self._least:
+        if times.hits or times.misses or times.total > self._least:
             self._send(times.take_note())
             self._least = _LEAST_SECONDS

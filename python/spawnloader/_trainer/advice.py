@@ -52,7 +52,7 @@ def for_stats(stats: Mapping[str, Any], seeds_batches: bool, served: list[str], 
         return "The largest part of the wait was the trainer sending workers what they asked for during the epoch."
     else:
         advice = _for_workers(stats, largest, seeds_batches)
-    return f"{advice} {_for_pipeline(stats['pipeline']) or _for_functions(stats['functions'])}".rstrip()
+    return f"{advice} {_for_pipeline(stats['pipeline'], stats['cache']) or _for_functions(stats['functions'])}".rstrip()
 
 
 def _for_workers(stats: Mapping[str, Any], largest: str, seeds_batches: bool) -> str:
@@ -76,7 +76,7 @@ def _for_workers(stats: Mapping[str, Any], largest: str, seeds_batches: bool) ->
     return f"{start}: make those cheaper, or add workers if they wait for a disk."
 
 
-def _for_pipeline(parts: dict[str, Any] | None) -> str:
+def _for_pipeline(parts: dict[str, Any] | None, cache: dict[str, int] | None) -> str:
     if not parts:
         return ""
     total = sum(parts[f"{part}_seconds"] for part in ("read", "decode", "transform", "other"))
@@ -95,6 +95,11 @@ def _for_pipeline(parts: dict[str, Any] | None) -> str:
         )
     if largest == "read":
         return "Much of the time goes to reading files: use a faster disk, or exempt the folder from virus scans."
+    if cache and cache["needed_bytes"] > cache["bytes"]:
+        return (
+            "Much of the time goes to decoding, which later epochs skip for the images that the cache holds. "
+            f"cache_bytes={cache['needed_bytes']:_} would hold them all."
+        )
     if shares["decode"] > 2 * _LARGE:
         return "Most of the time goes to decoding: store the images at the size that training needs, as JPEG."
     return ""

@@ -7,6 +7,7 @@ from typing import Any
 from spawnloader._core import random_state, worker_positions
 from spawnloader._core.options import saves_state
 from spawnloader._core.worker_positions import WorkerPosition
+from spawnloader._pipelines.cache.owner import Growth
 from spawnloader._trainer.epoch_sampler import EpochSampler, RandomStart, SamplerProgress
 from spawnloader._trainer.host_reports import HostReports
 from spawnloader._trainer.scaling import Scaling
@@ -26,6 +27,7 @@ class LoaderHistory:
         self.fallback = ""  # Why the trainer makes its batches, although it has workers.
         self.preload: list[str] | None = None  # What its new hosts import while they wait.
         self.signature = ""  # What tells its dataset from others, in a record of past runs.
+        self.cache = Growth()
         self.scaling: Scaling | None = None
         self.stats: Callable[[], Stats] | None = None
         self.finish_epoch: Callable[[], None] | None = None  # For a dataset that runs in this process.

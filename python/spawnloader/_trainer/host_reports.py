@@ -6,6 +6,7 @@ import sys
 from spawnloader import _native
 from spawnloader._core import errors
 from spawnloader._core.messages import LOAD_REPORT, LoadReport
+from spawnloader._pipelines.cache import owner
 from spawnloader._trainer.launch import GPU_HOST_BYTES
 
 
@@ -42,7 +43,7 @@ class HostReports:
 
     def check(self, count: int) -> None:
         """Warns or raises if this many more hosts do not fit."""
-        if self.surely_fit(count):
+        if self.surely_fit(count) or (owner.make_room(count * self.host_bytes) and self.surely_fit(count)):
             return
         free, needed = _native.memory_headroom(), count * self.host_bytes
         fitting = self._workers - count + free // self.host_bytes

@@ -47,6 +47,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
     group: WorkerGroup | LocalGroup | None = None
     check: Check | None = None
     lookahead: Lookahead | None = None
+    cache: tuple[str, int] | None = None
     is_profiled = False
     _shutdown = True
     _is_finalizing = staticmethod(sys.is_finalizing)  # This module's globals are gone by then.
@@ -69,6 +70,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         self.window = self._prefetch_factor * self._num_workers
         self.needs_no_python = needs_no_python(loader)
         acquire.check(loader, options)
+        self.begin_caching()
         objects, protocol = UserObjects(self._dataset, self._collate_fn, self._worker_init_fn), None
         if not self.history.fallback:
             requirements = acquire.reserve(loader, options)  # Hosts can start while the dataset is written.
@@ -99,6 +101,10 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             self.close(0)
             raise
         clock.end_iter()
+
+    def begin_caching(self) -> None:
+        budget = 0 if self.needs_no_python else self.options.cache_budget
+        self.cache = self.history.cache.begin_epoch(budget, self._num_workers, self.window)
 
     def make_protocol(self, objects: UserObjects, name: str) -> WorkerProtocol | None:
         """None if the loader must stay in the trainer."""
@@ -139,6 +145,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             tracks_random_state=self.saves and not (iterable or seeds_batches),
             reseeds=self.epoch is not None and self._persistent_workers and self.history.epochs > 1,
             native=self.options.native,
+            cache=self.cache,
         )
 
     def start_sampler(self, loader: Any, first_iter: bool) -> None:
@@ -162,6 +169,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         self.clock = WaitClock()
         self.epoch = self.next_epoch(loader)
         self.start_sampler(loader, first_iter)
+        self.begin_caching()
         self.group.begin_epoch(self.settings())
         self.group.epoch_stats.clock = self.clock
         if self.lookahead is not None:
@@ -242,6 +250,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
 
     def next_batch(self) -> Any:
         while not self._shutdown:
+            began = time.perf_counter()
             try:
                 result = self.take(True) if self.lookahead is None else self.lookahead.next(self.take)
             except (WorkerDied, TooManyWorkers) as death:
@@ -251,6 +260,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             assert result
             kind, count, worker, task, value, changes = result
             del result
+            self.history.cache.after_batch(began, kind == FINISHED)
             if count != self.handled + (kind != FINISHED):
                 self.failure = RuntimeError(INTERRUPTED)
                 raise _copy_of(self.failure)

@@ -58,6 +58,7 @@ class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator)
         history, saves = LoaderHistory.of(loader), saves_state(loader)
         self.options, self.clock, self.epoch = options, _Clock(), None
         history.stats = self.clock.stats
+        self.cache = history.cache
         if not saves and options.seeding == "worker":
             _construct_stock(self, loader)
             self._dataset_fetcher: Any = self.accelerated(self._dataset_fetcher)
@@ -89,7 +90,10 @@ class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator)
         if not self.options.native:
             return fetcher
         collate_fn = self._collate_fn if self._auto_collation else None
-        return _pipelines.accelerate(fetcher, self._dataset, collate_fn, None, self.clock.times)
+        self.cache.begin_epoch(self.options.cache_budget, 0, 0)
+        fetcher = _pipelines.accelerate(fetcher, self.cache, None, self.clock.times)
+        _pipelines.recognise(fetcher, self._dataset, collate_fn)
+        return fetcher
 
     def own_randomness(self) -> contextlib.AbstractContextManager[None]:
         """Keeps the samples' draws from the trainer, which then draws the same numbers as it would with workers."""
@@ -101,6 +105,7 @@ class LocalIterator(torch_internals.Members, torch_internals.StockLocalIterator)
         if self.options.device is not None:
             batch = nested.to_device(batch, self.options.device)
         self.clock.add(since)
+        self.cache.after_batch(since)
         return batch
 
     def next_in_order(self) -> Any:

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from spawnloader._pipelines.cache import owner
 from spawnloader._pipelines.times import Times
 from spawnloader._trainer import advice, functions, tracing
 from spawnloader._trainer.waits import PARTS, WaitClock
@@ -75,6 +76,11 @@ class Stats(dict[str, Any]):
                 yield f"pipeline: {text.replace('other', 'code outside it')}"
             for each in parts["python_steps"]:
                 yield f"  in Python: {each['step']} {each['seconds']:.3f} s, because {each['reason']}"
+        if cache := self.get("cache"):
+            yield (
+                f"cache: {cache['hits']} hits and {cache['misses']} misses in {cache['bytes'] / 1e6:.1f} MB; "
+                f"{cache['needed_bytes'] / 1e6:.1f} MB would hold everything"
+            )
         if self["slowest"]:
             samples = (f"{reprlib.repr(each['indices'])} {each['seconds'] * 1000:.1f} ms" for each in self["slowest"])
             yield f"slowest indices: {', '.join(samples)}"
@@ -114,8 +120,16 @@ def make_stats(clock: WaitClock | None = None, **figures: Any) -> Stats:
     samples, collation = (sum(each[f"{part}_seconds"] for each in stats["workers"]) for part in ("sample", "collation"))
     stats["waits"] = clock.parts(blocked, samples, collation)
     stats["pipeline"] = _pipeline(times, samples + collation or stats["waits"]["samples"])
+    stats["cache"] = _cache(times)
     stats["advice"] = advice.for_stats(stats, seeds_batches, served, is_fallback)
     return stats
+
+
+def _cache(times: Times) -> dict[str, int] | None:
+    if not (times.hits or times.misses):
+        return None
+    size, needed = owner.counters().capacity, owner.needed_budget()
+    return {"hits": times.hits, "misses": times.misses, "bytes": size, "needed_bytes": needed}
 
 
 def _pipeline(times: Times, total: float) -> dict[str, Any] | None:

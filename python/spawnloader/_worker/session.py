@@ -57,7 +57,7 @@ class WorkerSession:
         self._applied: AppliedPlan | None = None
         self._objects: UserObjects | None = None
         self._collate: Any = None  # What the fetcher calls, in place of the user's collate_fn.
-        self._fetcher: fetchers.Fetcher | None = None
+        self._fetcher: Any = None
         self._failure: BaseException | None = None
         self._is_as_new = True
         self._news = -1  # How much the trainer has heard of imports and doubts.
@@ -188,13 +188,17 @@ class WorkerSession:
                 self._fetcher = (
                     last
                     if keeps
-                    else _pipelines.start_standalone(dataset, self._connection, settings.base_seed + worker_id)
+                    else _pipelines.start_standalone(
+                        dataset, self._connection, settings.base_seed + worker_id, settings.cache
+                    )
                 )
                 return
             del last
             position = pickle.loads(pickled_position) if pickled_position else {}
             objects = self._objects._replace(collate_fn=self._collate)
             self._fetcher = fetchers.start(self._connection, objects, settings, worker_id, position)
+            if settings.native:
+                self._fetcher = _pipelines.accelerate(self._fetcher, settings.cache, self._connection)
             if settings.native and "torch" in sys.modules:
                 self._accelerate()
             if settings.native and "torchvision" not in sys.modules:  # A sample may be the first to use it.
@@ -207,7 +211,7 @@ class WorkerSession:
     def _accelerate(self) -> None:
         if self._objects and self._fetcher:
             collate_fn = deferred.resolved(self._objects.collate_fn) if self._settings.batched else None
-            self._fetcher = _pipelines.accelerate(self._fetcher, self._objects.dataset, collate_fn, self._connection)
+            _pipelines.recognise(self._fetcher, self._objects.dataset, collate_fn)
 
     def _report(self) -> None:
         report = LoadReport(

@@ -263,5 +263,5 @@ def test_install_gives_a_loader_without_workers_its_native_pipeline():
     dataset = data.TensorDataset(torch.arange(6))
     spawnloader.install()
     batches = iter(data.DataLoader(dataset, 3))
-    assert type(batches._dataset_fetcher).__name__ == "NativeFetcher"
+    assert type(batches._dataset_fetcher.inner).__name__ == "RecognisingFetcher"
     assert [batch.tolist() for [batch] in batches] == [[0, 1, 2], [3, 4, 5]]

@@ -14,6 +14,7 @@ from torchvision import transforms as v1
 from torchvision.datasets import ImageFolder
 
 import pictures
+import png_files
 from pictures import OwnDataset, assert_as_stock, assert_samples_as_stock, encoded, picture, training, write_folder
 from spawnloader import _vision
 from spawnloader._pipelines.engine import library_probes, steps
@@ -97,8 +98,10 @@ def test_odd_files(tmp_path, monkeypatch, renders, allows_truncation):
     results = assert_as_stock(folder, batch_size=1)
     errors = sum(isinstance(each, tuple) for each in results)
     assert errors >= (3 if allows_truncation else 6) and renders["batches"] == len(folder) - errors
-    assert_samples_as_stock(own)
+    renders.clear()
+    assert_samples_as_stock(own, cache_bytes=0)
     assert renders["deferred files"] > len(own) / 2
+    assert_samples_as_stock(own)
     own.load = Image.open
     assert_samples_as_stock(own)
 
@@ -202,6 +205,19 @@ def test_every_kind_of_coefficient_is_decoded_natively(path):
             jpeg = _vision.open_jpeg(data, 10**6)
             cropped = library_probes.run_step(steps.CenterCrop((8, 20), False), jpeg, jpeg.shape)
             assert cropped == Image.open(io.BytesIO(data)).crop((26, 16, 46, 24)).tobytes(), (quality, optimize)
+    finally:
+        _vision.use_vector_path(_vision.vector_paths()[0])
+
+
+@pytest.mark.parametrize("path", _vision.vector_paths())
+def test_png_files_of_every_kind_and_filter(path, tmp_path):
+    files = dict(png_files.every_kind(len(path)))
+    _vision.use_vector_path(path)
+    try:
+        for name, samples in (("0-8-0-67", 1), ("3-8-0-67", 1), ("4-8-0-67", 2), ("2-8-0-67", 3), ("6-8-0-67", 4)):
+            assert _vision.decode_png(files[name], samples, 49, 67) == Image.open(io.BytesIO(files[name])).tobytes()
+        dataset = OwnDataset(sorted(write_folder(tmp_path, files).glob("*/*")), np.array, Image.open)
+        assert not any(isinstance(each, tuple) for each in assert_samples_as_stock(dataset))
     finally:
         _vision.use_vector_path(_vision.vector_paths()[0])
 

@@ -151,7 +151,7 @@ def limits(folder: Any, workers: int) -> dict[str, Callable[[], dict[str, float]
             seconds += time.perf_counter() - start
             assert jpeg
             program.draw(jpeg.shape, files.most_pixels(), generator)
-            seconds += program.render(jpeg, out, False) or 0
+            seconds += program.render(jpeg, out, False, (), 0) or 0
         return seconds
 
     def whole_files(_: int) -> float:

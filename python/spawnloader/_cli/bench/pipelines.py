@@ -39,6 +39,7 @@ def _race(
     dataset: Any, batch_size: int, args: argparse.Namespace, peers: Mapping[str, Any] | None = None, **others: Any
 ) -> Table:
     makers = sides.loaders(args.workers)
+    makers[OURS] = functools.partial(makers[OURS], cache_bytes=0)  # These cases time decoding, and repeat their files.
     # With equal seeds the two must deliver equal bytes, random crops and all. The peers have other pixels.
     options = {"batch_size": batch_size, "shuffle": True, "persistent_workers": True}
     loaders = {name: makers[name](dataset, generator=torch.Generator(), **options) for name in (OURS, STOCK)}

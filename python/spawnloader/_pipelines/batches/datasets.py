@@ -138,7 +138,7 @@ class DatasetReader:
         is_default = dataset.loader is folder.default_loader and sys.modules["torchvision"].get_image_backend() == "PIL"
         if not (is_default or dataset.loader is folder.pil_loader):
             raise Unsupported("it has a loader of its own")
-        unchanged.check_file_code(with_opening=True)
+        unchanged.check_folder_code()
         samples = dataset.samples
         if not _is_list(samples) or (len(samples) and not _is_labelled(samples[0])):
             raise Unsupported("its samples are not a list of paths with integer labels")

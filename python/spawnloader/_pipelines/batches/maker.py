@@ -1,5 +1,6 @@
 """Makes a whole batch of a recognised dataset, with no sample in between. It needs no torch."""
 
+import io
 from collections.abc import Mapping
 from time import perf_counter
 from typing import Any
@@ -10,9 +11,12 @@ from spawnloader._pipelines.batches.described import Declined, Files, Images, Ro
 from spawnloader._pipelines.batches.outputs import Output
 from spawnloader._pipelines.engine import files
 from spawnloader._pipelines.engine.generators import RandomSource
+from spawnloader._pipelines.engine.held_warnings import HeldWarnings
 from spawnloader._pipelines.engine.recipe import ITEMS, Item, Recipe, Shape
 from spawnloader._pipelines.engine.steps import Range
-from spawnloader._pipelines.times import Times
+from spawnloader._pipelines.lazy import calls
+from spawnloader._pipelines.lazy.evaluator import Evaluator
+from spawnloader._pipelines.lazy.origins import JpegOrigin
 
 _LABEL = ITEMS["int64"]
 _MOST_PROGRAMS = 256
@@ -45,11 +49,11 @@ class BatchMaker:
         self,
         output: Output,
         random: RandomSource,
-        times: Times,
+        evaluator: Evaluator,
         pillow: files.PillowSettings | None = None,
         exp_tables: Mapping[Range, Any] | None = None,
     ) -> None:
-        self._output, self._random, self._times = output, random, times
+        self._output, self._random, self._evaluator, self._times = output, random, evaluator, evaluator.times
         self._pillow, self._exp_tables = pillow, exp_tables
         self._programs: dict[int, tuple[Recipe, _vision.Program]] = {}
 
@@ -57,12 +61,12 @@ class BatchMaker:
         """Returns None, with the generator as it was, if only the original dataset can make this batch or its error."""
         self._output.clear()
         try:
-            return self._make(source, described.as_indices(indices))
+            return self._make(source, described.as_indices(indices), HeldWarnings())
         except Exception:
             self._output.clear()
             return None
 
-    def _make(self, source: Source, indices: list[Any]) -> list[Any]:
+    def _make(self, source: Source, indices: list[Any], warnings: HeldWarnings) -> list[Any]:
         columns = _Columns(self._output, len(indices))
         generator, start = None, 0
         for leaf, inner in described.locate(source, indices):
@@ -74,12 +78,14 @@ class BatchMaker:
                 if isinstance(leaf, Images):
                     labels = self._render_images(leaf, inner, generator, columns, start)
                 else:
-                    labels = self._render_files(leaf, inner, generator, columns, start)
+                    with warnings:  # If the batch is declined, the original dataset gives them.
+                        labels = self._render_files(leaf, inner, generator, columns, start)
                 if not _vision.write_integers(labels, columns.rows(1, _LABEL, (), start, len(inner))):
                     raise Declined
             if width != len(columns.batch):
                 raise Declined
             start += len(inner)
+        warnings.give()
         if generator is not None:
             self._random.commit(generator)
         return columns.batch
@@ -111,27 +117,47 @@ class BatchMaker:
         labels = []
         for row, (path, label) in enumerate(described.pick(leaf.samples, indices), start):
             labels.append(label)
-            began = perf_counter()
-            data = files.read(path) if leaf.decodes_jpeg else b""
-            was_read = perf_counter()
-            jpeg = files.open_jpeg(data, limit, self._pillow)
-            image = None if jpeg else files.decode_with_pillow(path, self._pillow)
-            was_opened = perf_counter()
-            height, width = jpeg.shape[1:] if jpeg else image.size[::-1]  # type: ignore[union-attr]
-            if (shape := program.draw((3, height, width), limit, generator)) is None:
+            counted, began = times.total, perf_counter()
+            image = self._open(path, leaf.decodes_jpeg, limit)
+            times.read += (was_opened := perf_counter()) - began - (times.total - counted)
+            counted = times.total
+            if (shape := program.draw((3, image.size[1], image.size[0]), limit, generator)) is None:
                 raise Declined
-            out = columns.rows(0, leaf.recipe.item, shape, row, 1)
-            decoding = program.render(jpeg, out, False) if jpeg else None
-            if decoding is None:
-                if jpeg:  # Its coded data is damaged, and Pillow reads past that.
-                    image = files.decode_with_pillow(path, self._pillow)
-                decoding = perf_counter() - was_opened
-                if program.render(files.pixels_of(image, program.source_box()), out, False) is None:
-                    raise Declined
-            times.read += was_read - began
-            times.decode += was_opened - was_read + decoding
-            times.transform += perf_counter() - was_opened - decoding
+            if not self._render(program, image, columns.rows(0, leaf.recipe.item, shape, row, 1)):
+                raise Declined
+            times.transform += perf_counter() - was_opened - (times.total - counted)
         return labels
+
+    def _open(self, path: Any, decodes_jpeg: bool, limit: int) -> Any:
+        """A `JpegOrigin`, or else what torchvision's `pil_loader` gives. It imports Pillow only if that has work."""
+        with open(path, "rb") as file:
+            origin = None
+            if decodes_jpeg and file.peek(2).startswith(b"\xff\xd8"):
+                file.seek(0, io.SEEK_END)  # This drops the buffer, which a whole read would first be joined to.
+                file.seek(0)
+                origin = JpegOrigin.open(file.read(), limit, self._evaluator.cache)
+            if origin and not origin.has_metadata:
+                return origin
+            from PIL import Image
+
+            with files.applied(self._pillow):
+                image = Image.open(file)  # It parses the metadata, and its errors and warnings are the user's to see.
+                if origin and image.format in ("JPEG", "MPO"):
+                    return origin
+                counted, began = self._times.total, perf_counter()
+                image = image.convert("RGB")
+                self._times.decode += perf_counter() - began - (self._times.total - counted)
+                return image
+
+    def _render(self, program: _vision.Program, image: Any, out: memoryview) -> bool:
+        if type(image) is JpegOrigin:
+            to_rgb = calls.of_program((("Grayscale", 3),), "L", image.size) if image.mode == "L" else ()
+            return self._evaluator.render(program, image, to_rgb, out, False)
+        from spawnloader._pipelines.lazy import images
+
+        if lazy := images.core_of(image):
+            return lazy.evaluator.render(program, lazy.origin, lazy.calls, out, False)
+        return files.render_image(program, image, out, False)
 
 
 def _gather_rows(leaf: Rows, indices: list[Any], columns: _Columns, start: int) -> None:

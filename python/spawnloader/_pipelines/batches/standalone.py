@@ -7,10 +7,13 @@ from spawnloader._core import random_state
 from spawnloader._pipelines.batches.described import Source
 from spawnloader._pipelines.batches.maker import BatchMaker
 from spawnloader._pipelines.batches.outputs import LeafOutput, TensorOutput
+from spawnloader._pipelines.cache.owner import Location
 from spawnloader._pipelines.engine import files
 from spawnloader._pipelines.engine.generators import OwnGenerator, RandomSource
 from spawnloader._pipelines.engine.steps import Range
-from spawnloader._pipelines.times import Reporter, Times
+from spawnloader._pipelines.fetcher import PipelineFetcher
+from spawnloader._pipelines.lazy.evaluator import Evaluator
+from spawnloader._pipelines.times import Times
 
 
 class Standalone(NamedTuple):
@@ -20,24 +23,27 @@ class Standalone(NamedTuple):
     pillow: files.PillowSettings
     exp_tables: dict[Range, Any]
 
-    def start(self, session: _native.Session | None, random: RandomSource) -> "StandaloneFetcher":
+    def start(self, session: _native.Session | None, random: RandomSource, cache: Location | None = None) -> Any:
         """Returns the fetcher of one worker.
 
         Args:
             session: The batches are written to its leaves. With None they are tensors, which needs torch.
             random: An `OwnGenerator` with the worker's seed, which the caller also reseeds, saves and restores. If the
                 user's code runs in this worker and may touch torch's generator, a `TorchGenerator`.
+            cache: Where the cache of decoded images is.
         """
-        return StandaloneFetcher(self, session, random)
+        fetcher = PipelineFetcher(None, cache, session, Times())
+        fetcher.inner = StandaloneFetcher(self, session, random, fetcher.evaluator)
+        return fetcher
 
 
 class StandaloneFetcher:
-    def __init__(self, standalone: Standalone, session: _native.Session | None, random: RandomSource) -> None:
+    def __init__(
+        self, standalone: Standalone, session: _native.Session | None, random: RandomSource, evaluator: Evaluator
+    ) -> None:
         self._standalone, self._session, self._random = standalone, session, random
-        times = Times()
         output = LeafOutput(session) if session else TensorOutput()
-        self._maker = BatchMaker(output, random, times, standalone.pillow, standalone.exp_tables)
-        self._reporter = Reporter(times, session.note) if session else None
+        self._maker = BatchMaker(output, random, evaluator, standalone.pillow, standalone.exp_tables)
         self._dataset: Any = None
 
     def fetch(self, indices: Any) -> Any:
@@ -49,8 +55,6 @@ class StandaloneFetcher:
         if self._session:
             self._session.enter(_native.SAMPLE)
         batch = self._maker.make(self._standalone.source, indices)
-        if self._reporter:
-            self._reporter.report()
         if batch is not None:
             return batch
         from spawnloader._pipelines.batches import originals
@@ -64,9 +68,9 @@ class StandaloneFetcher:
 class SeededFetcher:
     """Keeps a generator of its own in step with the seeds that torch's would get."""
 
-    def __init__(self, standalone: Standalone, session: _native.Session, seed: int) -> None:
+    def __init__(self, standalone: Standalone, session: _native.Session, seed: int, cache: Location | None) -> None:
         self._random = OwnGenerator(seed)
-        self._fetcher = standalone.start(session, self._random)
+        self._fetcher = standalone.start(session, self._random, cache)
 
     def fetch(self, indices: Any) -> Any:
         if random_state.batch_seed is not None:

@@ -13,7 +13,7 @@ from spawnloader._pipelines.engine import files, image_types
 from spawnloader._pipelines.engine.generators import TorchGenerator
 from spawnloader._pipelines.engine.image_types import ARRAY, PILLOW, TV_IMAGE, ImageType
 from spawnloader._pipelines.engine.recipe import Recipe
-from spawnloader._pipelines.libraries import pillow_jpeg
+from spawnloader._pipelines.lazy import images
 
 # torchvision does these by way of a new image, which has an empty `info`.
 _DROP_INFO = frozenset(["pad", "gray as RGB", "brightness", "contrast", "hue"])
@@ -30,23 +30,21 @@ class Chain:
         """It takes a value of this kind, and gives one of this form."""
         self.recipe, self.kind, self.form = recipe, kind, form
         self.program = recipe.program()
-        self.decode_seconds = 0.0  # Of the latest `run`.
         self._dtype = getattr(torch, recipe.item.name)
         self._random = TorchGenerator() if recipe.is_random else None
         self._timm_crop = recipe.timm_crop
         self._unused_generator = _vision.Generator(0)
-        self._layouts: dict[bytes, bool | None] = {}
+        self.layouts: dict[bytes, bool | None] = {}  # For each trace of a rendering, whether the tensor is interleaved.
 
     def run(self, transforms: Sequence[Any], value: Any) -> Any:
         """`transforms` are those that it stands for. They run instead whenever the result might differ."""
-        self.decode_seconds = 0
         generator = self._random.begin() if self._random else self._unused_generator
         python_state = random.getstate() if self._timm_crop else None
         result = trace = None
         if (shape := self.draw(value, generator)) is not None:
             if self.form == PILLOW:
                 result = self.to_image(value, shape)
-            elif (layout := self._layouts.get(trace := self.program.tensor_trace())) is not None:
+            elif (layout := self.layouts.get(trace := self.program.tensor_trace())) is not None:
                 result = self.to_tensor(value, shape, layout)
         if result is not None:
             if self._random:
@@ -55,9 +53,9 @@ class Chain:
         if python_state:
             random.setstate(python_state)
         result = run_stock(transforms, value)
-        if trace is not None and trace not in self._layouts:
+        if trace is not None and trace not in self.layouts:
             # Strides follow from torch's choices in each kernel, so they are learned from torchvision's own result.
-            self._layouts[trace] = None if _shares_memory(result, value) else image_types.layout_of(result)
+            self.layouts[trace] = None if _shares_memory(result, value) else image_types.layout_of(result)
         return result
 
     def draw(self, value: Any, generator: _vision.Generator) -> tuple[int, int, int] | None:
@@ -99,12 +97,11 @@ class Chain:
             pixels = np.ndarray(
                 shape, np.uint8, _native.bytes_of(value), 0, image_types.strides_of(shape, self.kind.interleaved)
             )
-        elif (jpeg := pillow_jpeg.take_jpeg(value)) and (seconds := program.render(jpeg, out, interleaved)) is not None:
-            self.decode_seconds = seconds
-            return True
+        elif (lazy := images.core_of(value)) and (lazy.mode, lazy.size) == (value.mode, value.size):
+            return lazy.evaluator.render(program, lazy.origin, lazy.calls, out, interleaved)
         else:
-            pixels = files.pixels_of(value, program.source_box())
-        return program.render(pixels, out, interleaved) is not None
+            return files.render_image(program, value, out, interleaved)
+        return program.render(pixels, out, interleaved, (), 0) is not None
 
 
 def _shares_memory(result: Any, value: Any) -> bool:

@@ -1,70 +1,55 @@
 """Makes every `Compose` run its recognised steps natively while a batch is fetched, wherever the dataset keeps it.
 
-For that time it replaces the methods that call a `Compose`, and `convert` of a JPEG image. The user's objects are not
-touched, and other threads get the original methods.
+For that time it replaces the methods that call a `Compose`, and the functions that turn an image into a tensor. The
+user's objects are not touched, and other threads get the original methods.
 """
 
+import functools
 import sys
-import threading
 from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from spawnloader._pipelines.chains.recognition import NO_FORM, NO_TYPE, Recogniser, display_name
-from spawnloader._pipelines.engine import image_types, library_probes, unchanged
-from spawnloader._pipelines.engine.recipe import Unsupported
-from spawnloader._pipelines.libraries import pillow_jpeg
+from PIL import Image
+
+from spawnloader._pipelines.chains.recognition import NO_FORM, NO_TYPE, Match, Recogniser, display_name
+from spawnloader._pipelines.engine import hooks, image_types, unchanged
+from spawnloader._pipelines.lazy.evaluator import Evaluator
 from spawnloader._pipelines.libraries import torchvision_transforms as translation
-from spawnloader._pipelines.times import Times
 
-_COMPOSES = (("torchvision.transforms", "__call__"), ("torchvision.transforms.v2", "forward"))
-# Deferring a file costs a little, so each one takes a credit, and each that a native step then decodes earns two.
-_FIRST_CREDIT, _MOST_CREDIT = 4, 256
-_RETRY_EVERY = 64
-
-_installing = threading.Lock()
+_V1 = "torchvision.transforms"
+_COMPOSES = ((_V1, "__call__"), (f"{_V1}.v2", "forward"))
+# Each function does the same as the transform of this class.
+_FUNCTIONS = {"to_tensor": "ToTensor", "pil_to_tensor": "PILToTensor"}
 
 
-class Hooks:
-    def __init__(self, recogniser: Recogniser, times: Times) -> None:
+class ChainHooks:
+    def __init__(self, recogniser: Recogniser, evaluator: Evaluator, load: Callable[[Any], object]) -> None:
+        """`load` loads an image of Pillow lazily, if it can."""
         self.native_runs = 0
-        self._recogniser, self._times = recogniser, times
-        self._thread: int | None = None
-        self._credit, self._refusals = _FIRST_CREDIT, 0
-        self._decodes: bool | None = None
+        self._recogniser, self._evaluator, self._load = recogniser, evaluator, load
+        self._made: dict[tuple[Any, str], hooks.Hook] = {}
 
     def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
-        """Calls the function with the hooks in place, unless another loader's are."""
-        if not _installing.acquire(blocking=False):
-            return function(argument)
-        replaced = []
-        try:
-            for owner, name, hook in self._hooks():
-                replaced.append((owner, name, hook, vars(owner).get(name)))
-                setattr(owner, name, hook)
-            self._thread = threading.get_ident()
-            return function(argument)
-        finally:
-            self._thread = None
-            for owner, name, hook, original in replaced:
-                if vars(owner).get(name) is hook:
-                    setattr(owner, name, original) if original else delattr(owner, name)
-            _installing.release()
-
-    def _hooks(self) -> list[tuple[type, str, Any]]:
-        hooks = []
+        found = []
         for module, name in _COMPOSES:
-            compose = getattr(sys.modules.get(module), "Compose", None)
-            if compose is not None and name in vars(compose) and not unchanged.is_foreign(vars(compose)[name]):
-                hooks.append((compose, name, self._compose_hook(vars(compose)[name])))
-        jpeg = getattr(sys.modules.get("PIL.JpegImagePlugin"), "JpegImageFile", None)
-        if jpeg is not None and "convert" not in vars(jpeg):
-            hooks.append((jpeg, "convert", self._convert_hook(jpeg)))
-        return hooks
+            if compose := getattr(sys.modules.get(module), "Compose", None):
+                found += self._hook(compose, name, self._compose)
+        for name, cls in _FUNCTIONS.items():
+            found += self._hook(sys.modules[_V1].functional, name, functools.partial(self._function, cls))
+        return hooks.call(self._evaluator, found, function, argument)
 
-    def _compose_hook(self, original: Any) -> Any:
+    def _hook(self, owner: Any, name: str, make: Callable[[Any], Any]) -> list[hooks.Hook]:
+        original, made = vars(owner).get(name), self._made.get((owner, name))
+        if made is None or made.original is not original:
+            if original is None or unchanged.is_foreign(original):
+                return []
+            made = self._made[owner, name] = hooks.hook(owner, name, make)
+        return [made]
+
+    def _compose(self, original: Any) -> Any:
         def call(compose: Any, *inputs: Any, **keywords: Any) -> Any:
-            if len(inputs) != 1 or keywords or self._thread != threading.get_ident():
+            if len(inputs) != 1 or keywords or not hooks.are_on(self._evaluator):
                 return original(compose, *inputs, **keywords)
             if type(transforms := compose.transforms) not in (list, tuple) or not transforms:
                 return original(compose, *inputs)
@@ -72,80 +57,49 @@ class Hooks:
 
         return call
 
-    def _convert_hook(self, jpeg: Any) -> Any:
-        def convert(image: Any, *arguments: Any, **keywords: Any) -> Any:
-            is_usual = (arguments, keywords) in ((("RGB",), {}), ((), {"mode": "RGB"}))
-            if (
-                is_usual
-                and self._thread == threading.get_ident()
-                and pillow_jpeg.is_unread_jpeg(image)
-                and self._may_defer()
-            ):
-                converted = self._defer(image, "RGB")
-                if converted is not None:
-                    return converted
-            return jpeg.__base__.convert(image, *arguments, **keywords)
+    def _function(self, cls: str, original: Any) -> Any:
+        transforms = [getattr(sys.modules[f"{_V1}.transforms"], cls)()]
 
-        return convert
+        def call(*inputs: Any, **keywords: Any) -> Any:
+            is_usual = len(inputs) == 1 and not keywords and hooks.are_on(self._evaluator)
+            if is_usual and translation.name_of(transforms[0]) and (match := self._match(transforms, inputs[0])).chain:
+                return self._run_chain(match, transforms, inputs[0])
+            return original(*inputs, **keywords)
 
-    def _may_defer(self) -> bool:
-        if not self._credit:
-            self._refusals += 1
-            if self._refusals % _RETRY_EVERY:
-                return False
-        if self._decodes is None:
-            self._decodes = self._without_hooks(_can_decode)
-        return bool(self._decodes)
+        return call
 
-    def _defer(self, image: Any, mode: str | None) -> Any:
-        self._credit = max(self._credit - 1, 0)
-        began = perf_counter()
-        result = pillow_jpeg.defer(image, mode)
-        self._times.read += perf_counter() - began
-        return result
+    def _match(self, transforms: Any, value: Any) -> Match:
+        if isinstance(value, Image.Image):
+            self._load(value)
+        if (kind := image_types.type_of(value)) is None:
+            return NO_TYPE
+        with hooks.suspended():
+            return self._recogniser.match(transforms, kind)
 
-    def _without_hooks(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """For probes, and for the transforms that a chain falls back on."""
-        thread, self._thread = self._thread, None
-        try:
-            return function(*arguments)
-        finally:
-            self._thread = thread
-
-    def _run(self, transforms: Any, value: Any) -> Any:
-        times, position = self._times, 0
-        while position < len(transforms):
-            transform, match = transforms[position], NO_FORM
-            if name := translation.name_of(transform):
-                if pillow_jpeg.is_unread_jpeg(value) and self._may_defer():
-                    self._defer(value, None)
-                kind = image_types.type_of(value)
-                match = self._without_hooks(self._recogniser.match, transforms[position:], kind) if kind else NO_TYPE
-            if (chain := match.chain) is None:
-                counted, began = times.transform + times.decode + times.read, perf_counter()
-                value = transform(value)
-                # A Compose inside the step has counted its own time.
-                seconds = perf_counter() - began - (times.transform + times.decode + times.read - counted)
-                times.transform += seconds
-                if name != "Compose":
-                    times.add_python_step((display_name(transform), match.reason), seconds)
-                position += 1
-                continue
-            if chain.kind.form == image_types.PILLOW and pillow_jpeg.has_jpeg(value):
-                self._credit = min(self._credit + 2, _MOST_CREDIT)
-            began = perf_counter()
-            value = self._without_hooks(chain.run, transforms[position : position + match.length], value)
-            times.decode += chain.decode_seconds
-            times.transform += perf_counter() - began - chain.decode_seconds
-            self.native_runs += 1
-            position += match.length
+    def _run_chain(self, match: Match, transforms: Any, value: Any) -> Any:
+        assert match.chain
+        times = self._evaluator.times
+        counted, began = times.total, perf_counter()
+        with hooks.suspended():
+            value = match.chain.run(transforms, value)
+        times.transform += perf_counter() - began - (times.total - counted)
+        self.native_runs += 1
         return value
 
-
-def _can_decode() -> bool:
-    try:
-        unchanged.check_file_code(with_opening=False)
-        library_probes.check_decoding()
-    except Unsupported:
-        return False
-    return True
+    def _run(self, transforms: Any, value: Any) -> Any:
+        times, position = self._evaluator.times, 0
+        while position < len(transforms):
+            transform = transforms[position]
+            match = self._match(transforms[position:], value) if (name := translation.name_of(transform)) else NO_FORM
+            if match.chain is not None:
+                value = self._run_chain(match, transforms[position : position + match.length], value)
+                position += match.length
+                continue
+            counted, began = times.total, perf_counter()
+            value = transform(value)
+            seconds = perf_counter() - began - (times.total - counted)  # What is inside the step has counted itself.
+            times.transform += seconds
+            if name != "Compose":
+                times.add_python_step((display_name(transform), match.reason), seconds)
+            position += 1
+        return value

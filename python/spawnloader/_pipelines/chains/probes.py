@@ -20,6 +20,7 @@ _TIMM_SEEDS = [0, 1, 2, 3]  # Its boxes and interpolations are not drawn with th
 _MOST_VERDICTS = 256
 
 _verdicts: dict[Any, bool] = {}
+_layouts: dict[Any, dict[bytes, bool | None]] = {}  # Learning one costs a sample in Python, so they are kept too.
 
 
 def agrees(chain: Chain, transforms: Sequence[Any], code: Any) -> bool:
@@ -29,6 +30,7 @@ def agrees(chain: Chain, transforms: Sequence[Any], code: Any) -> bool:
     if key not in _verdicts:
         if len(_verdicts) == _MOST_VERDICTS:
             _verdicts.clear()
+            _layouts.clear()
         size, seeds = _choose_cases(chain)
         if chain.recipe.timm_crop:
             seeds = sorted({*seeds, *_TIMM_SEEDS})
@@ -41,6 +43,7 @@ def agrees(chain: Chain, transforms: Sequence[Any], code: Any) -> bool:
             torch.default_generator.set_state(state)
             if chain.recipe.timm_crop:
                 random.setstate(python_state)
+    chain.layouts = _layouts.setdefault(key, {})
     return _verdicts[key]
 
 

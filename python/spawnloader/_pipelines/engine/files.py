@@ -1,15 +1,13 @@
-"""Opens an `ImageFolder`'s files. It imports Pillow only for one that is not a plain JPEG."""
+"""Reads files, and the settings that change what Pillow makes of them. It does not import Pillow."""
 
 import contextlib
+import functools
 import importlib
-import io
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-
-from spawnloader import _vision
 
 # The module variables with which programs change what Pillow reads.
 _SETTINGS = (
@@ -34,6 +32,18 @@ def pillow_settings() -> PillowSettings:
     }
 
 
+def settings_for(plugin: str) -> PillowSettings:
+    """All that may change what this module of Pillow makes of a file."""
+    return {(module, name): getattr(sys.modules[module], name) for module, name in _names_for(plugin)}
+
+
+@functools.cache
+def _names_for(plugin: str) -> tuple[tuple[str, str], ...]:
+    constants = vars(sys.modules[plugin]).items()
+    own = [(plugin, name) for name, value in constants if name.isupper() and isinstance(value, int | str | None)]
+    return *_SETTINGS[:2], *own
+
+
 def most_pixels(settings: PillowSettings | None = None) -> int:
     """Pillow warns of any larger image, or refuses it."""
     limit = settings[_SETTINGS[0]] if settings else getattr(sys.modules.get("PIL.Image"), "MAX_IMAGE_PIXELS", None)
@@ -45,8 +55,9 @@ def applied(settings: PillowSettings | None) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for (module_name, name), value in (settings or {}).items():
             module = importlib.import_module(module_name)
-            stack.callback(setattr, module, name, getattr(module, name))
-            setattr(module, name, value)
+            if (present := getattr(module, name)) != value:
+                stack.callback(setattr, module, name, present)
+                setattr(module, name, value)
         yield
 
 
@@ -55,27 +66,13 @@ def read(path: Any) -> bytes:
         return file.readall()
 
 
-def open_jpeg(data: bytes, limit: int, settings: PillowSettings | None) -> _vision.Jpeg | None:
-    jpeg = _vision.open_jpeg(data, limit)
-    if jpeg is not None and jpeg.has_metadata:
-        from PIL import Image
-
-        with applied(settings):
-            # Pillow parses the metadata, and its errors and warnings are the user's to see.
-            if Image.open(io.BytesIO(data)).format != "JPEG":
-                return None
-    return jpeg
+def render_image(program: Any, image: Any, out: Any, interleaved: bool) -> bool:
+    """Carries out the program's latest rendering on an ordinary image of Pillow. It copies only what it needs."""
+    box = program.source_box()
+    return box is not None and program.render(_pixels_of(image, box), out, interleaved, (), 0) is not None
 
 
-def decode_with_pillow(path: Any, settings: PillowSettings | None) -> Any:
-    """As torchvision's `pil_loader`. It reads the file again, since some decoders take another way for real files."""
-    from PIL import Image
-
-    with applied(settings), open(path, "rb") as file:
-        return Image.open(file).convert("RGB")
-
-
-def pixels_of(image: Any, box: tuple[int, int, int, int]) -> Any:
+def _pixels_of(image: Any, box: tuple[int, int, int, int]) -> Any:
     """A part of an "L" or "RGB" image of Pillow, by channel, row and column."""
     if box != (0, 0, *image.size):
         image = image.crop(box)

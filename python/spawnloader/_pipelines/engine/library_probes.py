@@ -10,7 +10,7 @@ from PIL import Image
 
 from spawnloader import _vision
 from spawnloader._core.errors import PerformanceWarning, warn_once
-from spawnloader._pipelines.engine import files, image_types, rounding, steps
+from spawnloader._pipelines.engine import files, hooks, rounding, steps
 from spawnloader._pipelines.engine.recipe import ITEMS, Recipe, Unsupported
 
 # From 61 x 47 these shrink and grow each axis. The last three are on both sides of Pillow's choice of the first pass.
@@ -35,12 +35,13 @@ def differs(what: str) -> Unsupported:
 
 
 def run_step(step: Any, source: Any, shape: tuple[int, int, int]) -> bytes | None:
-    recipe = Recipe((step,), bytes(range(256)) * shape[0], ITEMS["uint8"], rounding.Uniform(True, True))
+    channels = step.channels if isinstance(step, steps.Grayscale) else shape[0]
+    recipe = Recipe((step,), bytes(range(256)) * channels, ITEMS["uint8"], rounding.Uniform(True, True))
     program = recipe.program()
     if (result := program.draw(shape, 1 << 20, _vision.Generator(0))) is None:
         return None
     out = bytearray(result[0] * result[1] * result[2])
-    return None if program.render(source, out, True) is None else bytes(out)
+    return None if program.render(source, out, True, (), 0) is None else bytes(out)
 
 
 def _resizes_like(resize: Callable[[steps.Size], bytes], name: str, resizer: str) -> bool:
@@ -48,9 +49,14 @@ def _resizes_like(resize: Callable[[steps.Size], bytes], name: str, resizer: str
     return all(run_step(steps.Scale(size, name, resizer), source, source.shape) == resize(size) for size in _SIZES)
 
 
+def _picture(channels: int) -> Any:
+    return Image.frombytes({1: "L", 3: "RGB", 4: "RGBA"}[channels], (47, 61), noise(61, 47, channels).tobytes())
+
+
 @functools.cache
+@hooks.suspended()
 def _find_pillow_resizer(name: str) -> str:
-    image = image_types.make(image_types.ImageType(image_types.PILLOW, 3), noise(61, 47, 3))
+    image = _picture(3)
 
     def resize(size: steps.Size) -> bytes:
         return bytes(image.resize(size[::-1], getattr(Image.Resampling, name.upper())).tobytes())
@@ -67,8 +73,28 @@ def pillow_resizer(name: str) -> str:
 
 
 @functools.cache
+def known_pillow_resizer(name: str) -> str:
+    """Like `pillow_resizer`, but it returns "" in place of raising."""
+    try:
+        return pillow_resizer(name)
+    except Unsupported:
+        return ""
+
+
+@functools.cache
+@hooks.suspended()
+def greys_like_pillow() -> bool:
+    source = noise(61, 47, 3).transpose(2, 0, 1)
+    if not (agrees := run_step(steps.Grayscale(1), source, source.shape) == _picture(3).convert("L").tobytes()):
+        differs("Pillow's conversion to grey")
+    return bool(agrees)
+
+
+@functools.cache
 def _torch_agrees(name: str) -> bool:
     from torchvision.transforms.v2 import InterpolationMode, functional
+
+    from spawnloader._pipelines.engine import image_types
 
     def resize(size: steps.Size) -> bytes:
         image = image_types.make(image_types.ImageType(image_types.TENSOR, 3, size[0] % 2 == 0), noise(61, 47, 3))
@@ -85,10 +111,23 @@ def torch_resizer(name: str) -> str:
 
 
 @functools.cache
+@hooks.suspended()
+def decodes_png_like_pillow() -> bool:
+    for channels in (1, 3, 4):
+        image, file = _picture(channels), io.BytesIO()
+        image.save(file, "PNG", compress_level=1)
+        if _vision.decode_png(file.getvalue(), channels, 61, 47) != image.tobytes():
+            differs("PNG decoding")
+            return False
+    return True
+
+
+@functools.cache
+@hooks.suspended()
 def _decodes_like_pillow() -> bool:
     for channels, subsampling, progressive in ((3, 0, False), (3, 1, True), (3, 2, False), (1, 0, False)):
         file = io.BytesIO()
-        image = image_types.make(image_types.ImageType(image_types.PILLOW, channels), noise(61, 47, channels))
+        image = _picture(channels)
         image.save(file, "JPEG", quality=80, subsampling=subsampling, progressive=progressive)
         jpeg = _vision.open_jpeg(file.getvalue(), files.most_pixels())
         expected = Image.open(file).crop((19, 20, 28, 41)).tobytes()

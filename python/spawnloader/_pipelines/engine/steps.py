@@ -6,11 +6,20 @@ Size = tuple[int, int]  # Height, width.
 Range = tuple[float, float]
 Colour = tuple[int, ...]
 
+# In the order of the extension's enumerations.
+FILTERS = ("nearest", "bilinear", "bicubic", "box", "hamming", "lanczos")
+RESIZERS = ("pillow_rows_first", "pillow_cheaper_first", "torch")
+PILLOW_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # By Pillow's numbers.
+
 
 class Maybe(NamedTuple):
     probability: float
     steps: int  # How many of the following steps it governs.
     inclusive: bool = False
+
+
+class Crop(NamedTuple):
+    box: tuple[int, ...]  # Top, left, height, width.
 
 
 class Pad(NamedTuple):
@@ -97,6 +106,21 @@ class Translate(NamedTuple):
     affine: Affine
 
 
+class RandomRotation(NamedTuple):
+    degrees: Range
+    affine: Affine
+
+
+class RandomAffine(NamedTuple):
+    degrees: Range
+    translate: tuple[float, float] | None
+    scale: Range | None
+    shear_x: Range | None
+    shear_y: Range | None
+    affine: Affine
+    v2: bool
+
+
 class Effect(NamedTuple):
     positive: tuple[Any, ...]
     negative: tuple[Any, ...]
@@ -118,4 +142,4 @@ class Erase(NamedTuple):
     value: bytes
 
 
-RANDOM = (Maybe, RandomCrop, RandomResizedCrop, ColorJitter, Augment, Erase)
+RANDOM = (Maybe, RandomCrop, RandomResizedCrop, ColorJitter, RandomRotation, RandomAffine, Augment, Erase)

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import FunctionType
 from typing import Any
 
@@ -35,6 +35,11 @@ def is_foreign(value: Any) -> bool:
     return str(home).partition(".")[0] not in _LIBRARIES or (wrapped is not None and is_foreign(wrapped))
 
 
+def _without_hook(function: FunctionType) -> Any:
+    is_ours = str(function.__globals__.get("__name__")).startswith("spawnloader.")
+    return getattr(function, "__wrapped__", function) if is_ours else function
+
+
 def _check(namespaces: Iterable[tuple[str, dict[str, Any]]]) -> Code:
     """Raises if a value is foreign. The result changes when one is replaced by another library function."""
     code = []
@@ -42,7 +47,7 @@ def _check(namespaces: Iterable[tuple[str, dict[str, Any]]]) -> Code:
         for name, value in namespace.items():
             if is_foreign(value):
                 raise Unsupported(f"{owner}.{name} has been patched")
-            code.append(value if type(value) is FunctionType else id(value))
+            code.append(_without_hook(value) if type(value) is FunctionType else id(value))
     return tuple(code)
 
 
@@ -55,9 +60,27 @@ def check_transform_code() -> Code:
     return _check(vision_internals.transform_code())
 
 
-def check_file_code(with_opening: bool) -> Code:
-    """Checks the code that decodes a file, and if asked also that which opens it for an `ImageFolder`."""
-    return _check(vision_internals.file_code(with_opening))
+def check_image_code() -> Code:
+    """Checks the code of Pillow that lazy images run or stand in for."""
+    return _check(vision_internals.image_code())
+
+
+def check_format(cls: type) -> Code:
+    """Checks one of Pillow's classes of image files, down to `ImageFile`."""
+    return _check((base.__name__, dict(vars(base))) for base in cls.__mro__ if base.__module__.endswith("Plugin"))
+
+
+def check_folder_code() -> Code:
+    """Checks the code that opens and decodes a file for an `ImageFolder`."""
+    return _check(vision_internals.folder_code())
+
+
+def holds(check: Callable[..., object], *arguments: Any) -> bool:
+    try:
+        check(*arguments)
+    except Unsupported:
+        return False
+    return True
 
 
 def library_name(cls: type, package: str) -> str:

@@ -7,11 +7,11 @@ import torch
 
 from spawnloader._compat import vision_internals
 from spawnloader._pipelines.engine.recipe import Unsupported
-from spawnloader._pipelines.engine.steps import Colour, Range, Size
+from spawnloader._pipelines.engine.steps import PILLOW_FILTERS, Affine, Colour, Range, Size
 
 _LONGEST = 1 << 20
 # Pillow's numbers for the filters are accepted too.
-_FILTERS: dict[str | int, str] = {0: "nearest", 2: "bilinear", 3: "bicubic", "nearest-exact": "nearest"}
+_FILTERS: dict[str | int, str] = {**dict(enumerate(PILLOW_FILTERS)), "nearest-exact": "nearest"}
 _FILTERS |= {name: name for name in _FILTERS.values()}
 
 
@@ -63,6 +63,13 @@ def interpolation(mode: Any) -> str:
     if type(value) not in (str, int) or value not in _FILTERS:
         raise unusual("interpolation", value)
     return _FILTERS[value]
+
+
+def blank_affine(transform: Any, v2: bool, channels: int) -> Affine:
+    """The transform's filter and fill, with a matrix that moves nothing."""
+    if (name := interpolation(transform.interpolation)) not in ("nearest", "bilinear", "bicubic"):
+        raise unusual("interpolation", name)
+    return Affine((1.0, 0.0, 0.0, 0.0, 1.0, 0.0), name, fill(transform, v2, channels, True))
 
 
 def fill(transform: Any, v2: bool, channels: int, allows_colours: bool) -> Colour:

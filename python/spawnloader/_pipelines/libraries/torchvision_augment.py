@@ -9,7 +9,6 @@ from spawnloader._pipelines.engine.recipe import Unsupported
 from spawnloader._pipelines.libraries import torchvision_arguments as arguments
 
 _ENHANCEMENTS = {"Brightness": "brightness", "Color": "saturation", "Contrast": "contrast", "Sharpness": "sharpness"}
-_IDENTITY = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 # RandAugment's translations are a share of the image's side. With a power of two, dividing by it again is exact.
 _SIDE = 1024
 
@@ -19,8 +18,7 @@ def translate(transform: Any, v2: bool, channels: int) -> list[steps.Augment]:
     bins = arguments.length("num_magnitude_bins", transform.num_magnitude_bins, 2)
     if not is_trivial and arguments.length("magnitude", transform.magnitude, 0) >= bins:
         raise arguments.unusual("magnitude", transform.magnitude)
-    fill = arguments.fill(transform, v2, channels, True)
-    blank = steps.Affine(_IDENTITY, arguments.interpolation(transform.interpolation), fill)
+    blank = arguments.blank_affine(transform, v2, channels)
     effects = []
     for name, (strengths, signed) in vision_internals.augmentation_space(transform, v2, _SIDE).items():
         values = [0.0] if strengths is None else [float(each) for each in strengths.tolist()]

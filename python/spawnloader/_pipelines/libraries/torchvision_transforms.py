@@ -22,7 +22,7 @@ NAMES = frozenset(
         *(*_CONVERSIONS, *_POINTWISE, *CONTAINERS, "ToPILImage", "Identity", "RandomErasing"),
         *("Resize", "CenterCrop", "RandomCrop", "RandomResizedCrop", "Pad"),
         *("RandomHorizontalFlip", "RandomVerticalFlip", "Grayscale", "RandomGrayscale", "RGB", "ColorJitter"),
-        *("TrivialAugmentWide", "RandAugment"),
+        *("TrivialAugmentWide", "RandAugment", "RandomRotation", "RandomAffine"),
     ]
 )
 # For anything but a tensor, the first two do the same as torchvision's.
@@ -209,7 +209,7 @@ def _resizing(draft: Draft, transform: Any, v2: bool) -> tuple[str, str]:
         raise arguments.unusual("antialias", transform.antialias)
     if draft.form == PILLOW:
         return name, library_probes.pillow_resizer(name)
-    if not (v2 and name != "nearest" and _has_bytes(draft) and draft.values.dtype is torch.uint8):
+    if not (v2 and name in ("bilinear", "bicubic") and _has_bytes(draft) and draft.values.dtype is torch.uint8):
         raise Unsupported("of tensors, only v2's bilinear and bicubic resizing of uint8 has a native form")
     return name, library_probes.torch_resizer(name)
 
@@ -263,6 +263,24 @@ def _random_crop(draft: Draft, transform: Any, v2: bool) -> list[Any]:
     return [crop._replace(pad=_pad(draft, transform, v2, [left, top, right, bottom]))]
 
 
+def _affine(draft: Draft, transform: Any, name: str, v2: bool) -> Any:
+    for key in ("center", "expand"):
+        if (value := getattr(transform, key, None)) is not None and value is not False:
+            raise arguments.unusual(key, value)
+    degrees = arguments.bounds("degrees", transform.degrees, -1e6)
+    blank = arguments.blank_affine(transform, v2, draft.channels)
+    if name == "RandomRotation":
+        return steps.RandomRotation(degrees, blank)
+    translate, scale, shear = transform.translate, transform.scale, transform.shear
+    if translate is not None:
+        across, down = (arguments.bounds("translate", (0, each), 0, 1)[1] for each in translate)
+        translate = across, down
+    shears = [] if shear is None else [shear[:2], shear[2:]] if len(shear) == 4 else [shear]
+    shear_x, shear_y, *_ = *(arguments.bounds("shear", each, -1e6) for each in shears), None, None
+    scale = None if scale is None else arguments.bounds("scale", scale)
+    return steps.RandomAffine(degrees, translate, scale, shear_x, shear_y, blank, v2)
+
+
 def _colour(draft: Draft, transform: Any, name: str, v2: bool) -> Draft | None:
     match name:
         case "Grayscale" if transform.num_output_channels in image_types.MODES:
@@ -279,6 +297,8 @@ def _colour(draft: Draft, transform: Any, name: str, v2: bool) -> Draft | None:
                 None if value is None else arguments.bounds(key, value, *limits[key]) for key, value in given.items()
             )
             return draft.with_steps(steps.ColorJitter(tuple(ranges)))
+        case "RandomRotation" | "RandomAffine":
+            return draft.with_steps(_affine(draft, transform, name, v2))
         case "TrivialAugmentWide" | "RandAugment":
             return draft.with_steps(*augment.translate(transform, v2, draft.channels))
     return None

@@ -1,0 +1,2 @@
+include(HeaderLibrary)
+find_header_library(XXHash xxhash.h)

@@ -1,0 +1,1 @@
+"""The cache of decoded images that a trainer shares with its hosts."""
