@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from spawnloader._pipelines.lazy.evaluator import Evaluator
 
 # For each library, a module that shows that it has been imported, and its file in libraries/.
-_LIBRARIES = {"PIL.Image": "pillow", "cv2": "opencv", "torchvision.io.image": "torchvision_io"}
+_LIBRARIES = {"PIL.Image": "pillow", "cv2": "opencv", "torchvision.io.image": "torchvision.io"}
 
 
 class Library(Protocol):

@@ -32,7 +32,7 @@ def describe(dataset: Any, collate_fn: Any) -> list[StepReport]:
 
 
 def _search(path: str, value: Any, channels: int, is_whole: bool, seen: set[int], depth: int) -> Iterator[StepReport]:
-    from spawnloader._pipelines.libraries import torchvision_transforms as translation
+    from spawnloader._pipelines.libraries import translation
 
     if id(value) in seen or depth > _DEEPEST or isinstance(value, type | type(sys)):
         return
@@ -61,7 +61,7 @@ def _transforms(path: str, transform: Any, channels: int) -> Iterator[StepReport
     from spawnloader._compat import vision_internals
     from spawnloader._pipelines.chains import recognition
     from spawnloader._pipelines.engine import image_types, unchanged
-    from spawnloader._pipelines.libraries import torchvision_transforms as translation
+    from spawnloader._pipelines.libraries import translation
 
     def flatten(path: str, transform: Any) -> Iterator[tuple[str, Any]]:
         is_compose = translation.name_of(transform) == "Compose"

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from spawnloader._compat import vision_internals
-from spawnloader._pipelines.libraries import torchvision_transforms as translation
+from spawnloader._pipelines.libraries import translation
 
 _ARRAYS = (torch.Tensor, np.ndarray)
 _LARGEST_ARRAY = 64

@@ -15,7 +15,7 @@ from PIL import Image
 from spawnloader._pipelines.chains.recognition import NO_FORM, NO_TYPE, Match, Recogniser, display_name
 from spawnloader._pipelines.engine import hooks, image_types, unchanged
 from spawnloader._pipelines.lazy.evaluator import Evaluator
-from spawnloader._pipelines.libraries import torchvision_transforms as translation
+from spawnloader._pipelines.libraries import translation
 
 _V1 = "torchvision.transforms"
 _COMPOSES = ((_V1, "__call__"), (f"{_V1}.v2", "forward"))

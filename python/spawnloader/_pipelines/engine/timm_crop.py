@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 from spawnloader._pipelines.engine import steps
 
-NAME = "RandomResizedCropAndInterpolation"
-
 
 class TimmCrop(NamedTuple):
     """It can only be the first step, since the size of its input must be known before any rendering is drawn."""

@@ -7,7 +7,7 @@ import torch
 
 from spawnloader._compat import vision_internals
 from spawnloader._pipelines.engine.recipe import Unsupported
-from spawnloader._pipelines.engine.steps import PILLOW_FILTERS, Affine, Colour, Range, Size
+from spawnloader._pipelines.engine.steps import PILLOW_FILTERS, Affine, Colour, Maybe, Range, Size
 
 _LONGEST = 1 << 20
 # Pillow's numbers for the filters are accepted too.
@@ -56,6 +56,10 @@ def log_ratio(transform: Any, v2: bool) -> Range:
     bounds("ratio", transform.ratio, 1e-6)
     logs = vision_internals.v2_log_ratio(transform) if v2 else torch.log(torch.tensor(transform.ratio))
     return bounds("ratio", logs.tolist(), -14, 14)
+
+
+def maybe(transform: Any) -> Maybe:
+    return Maybe(number("p", transform.p), 1)
 
 
 def interpolation(mode: Any) -> str:

@@ -5,20 +5,26 @@ from typing import Any
 
 from spawnloader._compat import vision_internals
 from spawnloader._pipelines.engine import steps
+from spawnloader._pipelines.engine.draft import Draft
+from spawnloader._pipelines.engine.image_types import PILLOW
 from spawnloader._pipelines.engine.recipe import Unsupported
-from spawnloader._pipelines.libraries import torchvision_arguments as arguments
+from spawnloader._pipelines.libraries.registry import translates
+from spawnloader._pipelines.libraries.torchvision import arguments
 
 _ENHANCEMENTS = {"Brightness": "brightness", "Color": "saturation", "Contrast": "contrast", "Sharpness": "sharpness"}
 # RandAugment's translations are a share of the image's side. With a power of two, dividing by it again is exact.
 _SIDE = 1024
 
 
-def translate(transform: Any, v2: bool, channels: int) -> list[steps.Augment]:
+@translates("TrivialAugmentWide", "RandAugment")
+def _augment(draft: Draft, transform: Any, v2: bool) -> Draft | None:
+    if draft.form != PILLOW:
+        return None
     is_trivial = type(transform).__name__ == "TrivialAugmentWide"
     bins = arguments.length("num_magnitude_bins", transform.num_magnitude_bins, 2)
     if not is_trivial and arguments.length("magnitude", transform.magnitude, 0) >= bins:
         raise arguments.unusual("magnitude", transform.magnitude)
-    blank = arguments.blank_affine(transform, v2, channels)
+    blank = arguments.blank_affine(transform, v2, draft.channels)
     effects = []
     for name, (strengths, signed) in vision_internals.augmentation_space(transform, v2, _SIDE).items():
         values = [0.0] if strengths is None else [float(each) for each in strengths.tolist()]
@@ -29,9 +35,8 @@ def translate(transform: Any, v2: bool, channels: int) -> list[steps.Augment]:
             for sign, is_used in ((1, True), (-1, signed))
         )
         effects.append(steps.Effect(positive, negative, is_trivial and strengths is not None))
-    return [steps.Augment(tuple(effects), v2)] * (
-        1 if is_trivial else arguments.length("num_ops", transform.num_ops, 0)
-    )
+    rounds = 1 if is_trivial else arguments.length("num_ops", transform.num_ops, 0)
+    return draft.with_steps(*[steps.Augment(tuple(effects), v2)] * rounds)
 
 
 def _effect(name: str, strength: float, blank: steps.Affine, v2: bool, is_trivial: bool) -> Any:

@@ -1,0 +1,1 @@
+"""torchvision's transforms as steps, and its decoders."""
