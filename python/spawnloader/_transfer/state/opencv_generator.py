@@ -17,7 +17,8 @@ _origins: dict[int, tuple[int, int]] = {_WORD: (0, 0)}
 
 def _draw(count: int) -> list[int]:
     numbers = sys.modules["numpy"].empty(count, "int32")
-    sys.modules["cv2"].randu(numbers, -(1 << 31), 1 << 31)
+    # The bounds are floats, because OpenCV reads an int as a C long, which has 32 bits on Windows.
+    sys.modules["cv2"].randu(numbers, -(2.0**31), 2.0**31)
     return [int(each) + (1 << 31) for each in numbers[-2:]]
 
 
