@@ -1,7 +1,10 @@
 """Checks workers' first batches against the trainer's own, if the plan or a host has a doubt."""
 
+import contextlib
+import logging
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -67,8 +70,9 @@ class Check:
             self._open, self._samples = set(doubts), 0
         unchanged = [each for each in self._sent.copies if each.is_current()]
         try:
-            ours = self._catch_up(group.log)
-            difference = self._difference(group, ours, result, unchanged)
+            with _silence():
+                ours = self._catch_up(group.log)
+                difference = self._difference(group, ours, result, unchanged)
         finally:
             for each in unchanged:
                 each.write_back()
@@ -149,6 +153,32 @@ class Check:
         local.next_task, local.delivered = max(log.tasks) + 1, group.delivered
         local.hosts, local.epoch_stats.clock = group.hosts, group.epoch_stats.clock
         return local
+
+
+class _Filtered:
+    """A stream that drops what one thread writes."""
+
+    def __init__(self, stream: Any, thread: int) -> None:
+        self._stream, self._thread = stream, thread
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self._thread else int(self._stream.write(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextlib.contextmanager
+def _silence() -> Iterator[None]:
+    """The workers' prints and log records have been shown already."""
+    thread, handle = threading.get_ident(), logging.Logger.handle
+    out, errors = _Filtered(sys.stdout, thread), _Filtered(sys.stderr, thread)
+    logging.Logger.handle = lambda *args: None if threading.get_ident() == thread else handle(*args)  # type: ignore[method-assign]
+    try:
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):  # type: ignore[type-var]
+            yield
+    finally:
+        logging.Logger.handle = handle  # type: ignore[method-assign]
 
 
 def _replay(emulation: Emulation, log: TaskLog, results: list[tuple[int, int, int]]) -> Outcome:

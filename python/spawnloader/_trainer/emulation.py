@@ -138,9 +138,6 @@ def _noting_library_changes(worker: _Worker, state: UsersState) -> Iterator[None
 def _process_preserved() -> Iterator[None]:
     """For what a worker_init_fn often sets for its whole process."""
     with contextlib.ExitStack() as steps:
-        environment = dict(os.environ)
-        steps.callback(os.environ.update, environment)
-        steps.callback(lambda: [os.environ.pop(name) for name in os.environ.keys() - environment.keys()])
         if sys.platform != "win32":
             steps.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
         if cv2 := sys.modules.get("cv2"):

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import io
 import logging
+import os
 import random
 import sys
 from collections.abc import Callable, Iterator
@@ -21,7 +22,7 @@ from spawnloader._core.introspection import is_a
 from spawnloader._core.messages import UserObjects
 from spawnloader._trainer import native_copies
 from spawnloader._transfer import modules, packages
-from spawnloader._transfer.state import contents, kinds, opencv_generator
+from spawnloader._transfer.state import contents, kinds, opencv_generator, settings
 
 # For each node that a worker has changed, its contents before and after.
 Changes = dict[int, tuple[contents.Contents, contents.Contents]]
@@ -68,7 +69,7 @@ class UsersState:
         arrays = [each for each in natives if type(each) is np.ndarray and each.flags.owndata and each.flags.writeable]
         if sum(each.nbytes + 200 for each in arrays) <= _MOST_COPIED_BYTES:
             self._natives += [(each.copy, functools.partial(np.copyto, each)) for each in arrays]
-        self._natives.append((_log_levels, _set_log_levels))
+        self._natives += [(_log_levels, _set_log_levels), (_surroundings, _set_surroundings), *settings.cheap_modes()]
         sets = (graph.object(node) for node in range(len(graph)) if graph.kind(node) == kinds.SET)
         self._sets = [each for each in sets if len(each) < _LARGEST_ORDERED_SET]
         if "cv2" in sys.modules:
@@ -116,6 +117,17 @@ def _set_orders(sets: list[set[Any]], copies: list[set[Any]]) -> None:
     for each, copy in zip(sets, copies, strict=False):
         if {*map(id, set.__iter__(each))} == {*map(id, copy)}:
             _native.copy_set(each, copy)
+
+
+def _surroundings() -> tuple[dict[str, str], str, list[str]]:
+    return dict(os.environ), os.getcwd(), list(sys.path)
+
+
+def _set_surroundings(state: tuple[dict[str, str], str, list[str]]) -> None:
+    settings.set_environment(state[0])
+    if os.getcwd() != state[1]:
+        os.chdir(state[1])
+    sys.path[:] = state[2]
 
 
 def _log_levels() -> dict[logging.Logger, int]:

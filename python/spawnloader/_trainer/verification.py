@@ -104,7 +104,8 @@ def _take(loader: Any, count: int) -> list[Any]:
 
 
 def _take_here(loader: Any, count: int, init: Any) -> list[Any]:
-    with check.whole_state(UserObjects(loader.dataset, loader.collate_fn, init)).changed_by({}, []):
+    state = check.whole_state(UserObjects(loader.dataset, loader.collate_fn, init))
+    with state.changed_by(state.new_part()):
         seed = random_state.draw_seed(torch.Generator().manual_seed(_SEED))
         torch_internals.set_worker_info(0, 1, seed, loader.dataset)
         try:

@@ -16,6 +16,7 @@ class Context:
         self.is_light = is_light  # Whether large models are sent only when used.
         self.needs_torch = False  # Whether a tensor or a device has been met that has no light form.
         self.spans = snapshots.Spans()
+        self.buffers: list[Any] = []  # Objects such as a bytearray, in whose memory an array lies.
         self.kept: list[Any] = []  # What must outlive the workers.
         self.fetched: list[Any] = []  # What hosts take handles from while they load the dataset.
         self.side_table: list[Any] = []  # What is pickled for each worker, because its pickle loads only once.

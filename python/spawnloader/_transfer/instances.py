@@ -11,12 +11,17 @@ from typing import Any
 from spawnloader._core.introspection import attributes_of, is_constant, lookup, slot, slots_of
 from spawnloader._core.pickling import OWN_WAY_TO_PICKLE, is_static
 
+_ONLY_FOR_NATIVE_TYPES = 1 << 7 | 1 << 8  # The flags of a type that cannot be called, or changed.
 _CONSTANTS = (bytes, complex, float, int, str, tuple)
 _BASES = (*_CONSTANTS, frozenset, OrderedDict, defaultdict, deque, dict, list, set, SimpleNamespace, object)
 
 
 def is_native(kind: type) -> bool:
-    return is_static(kind) or type(vars(kind).get("__new__")) is BuiltinFunctionType
+    return (
+        is_static(kind)
+        or bool(kind.__flags__ & _ONLY_FOR_NATIVE_TYPES)
+        or type(vars(kind).get("__new__")) is BuiltinFunctionType
+    )
 
 
 def base_of(kind: type) -> type | None:

@@ -13,20 +13,17 @@ frozen.flags.writeable = False
 masked = np.ma.masked_less([1, 5, 2], 2)
 shared = [1]
 ragged = np.array([shared, shared, None], dtype=object)
-raw = bytearray(4)
-over_raw = np.frombuffer(raw, np.uint8)
 
 
 def layout():
     signal[2] += 100
     column[1] += 7
     ragged[0].append(2)
-    raw[0] += 1
     return [
         (frames[1].tolist(), backwards[-3].item(), frames.strides, frames.flags.writeable),
         (table["id"].tolist(), table.dtype["id"].byteorder),
         (frozen.flags.f_contiguous, frozen.flags.writeable),
-        (masked.sum().item(), list(shared), len(ragged[1]), over_raw.tolist()),
+        (masked.sum().item(), list(shared), len(ragged[1])),
     ]
 
 

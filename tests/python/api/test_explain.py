@@ -32,13 +32,12 @@ def test_each_part_is_listed_with_its_path_and_size(capsys):
     assert {path: item["how"] for path, item in items.items() if path.startswith("dataset")} == {
         "dataset": "pickled",
         "dataset.table": "shared",
-        "dataset.paths": "shared",
         "dataset.files['rows']": "reopened",
         "dataset.unused": "left behind",
         "dataset.packer": "served by the trainer",
     }
     assert items["dataset.table"]["size"] == 8 * 10**6
-    assert items["dataset"]["size"] < 100_000 < items["dataset.paths"]["size"]
+    assert 400_000 < items["dataset"]["size"] < 1_000_000
     assert "dataset.files['rows']" in capsys.readouterr().out
 
 
@@ -54,6 +53,7 @@ def test_it_lists_settings_and_statements_and_reads_no_sample():
                 return 1
             def __getitem__(self, index):
                 pathlib.Path("read").touch()
+            parser = ImageFile.Parser()
 
         if __name__ == "__main__":
             before, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, True

@@ -1,6 +1,7 @@
 """What the plan cannot vouch for is checked against the trainer, and loaded there if a worker's batch differs."""
 
 import itertools
+import logging
 import os
 import random
 import warnings
@@ -115,3 +116,24 @@ def test_an_error_of_the_dataset_itself_is_no_reason_to_fall_back():
     with pytest.raises(ZeroDivisionError, match="in DataLoader worker process 0"):
         list(loader)
     assert not loader._spawnloader.fallback
+
+
+def test_an_array_still_shows_a_write_to_its_buffer():
+    raw = bytearray(1)
+    over = np.frombuffer(raw, np.uint8)
+    with pytest.warns(spawnloader.PerformanceWarning, match=FALLS_BACK):
+        assert list(loader_of(lambda _: (raw.__setitem__(0, raw[0] + 1), int(over[0]))[1])) == [1, 1, 2, 2]
+
+
+def test_the_check_prints_nothing_and_leaves_the_process_alone(capsys, caplog):
+    part = Keeps(1)
+
+    def sample(_):
+        print("read")
+        logging.getLogger("reader").warning("read")
+        return part.scale, os.environ["SHARD"]
+
+    loader = loader_of(sample, worker_init_fn=lambda worker: os.environ.update(SHARD=str(worker)))
+    assert [shard for _, shard in loader] == ["0", "1", "0", "1"]
+    assert doubts_of(loader) and not loader._spawnloader.fallback
+    assert (capsys.readouterr().out, len(caplog.records), "SHARD" in os.environ) == ("read\n" * 4, 4, False)

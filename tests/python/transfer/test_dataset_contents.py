@@ -202,13 +202,13 @@ if sys.platform != "win32":
         child.join()
         assert (child.exitcode, own.get_value()) == (0, 1)
 
-    def test_a_fork_lock_from_before_our_import_is_refused_by_its_path():
+    def test_a_fork_lock_from_before_our_import_keeps_the_loader_in_the_trainer():
         from spawnloader._compat import fork_locks
 
         lock = multiprocessing.get_context("fork").Lock()
         del fork_locks.places[lock]
-        with pytest.raises(TypeError, match=r"dataset\.lock .*import spawnloader first"):
-            iter(spawnloader.DataLoader(Calls(int, lock=lock), num_workers=1))
+        with pytest.warns(spawnloader.PerformanceWarning, match=r"dataset\.lock .*import spawnloader first"):
+            assert list(spawnloader.DataLoader(Calls(int, 2, lock=lock), None, num_workers=1)) == [0, 1]
 
 
 @pytest.mark.parametrize("rows", [4, 100_000])
@@ -351,7 +351,7 @@ def test_a_shared_list_is_mapped_by_workers_and_may_hold_local_classes():
 
     shared = SharedList([Note("first"), *(f"path {n}" for n in range(200_000)), "\ud800"])
     batches = iter(spawnloader.DataLoader(shared, None, sampler=[0, 200_000, -1], num_workers=2))
-    assert batches.group._protocol._payload.location.size < shared._segment.size / 5
+    assert batches.group._protocol.payload.plan.program.length < shared._segment.size / 5
     assert list(batches) == [Note("first"), "path 199999", "\ud800"]
     with pytest.raises(TypeError, match="item 1 of a SharedList"):
         SharedList([1, (n for n in ())])

@@ -107,16 +107,6 @@ def test_an_exception_is_made_again_without_its_own_constructor():
     assert in_worker(lambda: (type(held) is Failure, held.filename, held.second)) == (True, "a.jpg", [2])
 
 
-def test_one_that_refuses_to_pickle_is_copied():
-    class Flag:
-        def __getstate__(self):
-            raise TypeError("flags are not to be pickled")
-
-    flag = Flag()
-    flag.value = 5
-    assert in_worker(lambda: flag.value) == 5
-
-
 @pytest.mark.usefixtures("folder")
 @pytest.mark.parametrize("length", [1, bulk.SHORTEST])
 def test_a_string_that_is_compared_by_identity_and_a_dtype_stay_the_same_objects(length):

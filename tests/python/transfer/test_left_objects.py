@@ -150,7 +150,7 @@ def test_a_worker_does_not_close_the_trainers_object():
     assert (reader.is_closed, reader.position) == (False, 0)
 
 
-def test_an_iterator_is_never_served_and_the_error_names_its_path():
+def test_an_iterator_is_never_served_and_the_warning_names_its_path():
     class Source:
         def __init__(self):
             self._stream = (n for n in range(9))
@@ -162,11 +162,11 @@ def test_an_iterator_is_never_served_and_the_error_names_its_path():
 
     loader = spawnloader.DataLoader(torch.utils.data.ConcatDataset([Reads(int, source=Source())]), num_workers=1)
     message = r"dataset\.datasets\[0\]\.source\._stream \(a generator\).*worker_init_fn"
-    with pytest.warns(spawnloader.CompatibilityWarning), pytest.raises(TransferError, match=message):
-        list(loader)
+    with pytest.warns(spawnloader.CompatibilityWarning, match=message):
+        assert [batch.item() for batch in loader] == [1, 2, 3, 4]
 
 
-def test_a_results_iterator_ends_when_another_worker_has_used_its_source():
+def test_a_results_iterator_is_not_used_after_another_worker_has_used_its_source():
     reader = Reader()
 
     class Stream(torch.utils.data.IterableDataset):
@@ -175,13 +175,13 @@ def test_a_results_iterator_ends_when_another_worker_has_used_its_source():
 
     assert list(spawnloader.DataLoader(Stream(), None, num_workers=1)) == [0, 1, 2]
     loader = spawnloader.DataLoader(Stream(), None, num_workers=2, prefetch_factor=1)
-    with pytest.warns(spawnloader.CompatibilityWarning), pytest.raises(TransferError, match="another worker"):
-        list(loader)
+    with pytest.warns(spawnloader.CompatibilityWarning, match="another worker"):
+        assert list(loader) == [0, 0, 1, 1, 2, 2]
 
 
-def test_a_dataset_that_does_not_pickle_is_refused_at_once():
-    with pytest.raises(TransferError, match=r"dataset \(a Reader\).*no pickling"):
-        iter(spawnloader.DataLoader(Reader(), num_workers=1))
+def test_a_dataset_that_does_not_pickle_is_loaded_in_the_trainer():
+    with pytest.warns(PerformanceWarning, match=r"dataset \(a Reader\).*no pickling"):
+        assert list(spawnloader.DataLoader(Reader(), None, sampler=["a"], num_workers=1)) == [1]
 
 
 def test_writes_to_a_file_that_is_open_for_writing_arrive():
@@ -193,8 +193,9 @@ def test_writes_to_a_file_that_is_open_for_writing_arrive():
 def test_a_native_function_is_served_but_never_with_a_workers_address():
     library = ctypes.CDLL("msvcrt" if sys.platform == "win32" else ctypes.util.find_library("c"))
     assert in_worker(lambda: library.abs(-3)) == 3
-    with pytest.raises(TransferError, match="address"):
-        in_worker(lambda: library.strlen(ctypes.c_void_p((data := np.zeros(8)).ctypes.data)) and data)
+    measure = lambda _: library.strlen(ctypes.c_void_p((data := np.array([b"abc"], "S8")).ctypes.data)) + 0 * len(data)
+    with pytest.warns(spawnloader.CompatibilityWarning, match="address"):
+        assert list(loader_of(measure, 1, 1)) == [3]
 
 
 def test_a_librarys_wrapper_stays_whole():
@@ -257,8 +258,8 @@ def test_an_object_whose_state_fails_to_load_is_not_handed_out_half_built(has_ow
     brittle = [Brittle()] * 2
     assert in_worker(lambda: len(brittle)) == 2
     for place in (0, 1):
-        with pytest.raises(TransferError, match="not a number"):
-            in_worker(lambda place=place: brittle[place].size)
+        loader = loader_of(lambda _, place=place: brittle[place].size, 1, 1)
+        assert list(loader) == [0] and "not a number" in loader.explain()["reason"]
 
 
 def test_a_native_global_of_a_guarded_script_is_the_workers_own_unless_the_guard_replaces_it():
@@ -266,17 +267,19 @@ def test_a_native_global_of_a_guarded_script_is_the_workers_own_unless_the_guard
         import zlib
         from support import in_worker
 
-        TOOLS = {"packer": zlib.compressobj(), "level": 1}
+        packer = zlib.compressobj()
+        TOOLS = {"level": 1}
         replaced = zlib.compressobj()
 
         def look():
-            return type(TOOLS["packer"]).__name__, TOOLS["level"], type(replaced).__name__.split()[0]
+            print(type(packer).__name__, type(replaced).__name__.split()[0], file=open("seen", "a", 1))
+            return TOOLS["level"]
 
         if __name__ == "__main__":
             TOOLS["level"], replaced = 2, zlib.compressobj()
             seen = in_worker(look)
     """)
-    assert script["seen"] == ("Compress", 2, "placeholder")
+    assert (script["seen"], Path("seen").read_text().split()[:2]) == (2, ["Compress", "placeholder"])
 
 
 def test_a_models_weights_travel_only_when_a_worker_uses_them():
@@ -335,15 +338,15 @@ def test_time_spent_on_calls_counts_as_waiting_and_the_advice_names_the_object()
     assert "the trainer runs the calls on dataset.reader" in loader.stats()["advice"]
 
 
-def test_a_class_that_a_worker_cannot_import_is_an_error_only_when_used(monkeypatch):
+def test_a_class_that_a_worker_cannot_import_matters_only_when_used(monkeypatch):
     module = type(sys)("made_at_run_time")
     module.__spec__ = sys.__spec__  # With a spec it counts as installed.
     module.Gone = type("Gone", (), {"__module__": module.__name__})
     monkeypatch.setitem(sys.modules, module.__name__, module)
     holder = [module.Gone, 5]
     assert in_worker(lambda: holder[1]) == 5
-    with pytest.raises(TransferError, match="made_at_run_time"):
-        in_worker(lambda: holder[0]())
+    loader = loader_of(lambda _: type(holder[0]()).__name__, 1, 1)
+    assert list(loader) == ["Gone"] and "made_at_run_time" in loader.explain()["reason"]
 
 
 @pytest.mark.parametrize("place", ["before the call", "in the call"])

@@ -123,7 +123,7 @@ def test_an_import_for_its_effect_is_made_and_an_unused_one_is_not(monkeypatch):
     """)
     assert script["seen"] == [(b"\x81", set(), None), (b"\x81", set(), 8)]
     reasons = {name: each["reason"] for each in script["found"]["imports"] for name in each["packages"]}
-    assert (reasons["adds_codec"], reasons["only_defines"]) == ("the script imports it", "the code uses only_defines")
+    assert (reasons["adds_codec"], reasons["only_defines"]) == ("the dataset needs it", "the code uses only_defines")
     assert "torch" in script["found"]["deferred"]
 
 

@@ -129,10 +129,10 @@ def test_a_script_that_trains_outside_its_guard_is_not_run_again():
     assert script["ran_again"] is False
 
 
-def test_a_global_that_cannot_travel_is_an_error_only_when_used():
+def test_a_global_that_cannot_travel_matters_only_when_used():
     script = run_as_main("""
         import pytest
-        from support import in_worker
+        from support import in_worker, loader_of
 
         lines = (line for line in "ab")
         next(lines)
@@ -140,22 +140,10 @@ def test_a_global_that_cannot_travel_is_an_error_only_when_used():
             return next(lines) if use else "fine"
 
         unused = in_worker(lambda: sample(False))
-        with pytest.warns(RuntimeWarning), pytest.raises(TypeError, match="global lines .a gen.*worker_init_fn"):
-            in_worker(lambda: sample(True))
+        with pytest.warns(RuntimeWarning, match="global lines .a gen.*worker_init_fn"):
+            used = list(loader_of(lambda _: sample(True), 1, 1))
     """)
-    assert script["unused"] == "fine"
-
-
-def test_what_cannot_be_carried_is_said_once():
-    with pytest.warns(RuntimeWarning, match=r"codecs\.register.*worker_init_fn") as said:
-        run_as_main("""
-            import codecs
-            from support import in_worker
-
-            codecs.register(lambda name: None)
-            in_worker(int), in_worker(int)
-        """)
-    assert len(said) == 1
+    assert (script["unused"], script["used"]) == ("fine", ["b"])
 
 
 SETTINGS = """
@@ -238,7 +226,7 @@ def test_nothing_that_a_worker_did_reaches_the_next_loader(reuse, light_hosts):
     assert first[:5] == (settings.describe(), False, 0, None, os.getcwd())
 
 
-def test_a_global_that_pickles_but_does_not_load_keeps_the_hosts_own_value():
+def test_a_global_that_pickles_but_does_not_load_is_used_in_the_trainer():
     module = load(
         "brittle",
         """
@@ -250,7 +238,8 @@ def test_a_global_that_pickles_but_does_not_load_keeps_the_hosts_own_value():
         """,
     )
     module.SCALE = 10
-    assert in_worker(lambda: module.TOOLS[0].size * module.SCALE) == 30
+    with pytest.warns(RuntimeWarning, match="not a number"):
+        assert list(loader_of(lambda _: module.TOOLS[0].size * module.SCALE, 1, 1)) == [30]
 
 
 @pytest.mark.many_starts
@@ -373,7 +362,10 @@ def test_settings_in_a_thread_local_or_behind_a_property_travel_and_are_taken_ba
     """)
     assert script["seen"] == ("table", 7)
     look = lambda library: (library._config()["output"], library.flags.level)
-    assert in_worker(lambda: look(sys.modules["configured"])) == ("plain", 1)
+    library = script["configured"]
+    library.set_config("plain")
+    library.flags.level = 1
+    assert in_worker(lambda: look(library)) == ("plain", 1)
 
 
 @pytest.mark.many_starts
@@ -514,14 +506,12 @@ def test_a_host_is_retired_when_a_thread_or_child_survives(light_hosts):
 
 
 @pytest.mark.many_starts
-def test_a_host_that_ran_worker_init_fn_serves_only_that_function_and_worker(light_hosts):
+def test_a_host_that_ran_worker_init_fn_serves_others_without_its_effects(light_hosts):
     def ids(**options):
-        return list(loader_of(lambda _: os.getpid(), 2, **options))
+        return set(loader_of(lambda _: (os.getpid(), hasattr(csv, "mark")), 2, **options))
 
-    init = lambda _: None
-    first = ids(worker_init_fn=init)
-    assert not set(ids()) & set(first)
-    assert ids(worker_init_fn=init) == first
+    first = ids(worker_init_fn=lambda _: setattr(csv, "mark", 1))
+    assert {mark for _, mark in first} == {True} and ids() == {(pid, False) for pid, _ in first}
 
 
 def test_a_umask_that_is_set_after_the_hosts_started_travels():

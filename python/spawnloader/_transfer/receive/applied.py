@@ -132,7 +132,7 @@ class AppliedPlan:
 
     def _import(self, names: Iterable[str], reason: str) -> None:
         if missing := [name for name in names if name not in loaded_modules.REAL]:
-            with self._host.watch.known():
+            with self._host.watch.known(missing):
                 for name in missing:
                     try:
                         with deferred.noting_imports(reason):

@@ -39,22 +39,27 @@ class Baseline:
             self._description, self._described = (segment, place, hashlib.sha256(data).digest()), len(self._graph)
         return self._description[1:]
 
-    def begin_import(self, from_fresh_state: bool) -> dict[int, tuple[Contents, Contents]]:
+    def begin_import(
+        self, from_fresh_state: bool, without_patches: bool = False
+    ) -> dict[int, tuple[Contents, Contents]]:
         """Returns the nodes that this iterator has changed: their contents now, and those that the import will meet.
 
         The trainer's entries in a registry may come from this very import, which must not find them there.
         """
         from_fresh_state &= threading.current_thread() is threading.main_thread()
+        without_patches &= from_fresh_state
         changed = {}
         for node in self._graph.changed():
             now = met = contents.current(self._graph, node)
             if from_fresh_state and self._graph.kind(node) in (kinds.DICT, kinds.LIST, kinds.SET):
                 met = contents.recorded(self._graph, node) if node in self._applied else now
                 contents.write(self._graph, node, met)
-            elif late := {name for name, each in now.attributes.items() if fetching.is_late_function(each)}:
-                # The import may be the one that makes this patch, around whatever it finds.
+            elif node in self._applied:
+                # The import may itself make a late patch, around what it finds. It may need a name that was added.
                 base = contents.recorded(self._graph, node).attributes
-                met = now._replace(attributes=now.attributes | {name: base[name] for name in late & base.keys()})
+                is_late = fetching.is_late_function
+                names = [name for name, each in now.attributes.items() if without_patches or is_late(each)]
+                met = now._replace(attributes=now.attributes | {name: base[name] for name in names if name in base})
                 contents.write(self._graph, node, met)
             changed[node] = now, met
         return changed

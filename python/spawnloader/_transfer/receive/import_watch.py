@@ -36,7 +36,7 @@ class ImportWatch:
         # Inside another import, only a new package is worth the time of a comparison of its own.
         if self._unknown and not (is_known and "." not in name and not packages.is_standard(name)):
             return contextlib.nullcontext()
-        return self.known() if is_known else self._of_unknown(name)
+        return self.known([name]) if is_known else self._of_unknown(name)
 
     @contextlib.contextmanager
     def _as_part(self) -> Iterator[None]:
@@ -48,14 +48,14 @@ class ImportWatch:
             self._end_known()
 
     @contextlib.contextmanager
-    def known(self) -> Iterator[None]:
+    def known(self, names: list[str]) -> Iterator[None]:
         """For any number of imports that the trainer has made. They print and draw nothing that counts."""
         with self._lock:
             is_first, self._known = not self._known, self._known + 1
         try:
             if is_first:
                 self._end_unknown_part()
-                self._changed = self._baseline.begin_import(from_fresh_state=True)
+                self._changed = self._baseline.begin_import(True, without_patches=all(map(packages.is_known, names)))
                 for each in (import_hooks.held(), loaded_modules.truthful(), random_state.preserved(), self._muted()):
                     self._quiet.enter_context(each)
             yield

@@ -18,8 +18,6 @@ from spawnloader._transfer.reducers import file_paths
 
 # A copy-on-write map may hold changes that its file does not. Up to this size it is copied, to be sure.
 _LARGEST_COPIED_MAP = 256 << 20
-# Up to this size each worker gets the buffer that an array lies in, so that a write to either shows in both.
-_LARGEST_COPIED_OWNER = 4 << 20
 
 
 def _address(array: Any) -> int:
@@ -106,11 +104,11 @@ def _fill_objects(view: Any, state: tuple[Any, ...]) -> None:
 
 
 def _shared_bytes(root: Any, owner: Any) -> tuple[Any, int] | None:
-    """An object that travels by itself and holds the array, with the address of its first byte."""
+    """An object that travels without a copy and holds the array, with the address of its first byte."""
     if hasattr(owner, "_wrapper"):  # multiprocessing's Array
         return owner, _native.address_of(owner)
-    if type(owner) in (bytearray, array_module.array) and root.nbytes <= _LARGEST_COPIED_OWNER:
-        return owner, _native.address_of(owner)
+    if type(owner) in (bytearray, array_module.array):
+        context.current().buffers.append(owner)
     if (torch := sys.modules.get("torch")) and isinstance(owner, torch.Tensor) and owner.is_shared():
         return owner.untyped_storage(), owner.untyped_storage().data_ptr()
     if not isinstance(owner, mmap.mmap):

@@ -173,6 +173,8 @@ def _refuse_library(_library: Any) -> Any:
 
 
 def _rule(kind: Any) -> registry.Entry | None:
+    if issubclass(kind, BaseException) and all(instances.is_native(owner) for owner, _ in instances.own_ways(kind)):
+        return registry.Entry(_reduce_exception)
     if reduce := cloudpickle_internals.reducer_for(kind):
         return registry.Entry(reduce)
     return registry.Entry(kind._reduce_for_worker, "shared") if hasattr(kind, "_reduce_for_worker") else None
@@ -196,7 +198,6 @@ _BY_VALUE: dict[Any, Callable[[Any], Any]] = {
     **{f"typing.{name}": _reduce_type_name for name in ("NewType", "ParamSpec", "TypeAliasType", "TypeVarTuple")},
     "typing.TypeVar": _reduce_type_variable,
     logging.Logger: _reduce_logger,
-    BaseException: _reduce_exception,
     pickle.PickleBuffer: _reduce_buffer,
     MappingProxyType: _reduce_view,
     memoryview: _reduce_memory_view,

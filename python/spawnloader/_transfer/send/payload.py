@@ -185,6 +185,8 @@ def doubts_of(attempt: Attempt, calls: list[effects.NativeCall]) -> list[Doubt]:
         nodes = [graph.number(each) for each in values[:100]]
         found.append(Doubt(own_way_doubt(kind), nodes=() if None in nodes or values[100:] else tuple(nodes)))  # type: ignore[arg-type]
     found += [Doubt(f"{place} is made again in each worker") for _, place in attempt.remade]
+    if any(map(attempt.program.native.has_copied, attempt.context.buffers)):
+        found.append(Doubt("an array and the buffer that it lies in are apart in a worker"))
     if _holds_an_id(attempt):
         found.append(Doubt("the dataset holds the id() of one of its objects, which has another in a worker"))
     found += subclasses.doubts("__subclasses__" in attempt.code.names)

@@ -37,6 +37,7 @@ class Program:
 
     def __init__(self, earlier: Sequence["Program"], graph: _native.StateGraph | None, marks_nodes: bool) -> None:
         self.native = _native.ProgramWriter([each.native for each in earlier], graph, marks_nodes)
+        self.graph = graph
         self.objects: list[Any] = []
 
 
@@ -146,9 +147,9 @@ class Writer:
         try:
             reduced = value.__reduce_ex__(5)
         except Exception:
-            if not (instances.base_of(kind) and _unknown_ways(kind)):
+            if not (instances.base_of(kind) and self.program.graph and self.program.graph.number(value)):
                 raise
-            return self._copy(value)  # A fork does not ask.
+            return self._copy(value)  # It is a library's own, so a host will mostly take its counterpart.
         if isinstance(reduced, str):
             # It stands for a global. That of the user's is the very object that is being sent.
             return self._copy(value) if instances.base_of(kind) and modules.is_users_definition(kind) else reduced

@@ -49,10 +49,7 @@ class Surroundings:
             self.most_open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
     def apply(self, environment: dict[str, str]) -> None:
-        if (current := dict(os.environ)) != environment:
-            for name in current.keys() - environment.keys():
-                del os.environ[name]
-            os.environ.update({name: value for name, value in environment.items() if current.get(name) != value})
+        set_environment(environment)
         if sys.platform != "win32" and time.tzname != self.time_zone:
             time.tzset()
         sys.path[:] = self.path
@@ -74,6 +71,13 @@ class Surroundings:
             resource.setrlimit(resource.RLIMIT_NOFILE, (min(self.most_open_files, hard_limit), hard_limit))
         with contextlib.suppress(locale.Error):
             locale.setlocale(locale.LC_ALL, self.locale)
+
+
+def set_environment(environment: dict[str, str]) -> None:
+    if (current := dict(os.environ)) != environment:
+        for name in current.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update({name: value for name, value in environment.items() if current.get(name) != value})
 
 
 def _csv_state() -> Any:
@@ -165,6 +169,11 @@ _NATIVE: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
     ),
     "torch": (_torch_state, _set_torch_state),
 }
+
+
+def cheap_modes() -> list[tuple[Callable[[], Any], Callable[[Any], object]]]:
+    """Those that the trainer can read and set around each batch."""
+    return [_NATIVE[name] for name in ("csv", "decimal", "numpy") if name in sys.modules]
 
 
 class Registered(NamedTuple):
