@@ -114,7 +114,9 @@ class Check:
         return self._state
 
     def _new_emulation(self, log: TaskLog) -> Emulation:
-        return Emulation(self._objects, self._users_state(), log.settings, log.positions)
+        emulation = Emulation(self._objects, self._users_state(), log.settings, log.positions)
+        emulation.is_check = True
+        return emulation
 
     def _catch_up(self, log: TaskLog) -> Outcome:
         """Makes the batches that the workers have delivered, and returns the latest."""
@@ -145,6 +147,7 @@ class Check:
     def _take_over(self, group: WorkerGroup, latest: Outcome) -> LocalGroup:
         log = group.log
         assert log and self._emulation
+        self._emulation.is_check = False
         local = LocalGroup(self._emulation, log.settings.num_workers, log.results[-1][0] + 1)
         done = {task for _, task, _ in log.results}
         local.tasks.extend((task, *each) for task, each in log.tasks.items() if task not in done)

@@ -21,7 +21,7 @@ from spawnloader._native import BATCH, ERROR, EXHAUSTED
 from spawnloader._trainer.local import LocalReader
 from spawnloader._trainer.users_state import Changes, UsersState, WorkersPart, apply
 from spawnloader._transfer.send import payload
-from spawnloader._transfer.state import contents
+from spawnloader._transfer.state import contents, kinds
 
 
 class Outcome(NamedTuple):
@@ -36,10 +36,12 @@ class _Worker:
         self.fetcher: fetchers.Fetcher | None = None
         self.is_initialised = self.is_in_epoch = False
         self.failure: Exception | None = None
-        self.library_changes: Changes = {}  # Only worker_init_fn's, since other threads use the libraries too.
+        self.library_changes: Changes = {}  # Not all, since other threads use the libraries too.
 
 
 class Emulation:
+    is_check = False  # A check also takes back samples' patches of known packages, which costs time for each batch.
+
     def __init__(
         self, objects: UserObjects, state: UsersState, settings: EpochSettings, positions: list[WorkerPosition]
     ) -> None:
@@ -62,7 +64,12 @@ class Emulation:
                     random_state.seed_all(seed)
                 try:
                     # A copy, because the dataset may use its buffers again.
-                    outcome = Outcome(BATCH, copied(fetcher.fetch(index)))
+                    with (
+                        _noting_library_changes(worker, self._state, True)
+                        if self.is_check
+                        else contextlib.nullcontext()
+                    ):
+                        outcome = Outcome(BATCH, copied(fetcher.fetch(index)))
                 except fetchers.Exhausted:
                     outcome = Outcome(EXHAUSTED)
                 return outcome._replace(changes=copied(fetcher.changes()) if settings.tracks_positions else None)
@@ -119,7 +126,7 @@ def _collate_privately(samples: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _noting_library_changes(worker: _Worker, state: UsersState) -> Iterator[None]:
+def _noting_library_changes(worker: _Worker, state: UsersState, only_patches: bool = False) -> Iterator[None]:
     graph, loaded = payload.libraries().graph, len(sys.modules)
     with payload.lock:
         before = {node: contents.current(graph, node) for node in graph.changed()}
@@ -130,8 +137,9 @@ def _noting_library_changes(worker: _Worker, state: UsersState) -> Iterator[None
             # What an import has registered must stay, since the module does.
             for node in graph.changed() if loaded == len(sys.modules) else ():
                 old, new = before.get(node) or contents.recorded(graph, node), contents.current(graph, node)
-                if not contents.are_equal(old, new) and state.graph.number(graph.object(node)) is None:
-                    worker.library_changes[node] = old, new
+                is_left = only_patches and graph.kind(node) not in (kinds.MODULE, kinds.CLASS)
+                if not (is_left or contents.are_equal(old, new)) and state.graph.number(graph.object(node)) is None:
+                    worker.library_changes[node] = worker.library_changes.get(node, (old,))[0], new
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import logging
 import os
 import random
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
@@ -119,15 +120,16 @@ def _set_orders(sets: list[set[Any]], copies: list[set[Any]]) -> None:
             _native.copy_set(each, copy)
 
 
-def _surroundings() -> tuple[dict[str, str], str, list[str]]:
-    return dict(os.environ), os.getcwd(), list(sys.path)
+def _surroundings() -> tuple[dict[str, str], str, list[str], list[Any]]:
+    return dict(os.environ), os.getcwd(), list(sys.path), list(warnings.filters)
 
 
-def _set_surroundings(state: tuple[dict[str, str], str, list[str]]) -> None:
+def _set_surroundings(state: tuple[dict[str, str], str, list[str], list[Any]]) -> None:
     settings.set_environment(state[0])
     if os.getcwd() != state[1]:
         os.chdir(state[1])
     sys.path[:] = state[2]
+    warnings.filters[:] = state[3]  # type: ignore[index]
 
 
 def _log_levels() -> dict[logging.Logger, int]:

@@ -64,7 +64,7 @@ def test_explain_names_the_rarer_ways_and_a_statement_that_failed():
             found = spawnloader.DataLoader(dataset, num_workers=1).explain()
     """)["found"]
     assert {"made anew", "sent when used", "made by the top level"} <= {item["how"] for item in found["items"]}
-    assert any("line 7: PermissionError" in each for each in found["problems"]), found
+    assert any("line 7): PermissionError" in each for each in found["problems"]), found
 
 
 def test_verify_runs_worker_init_fn_only_if_the_dataset_fails_without_it():

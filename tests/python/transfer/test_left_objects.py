@@ -194,7 +194,7 @@ def test_a_native_function_is_served_but_never_with_a_workers_address():
     library = ctypes.CDLL("msvcrt" if sys.platform == "win32" else ctypes.util.find_library("c"))
     assert in_worker(lambda: library.abs(-3)) == 3
     measure = lambda _: library.strlen(ctypes.c_void_p((data := np.array([b"abc"], "S8")).ctypes.data)) + 0 * len(data)
-    with pytest.warns(spawnloader.CompatibilityWarning, match="address"):
+    with pytest.warns(PerformanceWarning, match="is loaded in this process"):
         assert list(loader_of(measure, 1, 1)) == [3]
 
 

@@ -191,11 +191,11 @@ class Definitions:
         return rebuild.new_function, arguments, steps, None, None, rebuild.ignore
 
     def _reduce_class(self, cls: Any) -> Any:
-        if is_static(cls):
+        if is_static(cls) and cls.__module__ == "builtins":
             return cloudpickle_internals.reduce_interpreters_class(cls)
         if type(cls).__name__ == "PyCArrayType" and not found_by_name(cls):  # As ctypes makes for `c_char * 4`.
             return operator.mul, (vars(cls)["_type_"], vars(cls)["_length_"])
-        if is_immutable(cls) or instances.is_native(cls):
+        if is_static(cls) or is_immutable(cls) or instances.is_native(cls):
             return NotImplemented
         if type(cls) in copyreg.dispatch_table:
             return copyreg.dispatch_table[type(cls)](cls)
@@ -205,7 +205,10 @@ class Definitions:
             *(Call(rebuild.set_attributes, cls, {name: value}) for name, value in parts.data.items()),
             Call(rebuild.finish_class, cls, parts.registrations),
         )
-        arguments = (*self._header(cls), type(cls), cls.__name__, cls.__bases__, parts.namespace)
+        metaclass: Any = type(cls)
+        if is_static(metaclass) and not found_by_name(metaclass):  # Those of ctypes have no name to import them by.
+            metaclass = next((Call(type, base) for base in cls.__bases__ if type(base) is metaclass), metaclass)
+        arguments = (*self._header(cls), metaclass, cls.__name__, cls.__bases__, parts.namespace)
         return rebuild.new_class, arguments, steps, None, None, rebuild.ignore
 
 
