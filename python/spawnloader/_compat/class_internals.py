@@ -1,6 +1,6 @@
 """The private state of abstract classes."""
 
-import _abc
+import _abc  # type: ignore[import-not-found]
 import abc
 import types
 from typing import Any

@@ -1,6 +1,7 @@
 """Checks workers' first batches against the trainer's own, if the plan or a host has a doubt."""
 
 import contextlib
+import gc
 import logging
 import os
 import sys
@@ -81,6 +82,9 @@ class Check:
             self._samples += len(index) if group.log.settings.batched and hasattr(index, "__len__") else 1
             if self._samples >= _FEWEST_SAMPLES or len(group.log.results) == len(group.log.tasks):
                 self._history.checked.update(doubts)
+                self._emulation, self._state, self._replayed = None, None, 0
+                if any("subclasses" in each for each in doubts):
+                    gc.collect()  # A class that a sample has made here would stay among its base's subclasses.
             return result, None
         cause = "; ".join(doubts[:3]) if doubts else "a worker needs an object that stays in this process"
         fall_back(self._history, self._name, f"{cause}, and a worker's batch was not the same ({difference})")
@@ -178,7 +182,7 @@ def _silence() -> Iterator[None]:
     out, errors = _Filtered(sys.stdout, thread), _Filtered(sys.stderr, thread)
     logging.Logger.handle = lambda *args: None if threading.get_ident() == thread else handle(*args)  # type: ignore[method-assign]
     try:
-        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):  # type: ignore[type-var]
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):
             yield
     finally:
         logging.Logger.handle = handle  # type: ignore[method-assign]

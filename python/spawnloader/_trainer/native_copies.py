@@ -109,7 +109,8 @@ def _copy(value: Any) -> Any:
         return value
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # Python 3.12 says that itertools will stop pickling.
-        make, arguments, state = (*value.__reduce_ex__(4), None)[:3]
+        parts: Any = (*value.__reduce_ex__(4), None)
+        make, arguments, state = parts[:3]
         made = make(*_copy(arguments))
         if state is not None:
             made.__setstate__((list(state[0]), state[1]) if type(value) is itertools.cycle else _copy(state))

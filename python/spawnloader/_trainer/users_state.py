@@ -65,7 +65,7 @@ class UsersState:
             graph.object(node) for node in range(len(graph)) if graph.kind(node) in (kinds.OPAQUE, kinds.WILDCARD)
         ]
         self.copies = native_copies.NativeCopies(graph, natives)
-        self._natives = [found for each in natives if (found := _access_to(each))]
+        self._natives = [access for each in natives if (access := _access_to(each))]
         self._natives += [(random_state.capture, random_state.restore), (torch.get_num_threads, torch.set_num_threads)]
         arrays = [each for each in natives if type(each) is np.ndarray and each.flags.owndata and each.flags.writeable]
         if sum(each.nbytes + 200 for each in arrays) <= _MOST_COPIED_BYTES:

@@ -72,7 +72,7 @@ def _items(value: Any, base: Any) -> Any:
         return ({key: dict.__getitem__(value, key) for key in OrderedDict.__iter__(value)},)
     if issubclass(base, dict):
         pairs = dict(dict.items(value))
-        return (defaultdict.default_factory.__get__(value), pairs) if base is defaultdict else (pairs,)  # type: ignore[misc]
+        return (defaultdict.default_factory.__get__(value), pairs) if base is defaultdict else (pairs,)  # type: ignore[misc, union-attr]
     if base in (deque, list, set):
         return list(base.__iter__(value)), *([value.maxlen] if base is deque else [])
     return None

@@ -16,7 +16,7 @@ _PROCESS_BOUND = frozenset(
     IPython _distutils_hack _pydev_bundle _pydevd_bundle _pytest _virtualenv comm coverage debugpy hypothesis ipykernel
     jupyter_client pkg_resources pluggy pydevd pytest pytest_timeout setuptools sitecustomize tornado traitlets zmq
 
-    cloudpickle dill llvmlite loguru numba psutil pynvml sympy tensorboard tqdm triton wandb
+    cloudpickle cuda dill llvmlite loguru numba psutil pynvml sympy tensorboard tqdm triton wandb
 
     functorch torchgen torch._classes torch._compile torch._decomp torch._dispatch torch._dynamo torch._export
     torch._functorch torch._guards torch._higher_order_ops torch._inductor torch._library torch._logging

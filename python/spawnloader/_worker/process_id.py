@@ -50,6 +50,8 @@ def _mentions_seeds(code: CodeType) -> bool:
 @functools.lru_cache(maxsize=256)
 def _computes_with_result(code: CodeType, offset: int) -> bool:
     """Whether the call at this offset is an operand of arithmetic, as in `os.getpid() % 1000`."""
-    after = (each.opname for each in dis.get_instructions(code) if each.offset > offset)
-    following = next((name for name in after if not name.startswith(("LOAD_", "CALL", "CACHE"))), "")
-    return following.startswith(("BINARY_", "INPLACE_"))
+    after = (each for each in dis.get_instructions(code) if each.offset > offset)
+    step = next((each for each in after if not each.opname.startswith(("LOAD_", "CALL", "CACHE"))), None)
+    if step is None or step.opname.endswith(("SUBSCR", "SLICE")) or step.argrepr == "[]":
+        return False
+    return step.opname.startswith(("BINARY_", "INPLACE_"))

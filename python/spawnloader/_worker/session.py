@@ -90,7 +90,7 @@ class WorkerSession:
         os.environ.update(request.environment)
         sys.path[:] = request.path
         gc.disable()
-        with self._host.watch.known():
+        with self._host.watch.known([]):
             import_ahead(names)
         gc.enable()
         self._reuse_policy.note_threads()

@@ -1,5 +1,6 @@
 """Hosts import only what their dataset uses, and the batches are the same as when they import everything."""
 
+import random
 import sys
 
 import psutil
@@ -124,7 +125,7 @@ def test_an_import_for_its_effect_is_made_and_an_unused_one_is_not(monkeypatch):
     assert script["seen"] == [(b"\x81", set(), None), (b"\x81", set(), 8)]
     reasons = {name: each["reason"] for each in script["found"]["imports"] for name in each["packages"]}
     assert (reasons["adds_codec"], reasons["only_defines"]) == ("the dataset needs it", "the code uses only_defines")
-    assert "torch" in script["found"]["deferred"]
+    assert "torch" not in reasons
 
 
 @pytest.mark.many_starts
@@ -202,3 +203,33 @@ def test_a_module_that_also_makes_the_loader_needs_no_torch():
     """
     write("makes_loader.py", source)
     assert run_as_main("import makes_loader\nseen = makes_loader.load()")["seen"] == [set()]
+
+
+def test_a_frameworks_seeding_function_comes_without_the_framework(monkeypatch):
+    from spawnloader._transfer import packages
+
+    source = """
+        import random
+        STEP, calls = 7, 0
+        def _mix(worker):
+            return worker + STEP
+        def seed(worker):
+            random.seed(_mix(worker))
+        def count(worker):
+            global calls
+            calls += 1
+    """
+    write("libs/large_framework.py", source)
+    write("libs/large_framework-1.dist-info/RECORD", "large_framework.py,,")
+    monkeypatch.syspath_prepend("libs")
+    monkeypatch.setattr(packages, "_WITHOUT_EFFECTS", packages._WITHOUT_EFFECTS | {"large_framework"})
+    script = run_as_main("""
+        import random, large_framework
+        from calls import imported
+        from support import in_worker
+        large_framework.STEP = 8
+        look = lambda: (random.random(), imported("large_framework"))
+        seen = [in_worker(look, worker_init_fn=each) for each in (large_framework.seed, large_framework.count)]
+    """)
+    assert script["seen"][0] == (random.Random(8).random(), set())
+    assert script["seen"][1][1] == {"large_framework"}

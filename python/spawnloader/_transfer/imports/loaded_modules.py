@@ -24,7 +24,7 @@ class _Modules(MutableMapping[str, Any]):
     def __init__(self, imports: Imports) -> None:
         self._imports = imports
 
-    __class__ = property(lambda _: dict)  # type: ignore[assignment]
+    __class__ = property(lambda _: dict)
 
     def _is_awaited(self, name: Any) -> bool:
         """Call it from the method that the asking code has called."""
@@ -48,7 +48,7 @@ class _Modules(MutableMapping[str, Any]):
         return self._awaited(name) if name not in REAL and self._is_awaited(name) else REAL.get(name, default)
 
     __setitem__, __delitem__, __iter__, __len__ = REAL.__setitem__, REAL.__delitem__, REAL.__iter__, REAL.__len__
-    copy, items, keys, values, pop = REAL.copy, REAL.items, REAL.keys, REAL.values, REAL.pop  # type: ignore[assignment]
+    copy, items, keys, values, pop = REAL.copy, REAL.items, REAL.keys, REAL.values, REAL.pop
 
 
 def answer_as_the_trainer(imports: Imports) -> None:

@@ -110,7 +110,8 @@ class AppliedPlan:
         watch.catch_up, fetching.source = self._catch_up, self._fetch
         if not early_torch.loaded(torch_names.DATASETS):
             undo.later(early_torch.when_available(torch_names.DATASETS, self._compare))
-        self._stage, own = LOADING, []
+        self._stage = LOADING
+        own: list[Any] = []
         with snapshots.opened(plan.manifest):
             values = self._reader.run(plan.program, bulk, own)
         self._stage = LOADED
@@ -210,7 +211,8 @@ class AppliedPlan:
     def _run(self, reply: Reply) -> Any:
         if reply.program is None or reply.manifest is None:
             return None
-        earlier, own = self._programs.copy(), []
+        earlier = self._programs.copy()
+        own: list[Any] = []
         self._programs.append(own)
         before = self._reader.doubts.copy(), self._reader.failures
         with snapshots.opened(reply.manifest), random_state.preserved():

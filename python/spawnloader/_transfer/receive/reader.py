@@ -43,7 +43,8 @@ class Reader:
             is_intact &= place.segment in _bulk
             if not is_intact:
                 _drop(place.segment)
-                self.run(place, loaded, objects := [])
+                objects: list[Any] = []
+                self.run(place, loaded, objects)
                 _bulk[place.segment] = objects, _native.fingerprint(objects)
             loaded.append(_bulk[place.segment][0])
         return loaded

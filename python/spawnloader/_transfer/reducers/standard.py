@@ -137,7 +137,8 @@ def _reduce_type_name(value: Any) -> Any:
 
 def _reduce_type_variable(value: Any) -> Any:
     home = sys.modules.get(value.__module__)
-    if attributes_of(home).get(value.__name__) is value and not modules.is_users(value.__module__):
+    is_named = attributes_of(home).get(value.__name__) is value
+    if is_named and not modules.is_users(value.__module__):
         return value.__name__
     kind: Any = type(value)
     names = ["bound", "covariant", "contravariant"]

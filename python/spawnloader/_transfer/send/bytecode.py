@@ -29,6 +29,7 @@ class CodeNames:
     imports: dict[tuple[Import, tuple[str, ...]], None] = dataclasses.field(default_factory=dict)
     chains: set[Chain] = dataclasses.field(default_factory=set)
     matches_classes: bool = False
+    stores_globals: bool = False
 
     @property
     def reads_any_global(self) -> bool:
@@ -83,6 +84,7 @@ class _Reader:
                 continue
             self._end_chain()
             self._names.matches_classes |= step.opname == "MATCH_CLASS"
+            self._names.stores_globals |= step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")
             if step.opname == "IMPORT_NAME":
                 self._import(Import(step.argval, steps[position - 2].argval), steps[position - 1].argval)
             elif step.opname == "IMPORT_FROM":

@@ -35,7 +35,9 @@ def take_apart(cls: Any) -> Parts:
         with contextlib.suppress(Exception):
             own["__annotations__"] = dict(cls.__annotations__)
     # Each name is there from the start, because code may loop over `vars(cls)`. ctypes would read them too early.
-    namespace = {name: None for name in own if not is_dunder(name) and type(cls).__module__ != "_ctypes"}
+    namespace: dict[str, Any] = {
+        name: None for name in own if not is_dunder(name) and type(cls).__module__ != "_ctypes"
+    }
     namespace |= {name: own.pop(name) for name in ("__module__", "__doc__") if is_constant(own.get(name, []))}
     namespace["__qualname__"] = cls.__qualname__
     if "__slots__" in own:

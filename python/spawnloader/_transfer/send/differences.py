@@ -138,7 +138,7 @@ class Differences:
             if self._graph.kind(node) == kinds.SET and packages.is_known(owner):
                 positions = None
             kept = [each for each in positions or () if each >= 0]
-            marks = frozenset((is_attribute, id(key)) for _, _, is_attribute, key, _ in entries)
+            marks: frozenset[Any] = frozenset((is_attribute, id(key)) for _, _, is_attribute, key, _ in entries)
             is_reordered = positions is not None and kept != list(range(len(kept)))
             marks |= {"removed or reordered"} if removed or is_reordered else set()
             if marks - sent_before.get(partner, frozenset()):

@@ -30,6 +30,7 @@ from spawnloader._transfer.send import (
     subclasses,
 )
 from spawnloader._transfer.send.bulk import Bulk
+from spawnloader._transfer.send.detached import detached
 from spawnloader._transfer.send.reach import Reach
 from spawnloader._transfer.send.writer import Program, Writer, own_way_doubt
 from spawnloader._transfer.state import settings
@@ -91,7 +92,8 @@ class Attempt(Writer):
         for call in calls:
             if call.function is not None:
                 self.write(Call(statements.call_again, call.package, call.function, f"{call.path}, line {call.line}"))
-        self.write(objects._replace(collate_fn=self.code.lazily(objects.collate_fn)))
+        init = detached(objects.worker_init_fn) if self.context.is_light else objects.worker_init_fn
+        self.write(objects._replace(collate_fn=self.code.lazily(objects.collate_fn), worker_init_fn=init))
         self.write(settings.Registered([(get, put, get()) for get, put in registry.states]))
         self.write(settings.warning_filters())
         hooks = [hook for package, hook in fork_hooks.of_the_process() if not package]

@@ -61,8 +61,8 @@ class Reach(Definitions):
         self.names |= new
         is_first = names.reads_any_attribute and not self._reads_any_attribute
         self._reads_any_attribute |= is_first
-        for each in list(self._open.values()):
-            self._want_named(each, self.names if is_first else new, with_data=is_first)
+        for opened in list(self._open.values()):
+            self._want_named(opened, self.names if is_first else new, with_data=is_first)
 
     def _follow(self, value: Any, attributes: tuple[str, ...], is_whole: bool = True) -> None:
         for name in attributes:

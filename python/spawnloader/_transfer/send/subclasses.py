@@ -23,7 +23,7 @@ def doubts(user_asks: bool) -> Iterator[Doubt]:
     asking = {packages.top(name) for name, (_, asks) in _scanned.items() if asks}
     for name, (classes, _) in _scanned.items():
         for cls in classes if user_asks or packages.top(name) in asking else ():
-            found = type.__subclasses__(cls)
+            found: list[type] = type.__subclasses__(cls)
             if any(modules.is_users_definition(each) or not found_by_name(each) for each in found):
                 text = f"code may ask for the {len(found)} subclasses of {name}.{cls.__qualname__}, which do not travel"
                 yield Doubt(text, name)

@@ -36,7 +36,9 @@ class Program:
     """What a host runs to get some objects. Later programs can refer to those objects."""
 
     def __init__(self, earlier: Sequence["Program"], graph: _native.StateGraph | None, marks_nodes: bool) -> None:
-        self.native = _native.ProgramWriter([each.native for each in earlier], graph, marks_nodes)
+        self.native: _native.ProgramWriter = _native.ProgramWriter(
+            [each.native for each in earlier], graph, marks_nodes
+        )
         self.graph = graph
         self.objects: list[Any] = []
 
@@ -170,7 +172,8 @@ class Writer:
             return reduced
         if not callable(reduced[0]) or not isinstance(reduced[1], tuple):
             raise TypeError("its way to pickle gives no function and arguments")
-        make, arguments, state, items, pairs, setter = (*reduced, None, None, None, None)[:6]
+        padded: Any = (*reduced, None, None, None, None)
+        make, arguments, state, items, pairs, setter = padded[:6]
         if setter is not None and items is None and pairs is None:
             return make, tuple(arguments), state, None, None, setter
         parts = state, list(items or ()), list(pairs or ()), setter, _attributes_left_out(value)
@@ -201,12 +204,13 @@ def _is_known(method: Any, owner: type | None = None) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _unknown_ways(kind: type) -> frozenset[str]:
+def _unknown_ways(kind: Any) -> frozenset[str]:
     return frozenset(name for owner, name in instances.own_ways(kind) if not _is_known(vars(owner)[name], owner))
 
 
 def _keeps_everything(value: Any, reduced: tuple[Any, ...]) -> bool:
-    unknown = _unknown_ways(type(value))
+    kind: Any = type(value)
+    unknown = _unknown_ways(kind)
     if unknown != {"__getstate__"} or len(reduced) < 3 or type(reduced[2]) is not dict or slot_names(type(value)):
         return not unknown
     own, state = attributes_of(value), reduced[2]
