@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Callable
 from types import CodeType, FrameType
 
 from spawnloader._transfer import packages
@@ -14,11 +15,13 @@ _MOST_CALLERS = 3
 _getpid = os.getpid
 
 may_be_a_seed = False
+# Whether a module that the trainer has is being imported. Under fork that code runs once, and not in each worker.
+is_trainers_import: Callable[[], bool] = lambda: True  # noqa: E731
 
 
 def getpid() -> int:
     global may_be_a_seed
-    if not may_be_a_seed:
+    if not (may_be_a_seed or is_trainers_import()):
         may_be_a_seed = _is_for_a_seed(sys._getframe(1))
     return _getpid()
 

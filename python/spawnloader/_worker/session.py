@@ -79,6 +79,7 @@ class WorkerSession:
             from spawnloader._batch import collate  # noqa: F401
             from spawnloader._transfer.state import torch_modes  # noqa: F401
         self._host = HostState(output.muted)
+        process_id.is_trainers_import = self._host.watch.is_in_known_import
         self._reuse_policy.note_threads()
         gc.freeze()
 

@@ -9,7 +9,7 @@ import pytest
 from calls import pid
 from spawnloader._compat import lightning_internals
 from spawnloader._trainer.iterator import Iterator
-from support import eventually, host_pids, host_states, loader_of
+from support import eventually, host_pids, host_states, loader_of, write
 
 pytestmark = pytest.mark.usefixtures("light_hosts")
 
@@ -98,3 +98,12 @@ def test_lightning_lets_go_of_an_iterator_once_it_has_the_batches_that_it_wants(
     fetcher.fetched = 0
     assert next(fetcher) == 0 and "serving" in host_states()
     assert next(fetcher) == 1 and "serving" not in host_states()
+
+
+def test_a_library_that_uses_its_process_id_as_it_is_imported_does_not_retire_hosts(folder, monkeypatch):
+    """joblib does so, and scikit-learn and librosa import it."""
+    write("site-packages/namer.py", "import os, random\nNAME = f'{os.getpid()}-{random.Random().random()}'")
+    monkeypatch.syspath_prepend(folder / "site-packages")
+    namer = __import__("namer")
+    loader = loader_of(lambda _: namer.NAME and os.getpid(), workers=1)
+    assert set(loader) == set(loader)

@@ -25,6 +25,9 @@ class ImportWatch:
         self._changed: Any = None
         self._quiet = contextlib.ExitStack()
 
+    def is_in_known_import(self) -> bool:
+        return self._known > 0
+
     def around(self, spec: Any) -> contextlib.AbstractContextManager[None]:
         name = spec.name
         if self._known or isinstance(spec.loader, Finder) or modules.is_users_spec(spec):
