@@ -15,7 +15,8 @@ import spawnloader
 from faults import Faulty
 from spawnloader import WorkerDied, _native
 from spawnloader._core import pools
-from spawnloader._trainer import preload, timeout
+from spawnloader._trainer.group import timeout
+from spawnloader._trainer.hosts import preload
 from support import eventually, host_pids, open_handles
 
 WINDOWS = sys.platform == "win32"

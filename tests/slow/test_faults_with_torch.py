@@ -9,7 +9,7 @@ import torch
 
 import spawnloader
 from fault_table import nothing_idle, test_fault_table  # noqa: F401
-from spawnloader._trainer import preload
+from spawnloader._trainer.hosts import preload
 from support import in_worker, loader_of
 
 pytestmark = [pytest.mark.usefixtures("own_pool"), pytest.mark.timeout(1800)]

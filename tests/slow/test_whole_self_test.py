@@ -16,7 +16,7 @@ _ON_EACH_BATCH = "_load, kept = load, []\ndef load(structure, leaves):\n    {}\n
 FAULTS = {
     "parity": ("_batch/decoder.py", _ON_EACH_BATCH.format("leaves[0].view(-1)[-1] += 1"), "differ from the stock"),
     "leaks": ("_batch/decoder.py", _ON_EACH_BATCH.format("kept[:] = leaves"), "blocks are in use"),
-    "killed-worker": ("_trainer/diagnosis.py", "def death(*_):\n    return StopIteration()", "was not reported"),
+    "killed-worker": ("_trainer/group/diagnosis.py", "def death(*_):\n    return StopIteration()", "was not reported"),
 }
 
 

@@ -9,7 +9,7 @@ from spawnloader._compat import fastai_internals, torchdata_internals
 from spawnloader._core import errors, patching, pools
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.options import Options
-from spawnloader._trainer import early_start, overrides
+from spawnloader._trainer.hosts import early_start, overrides
 from spawnloader._transfer.send import children
 
 _defaults: Options | None = None
@@ -85,7 +85,7 @@ def _changes_batches(options: Options) -> bool:
 def _changes_to(loader: Any) -> dict[str, Any]:
     """The keywords that hold for the loader whatever it, or install(), was given."""
     from spawnloader._compat import torch_internals
-    from spawnloader._trainer.scaling import AutoWorkers
+    from spawnloader._trainer.hosts.scaling import AutoWorkers
 
     changes = {name: value for name, value in overrides.from_run.items() if name != "num_workers"}
     if _workers == "auto" and type(loader.num_workers) is AutoWorkers and not torch_internals.is_iterable(loader):
@@ -161,7 +161,7 @@ def _patch_torchdata() -> None:
 def _report_if_not_ours(iterator: Any, loader: Any) -> None:
     from spawnloader._compat import torch_internals
     from spawnloader._trainer import acquire
-    from spawnloader._trainer.history import LoaderHistory
+    from spawnloader._trainer.epochs.history import LoaderHistory
 
     if _defaults is None or isinstance(iterator, torch_internals.Members):
         return

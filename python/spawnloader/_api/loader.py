@@ -7,8 +7,10 @@ from torch.utils import data
 
 from spawnloader._compat import torch_internals
 from spawnloader._core.options import Options
-from spawnloader._trainer import acquire, saved_state, scaling
-from spawnloader._trainer.history import LoaderHistory
+from spawnloader._trainer import acquire
+from spawnloader._trainer.epochs import saved_state
+from spawnloader._trainer.epochs.history import LoaderHistory
+from spawnloader._trainer.hosts import scaling
 from spawnloader._trainer.iterator import Iterator
 from spawnloader._trainer.local import LocalIterator
 from spawnloader._trainer.stats import make_stats
@@ -16,7 +18,7 @@ from spawnloader._trainer.stats import make_stats
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from spawnloader._trainer.verification import Verification
+    from spawnloader._trainer.checks.verification import Verification
 
 _T_co = TypeVar("_T_co", covariant=True)
 _STOCK_CONTEXT: Any = vars(data.DataLoader)["multiprocessing_context"]
@@ -187,7 +189,7 @@ class DataLoader(data.DataLoader[_T_co]):
             >>> assert loader.verify()
             2 batches are the same in the trainer and in a worker.
         """
-        from spawnloader._trainer import verification
+        from spawnloader._trainer.checks import verification
 
         print(result := verification.verify(self, batches, CheckingLoader))
         return result

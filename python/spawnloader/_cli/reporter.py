@@ -15,10 +15,12 @@ from spawnloader._api.loader import CheckingLoader
 from spawnloader._compat import fastai_internals, torch_hooks, torch_internals
 from spawnloader._core import pools
 from spawnloader._core.options import Options
-from spawnloader._trainer import acquire, explanation, local, tracing, verification
-from spawnloader._trainer.history import LoaderHistory
+from spawnloader._trainer import acquire, explanation, local
+from spawnloader._trainer.checks import verification
+from spawnloader._trainer.epochs.history import LoaderHistory
 from spawnloader._trainer.iterator import Iterator
 from spawnloader._trainer.stats import Stats
+from spawnloader._trainer.timing import tracing
 
 _VERIFIED_BATCHES = 2
 

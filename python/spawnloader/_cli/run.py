@@ -18,7 +18,8 @@ from spawnloader._core.extension import PACKAGE
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.messages import PRELOAD_VARIABLE
 from spawnloader._core.options import NO_LIGHT_HOSTS, NO_NATIVE
-from spawnloader._trainer import overrides, tracing
+from spawnloader._trainer.hosts import overrides
+from spawnloader._trainer.timing import tracing
 
 _STARTUP = str(PACKAGE / "_cli" / "startup")
 _LAUNCHER = "SPAWNLOADER_LAUNCHER"

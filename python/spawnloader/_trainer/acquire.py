@@ -13,10 +13,10 @@ from spawnloader._compat import fastai_internals, pyinstaller, torch_internals
 from spawnloader._core import errors, pools, worker_positions
 from spawnloader._core.options import Options, saves_state
 from spawnloader._cuda import gpu
-from spawnloader._trainer import early_start, launch, preload
-from spawnloader._trainer.cpp_protocol import needs_no_python
-from spawnloader._trainer.history import LoaderHistory
-from spawnloader._trainer.scaling import AutoWorkers, Scaling
+from spawnloader._trainer.epochs.history import LoaderHistory
+from spawnloader._trainer.group.cpp_protocol import needs_no_python
+from spawnloader._trainer.hosts import early_start, launch, preload
+from spawnloader._trainer.hosts.scaling import AutoWorkers, Scaling
 
 # Keyed by the loader's id, because a subclass need not be hashable, and an attribute would be pickled with the loader.
 _prestarts: dict[int, _native.Prestart | None] = {}

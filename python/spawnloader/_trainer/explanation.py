@@ -8,12 +8,13 @@ from spawnloader._compat import torch_internals
 from spawnloader._core.introspection import is_a, package_of
 from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.options import Options, saves_state
-from spawnloader._trainer import acquire, explanation_text, launch
-from spawnloader._trainer.cpp_protocol import needs_no_python
-from spawnloader._trainer.history import LoaderHistory
-from spawnloader._trainer.host_reports import HostReports
-from spawnloader._trainer.python_protocol import PythonProtocol, objects_to_send
-from spawnloader._trainer.worker_group import Schedule, WorkerGroup
+from spawnloader._trainer import acquire, explanation_text
+from spawnloader._trainer.epochs.history import LoaderHistory
+from spawnloader._trainer.group.cpp_protocol import needs_no_python
+from spawnloader._trainer.group.python_protocol import PythonProtocol, objects_to_send
+from spawnloader._trainer.group.worker_group import Schedule, WorkerGroup
+from spawnloader._trainer.hosts import launch
+from spawnloader._trainer.hosts.host_reports import HostReports
 from spawnloader._transfer import object_paths
 from spawnloader._transfer.plan import Import, Item
 from spawnloader._transfer.send import inventory

@@ -17,20 +17,21 @@ from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.options import Options, saves_state
 from spawnloader._cuda.upload import Upload
 from spawnloader._native import BATCH, ERROR, FINISHED
-from spawnloader._trainer import acquire, check
-from spawnloader._trainer.check import Check
-from spawnloader._trainer.cpp_protocol import CppProtocol, needs_no_python
-from spawnloader._trainer.emulation import Emulation
-from spawnloader._trainer.epoch_sampler import EpochSampler
-from spawnloader._trainer.history import LoaderHistory
-from spawnloader._trainer.host_reports import TooManyWorkers
-from spawnloader._trainer.local_group import LocalGroup
-from spawnloader._trainer.lookahead import Lookahead, Pinning
-from spawnloader._trainer.proxy import WorkerProxy
-from spawnloader._trainer.python_protocol import PythonProtocol, WorkerProtocol
-from spawnloader._trainer.timeout import announced_if_slow
-from spawnloader._trainer.waits import WaitClock
-from spawnloader._trainer.worker_group import INTERRUPTED, Schedule, TaskResult, WorkerGroup
+from spawnloader._trainer import acquire
+from spawnloader._trainer.checks import check
+from spawnloader._trainer.checks.check import Check
+from spawnloader._trainer.checks.emulation import Emulation
+from spawnloader._trainer.checks.local_group import LocalGroup
+from spawnloader._trainer.epochs.epoch_sampler import EpochSampler
+from spawnloader._trainer.epochs.history import LoaderHistory
+from spawnloader._trainer.group.cpp_protocol import CppProtocol, needs_no_python
+from spawnloader._trainer.group.lookahead import Lookahead, Pinning
+from spawnloader._trainer.group.proxy import WorkerProxy
+from spawnloader._trainer.group.python_protocol import PythonProtocol, WorkerProtocol
+from spawnloader._trainer.group.timeout import announced_if_slow
+from spawnloader._trainer.group.worker_group import INTERRUPTED, Schedule, TaskResult, WorkerGroup
+from spawnloader._trainer.hosts.host_reports import TooManyWorkers
+from spawnloader._trainer.timing.waits import WaitClock
 from spawnloader._transfer.send.payload import MustStay
 
 # A dropped iterator waits only this long for its workers. That is enough for most to close their files, which a script

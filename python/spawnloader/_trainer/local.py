@@ -14,10 +14,10 @@ from spawnloader._core import nested, random_state
 from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.options import Options, saves_state
 from spawnloader._pipelines.times import Times
-from spawnloader._trainer import tracing
-from spawnloader._trainer.history import LoaderHistory
+from spawnloader._trainer.epochs.history import LoaderHistory
 from spawnloader._trainer.stats import Stats, make_stats
-from spawnloader._trainer.waits import WaitClock
+from spawnloader._trainer.timing import tracing
+from spawnloader._trainer.timing.waits import WaitClock
 
 _construct_stock = torch_internals.StockLocalIterator.__init__  # It is read here, before install() can replace it.
 # Whether install() also serves the loaders without workers that it would not change, so that they have statistics.

@@ -8,8 +8,8 @@ from typing import Any
 
 from spawnloader._pipelines.cache import owner
 from spawnloader._pipelines.times import Times
-from spawnloader._trainer import advice, functions, tracing
-from spawnloader._trainer.waits import PARTS, WaitClock
+from spawnloader._trainer.timing import advice, functions, tracing
+from spawnloader._trainer.timing.waits import PARTS, WaitClock
 
 # The table leaves out what is below this share of its total.
 _SMALL = 0.01

@@ -17,8 +17,8 @@ from spawnloader._core.messages import EpochSettings
 from spawnloader._core.options import Options
 from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._native import FINISHED
+from spawnloader._trainer.group.worker_group import TaskResult
 from spawnloader._trainer.iterator import Iterator
-from spawnloader._trainer.worker_group import TaskResult
 
 
 class TorchdataIterator(Iterator):

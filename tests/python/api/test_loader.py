@@ -18,7 +18,8 @@ from torch.utils.data import dataloader
 import spawnloader
 from calls import Calls, pid, same
 from spawnloader._core import pools
-from spawnloader._trainer import acquire, launch
+from spawnloader._trainer import acquire
+from spawnloader._trainer.hosts import launch
 from support import HAS_FORK, eventually, host_pids, host_states, in_worker, loader_of
 
 

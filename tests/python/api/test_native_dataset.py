@@ -12,7 +12,7 @@ from torch.utils import data
 import spawnloader
 from spawnloader import DataLoader, NativeDataset
 from spawnloader._core import pools
-from spawnloader._trainer import launch
+from spawnloader._trainer.hosts import launch
 from support import BUILT, assert_same, run_python
 
 OBEDIENT = BUILT / "obedient"

@@ -9,7 +9,7 @@ import torch
 
 import spawnloader
 from calls import Calls
-from spawnloader._trainer import timeout
+from spawnloader._trainer.group import timeout
 from support import eventually, in_worker, loader_of
 
 

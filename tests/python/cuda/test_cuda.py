@@ -15,7 +15,7 @@ from spawnloader._cli.doctor import cuda_checks as self_test
 from spawnloader._cli.doctor.outcomes import CheckFailed
 from spawnloader._core import pools
 from spawnloader._cuda import routes
-from spawnloader._trainer import preload
+from spawnloader._trainer.hosts import preload
 from support import CUDA_DOUBLE, eventually, in_worker, loader_of, run_python
 
 

@@ -12,7 +12,8 @@ from spawnloader import _native
 from spawnloader._core import pools
 from spawnloader._core.options import Options
 from spawnloader._cuda import gpu
-from spawnloader._trainer import acquire, launch
+from spawnloader._trainer import acquire
+from spawnloader._trainer.hosts import launch
 from support import BUILT, WINDOWS, eventually, host_states, loader_of, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")

@@ -8,8 +8,8 @@ import pytest
 
 from calls import Calls
 from spawnloader import _native
-from spawnloader._trainer import past_runs, preload
-from spawnloader._trainer.past_runs import PastRun
+from spawnloader._trainer.hosts import past_runs, preload
+from spawnloader._trainer.hosts.past_runs import PastRun
 from support import run_python, write
 
 HAS_SPARE_CORE = _native.usable_cores() > 1

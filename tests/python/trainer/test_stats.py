@@ -10,7 +10,7 @@ import pytest
 from spawnloader._core.pickling import Call
 from spawnloader._pipelines.times import Times
 from spawnloader._trainer.stats import make_stats
-from spawnloader._trainer.waits import PARTS, WaitClock
+from spawnloader._trainer.timing.waits import PARTS, WaitClock
 from support import loader_of, run_as_main, write
 
 PAUSE = 0.4

@@ -10,7 +10,7 @@ import time
 import pytest
 import torch
 
-from spawnloader._trainer import timeout
+from spawnloader._trainer.group import timeout
 from support import eventually, loader_of
 
 

@@ -13,7 +13,7 @@ import torch
 from calls import Calls, drawn, pid, same
 from spawnloader import DataLoader, PerformanceWarning, _native
 from spawnloader._core.pickling import Call
-from spawnloader._trainer import scaling
+from spawnloader._trainer.hosts import scaling
 from support import eventually, host_states, loader_of
 
 pytestmark = pytest.mark.usefixtures("light_hosts")

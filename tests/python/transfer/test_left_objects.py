@@ -351,7 +351,7 @@ def test_a_class_that_a_worker_cannot_import_matters_only_when_used(monkeypatch)
 
 @pytest.mark.parametrize("place", ["before the call", "in the call"])
 def test_an_interrupt_during_a_served_call_leaves_no_worker_waiting(place):
-    from spawnloader._trainer import worker_group
+    from spawnloader._trainer.group import worker_group
 
     def interrupt(*_):
         monkeypatch.undo()

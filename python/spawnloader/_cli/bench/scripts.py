@@ -19,7 +19,7 @@ from unittest import mock
 from spawnloader._cli.bench import measure, photos
 from spawnloader._cli.bench.measure import Table
 from spawnloader._cli.bench.sides import OURS, STOCK
-from spawnloader._trainer import past_runs
+from spawnloader._trainer.hosts import past_runs
 
 FIRST_BATCH, EPOCH, WHOLE = "seconds to the first batch", "seconds for a later epoch", "seconds in all"
 MEMORY = "peak MB of all processes"

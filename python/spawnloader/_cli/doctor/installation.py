@@ -85,7 +85,7 @@ def _worker(report: Report) -> None:
     import spawnloader
     from spawnloader import _native
     from spawnloader._core import pools
-    from spawnloader._trainer import launch
+    from spawnloader._trainer.hosts import launch
 
     start = time.perf_counter()
     probe: Any = _Probe()

@@ -10,7 +10,7 @@ import torch
 from spawnloader._compat import torch_internals
 from spawnloader._cuda.arrivals import Arrivals
 from spawnloader._native import BATCH, ERROR, FINISHED
-from spawnloader._trainer.worker_group import TaskResult
+from spawnloader._trainer.group.worker_group import TaskResult
 
 
 class Stage(Protocol):

@@ -4,7 +4,7 @@ import time
 import weakref
 
 from spawnloader._core.pools import SLICE_SECONDS
-from spawnloader._trainer.worker_group import WorkerGroup
+from spawnloader._trainer.group.worker_group import WorkerGroup
 
 
 class WorkerProxy:

@@ -8,9 +8,9 @@ from spawnloader._core import random_state, worker_positions
 from spawnloader._core.options import saves_state
 from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._pipelines.cache.owner import Growth
-from spawnloader._trainer.epoch_sampler import EpochSampler, RandomStart, SamplerProgress
-from spawnloader._trainer.host_reports import HostReports
-from spawnloader._trainer.scaling import Scaling
+from spawnloader._trainer.epochs.epoch_sampler import EpochSampler, RandomStart, SamplerProgress
+from spawnloader._trainer.hosts.host_reports import HostReports
+from spawnloader._trainer.hosts.scaling import Scaling
 from spawnloader._trainer.stats import Stats
 
 

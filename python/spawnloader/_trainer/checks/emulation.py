@@ -18,8 +18,8 @@ from spawnloader._core import random_state
 from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._native import BATCH, ERROR, EXHAUSTED
+from spawnloader._trainer.checks.users_state import Changes, UsersState, WorkersPart, apply
 from spawnloader._trainer.local import LocalReader
-from spawnloader._trainer.users_state import Changes, UsersState, WorkersPart, apply
 from spawnloader._transfer.send import payload
 from spawnloader._transfer.state import contents, kinds
 

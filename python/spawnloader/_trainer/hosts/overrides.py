@@ -38,7 +38,7 @@ def replace_workers(loader: Any, wanted: Any, name: str, may_scale: bool = True)
     from torch.utils.data import IterableDataset
 
     from spawnloader import _native
-    from spawnloader._trainer import scaling
+    from spawnloader._trainer.hosts import scaling
 
     given = loader.num_workers
     if isinstance(loader.dataset, IterableDataset):

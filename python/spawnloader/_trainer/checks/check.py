@@ -13,12 +13,12 @@ from spawnloader._core import errors
 from spawnloader._core.introspection import attributes_of, is_a, package_of
 from spawnloader._core.messages import UserObjects
 from spawnloader._native import BATCH, ERROR, EXHAUSTED
-from spawnloader._trainer import comparison
-from spawnloader._trainer.emulation import Emulation, Outcome
-from spawnloader._trainer.history import LoaderHistory
-from spawnloader._trainer.local_group import LocalGroup
-from spawnloader._trainer.users_state import UsersState
-from spawnloader._trainer.worker_group import TaskLog, TaskResult, WorkerGroup
+from spawnloader._trainer.checks import comparison
+from spawnloader._trainer.checks.emulation import Emulation, Outcome
+from spawnloader._trainer.checks.local_group import LocalGroup
+from spawnloader._trainer.checks.users_state import UsersState
+from spawnloader._trainer.epochs.history import LoaderHistory
+from spawnloader._trainer.group.worker_group import TaskLog, TaskResult, WorkerGroup
 from spawnloader._transfer.remote import placeholder
 from spawnloader._transfer.send import payload
 from spawnloader._transfer.send.payload import DatasetPayload

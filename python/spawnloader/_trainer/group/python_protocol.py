@@ -12,7 +12,7 @@ from spawnloader._compat import torch_internals
 from spawnloader._core import task_encoding
 from spawnloader._core.messages import Assignment, EpochSettings, UserObjects
 from spawnloader._core.worker_positions import WorkerPosition
-from spawnloader._trainer import launch
+from spawnloader._trainer.hosts import launch
 from spawnloader._transfer import snapshots
 from spawnloader._transfer.remote.call_server import Server
 from spawnloader._transfer.remote.requests import RequestServer

@@ -21,7 +21,7 @@ from spawnloader import _native
 from spawnloader._core import random_state
 from spawnloader._core.introspection import is_a
 from spawnloader._core.messages import UserObjects
-from spawnloader._trainer import native_copies
+from spawnloader._trainer.checks import native_copies
 from spawnloader._transfer import modules, packages
 from spawnloader._transfer.state import contents, kinds, opencv_generator, settings
 

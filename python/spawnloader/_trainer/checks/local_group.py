@@ -7,10 +7,10 @@ from typing import Any
 
 from spawnloader._core.messages import EpochSettings
 from spawnloader._native import EXHAUSTED, FINISHED
-from spawnloader._trainer.emulation import Emulation
-from spawnloader._trainer.host_reports import HostReports
+from spawnloader._trainer.checks.emulation import Emulation
+from spawnloader._trainer.group.worker_group import TaskResult
+from spawnloader._trainer.hosts.host_reports import HostReports
 from spawnloader._trainer.stats import EpochStats
-from spawnloader._trainer.worker_group import TaskResult
 
 
 class LocalGroup:

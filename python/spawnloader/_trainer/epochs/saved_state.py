@@ -15,8 +15,8 @@ from torch.utils import data
 
 from spawnloader._compat import lightning_internals, torch_internals
 from spawnloader._core import random_state, worker_positions
-from spawnloader._trainer.epoch_sampler import EpochSampler, SamplerProgress, generators_of, sampler_of
-from spawnloader._trainer.history import LoaderHistory
+from spawnloader._trainer.epochs.epoch_sampler import EpochSampler, SamplerProgress, generators_of, sampler_of
+from spawnloader._trainer.epochs.history import LoaderHistory
 
 VERSION = 1
 # By id, the loaders whose loaded state was saved on an epoch's last batch, before the loop had ended.

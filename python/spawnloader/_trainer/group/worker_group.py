@@ -16,13 +16,13 @@ from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._cuda import batches
 from spawnloader._native import BATCH, DEATH, ERROR, FINISHED, NEEDS_TASK, NOTE, NOTHING, Activity
 from spawnloader._pipelines import times
-from spawnloader._trainer import diagnosis, worker_output
-from spawnloader._trainer.functions import FunctionTimes
-from spawnloader._trainer.host_reports import HostReports
-from spawnloader._trainer.python_protocol import PythonProtocol, WorkerProtocol
-from spawnloader._trainer.scaling import Scaling
+from spawnloader._trainer.group import diagnosis, worker_output
+from spawnloader._trainer.group.python_protocol import PythonProtocol, WorkerProtocol
+from spawnloader._trainer.group.timeout import WaitTimer
+from spawnloader._trainer.hosts.host_reports import HostReports
+from spawnloader._trainer.hosts.scaling import Scaling
 from spawnloader._trainer.stats import EpochStats
-from spawnloader._trainer.timeout import WaitTimer
+from spawnloader._trainer.timing.functions import FunctionTimes
 from spawnloader._transfer.remote import call_client
 from spawnloader._transfer.remote.call_server import Server
 

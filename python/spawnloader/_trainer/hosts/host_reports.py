@@ -7,7 +7,7 @@ from spawnloader import _native
 from spawnloader._core import errors
 from spawnloader._core.messages import LOAD_REPORT, LoadReport
 from spawnloader._pipelines.cache import owner
-from spawnloader._trainer.launch import GPU_HOST_BYTES
+from spawnloader._trainer.hosts.launch import GPU_HOST_BYTES
 
 
 class TooManyWorkers(MemoryError):  # noqa: N818

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from spawnloader._pipelines.times import UNUSUAL_INPUT
-from spawnloader._trainer import functions
+from spawnloader._trainer.timing import functions
 
 # Below this share of the time spent waiting, a faster loader would make little difference.
 _NEGLIGIBLE = 0.1

@@ -12,8 +12,8 @@ from typing import Any
 
 from spawnloader._core.import_hooks import before_import
 from spawnloader._core.messages import LoadReport
-from spawnloader._trainer import past_runs
-from spawnloader._trainer.past_runs import PastRun
+from spawnloader._trainer.hosts import past_runs
+from spawnloader._trainer.hosts.past_runs import PastRun
 
 _UNKNOWN_COUNT = 2
 # Every host has these.
@@ -53,7 +53,7 @@ def _start(workers: int | None) -> None:
 def _start_hosts(workers: int | None, spare_cores: int) -> None:
     from spawnloader import _native
     from spawnloader._core import pools
-    from spawnloader._trainer import launch
+    from spawnloader._trainer.hosts import launch
 
     past = _past or PastRun(min(_UNKNOWN_COUNT, spare_cores))
     is_light = "torch" not in past.packages
@@ -73,7 +73,7 @@ def _start_hosts(workers: int | None, spare_cores: int) -> None:
 def _import_too(names: list[str]) -> None:
     """The hosts get the trainer's environment as it is now, because libraries read it as they are imported."""
     from spawnloader._core import pools
-    from spawnloader._trainer import launch
+    from spawnloader._trainer.hosts import launch
 
     if _prestart and names:
         pools.pool().preload(launch.preload_request(names))

@@ -11,7 +11,7 @@ import torch
 from spawnloader._compat import torch_internals
 from spawnloader._core import random_state
 from spawnloader._core.messages import UserObjects
-from spawnloader._trainer import check, comparison, emulation
+from spawnloader._trainer.checks import check, comparison, emulation
 
 _SEED = 0
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from spawnloader._native import INITIALISING, Activity
-from spawnloader._trainer.diagnosis import Decode, overview
+from spawnloader._trainer.group.diagnosis import Decode, overview
 
 # A forked worker has nothing to import, so `timeout` cannot have been meant for that. A worker that is starting may go
 # this long between imports instead: loading torch's DLLs from a cold disk is a single one.

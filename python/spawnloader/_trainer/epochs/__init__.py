@@ -1,0 +1,1 @@
+"""What a loader keeps from one epoch to the next, and saves."""

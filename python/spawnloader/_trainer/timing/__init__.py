@@ -1,0 +1,1 @@
+"""Measures an epoch for `stats()` and the timeline."""
