@@ -17,7 +17,7 @@ import torch
 import spawnloader
 from spawnloader import _native
 from spawnloader._cli.arguments import positive
-from spawnloader._cli.bench import chart, costs, pipelines, projects, scripts, starts, throughput
+from spawnloader._cli.bench import cached, chart, costs, pipelines, projects, scripts, starts, throughput
 from spawnloader._cli.bench.measure import RATE, Table
 from spawnloader._cli.bench.sides import OURS
 from spawnloader._cli.bench.workloads import WORKLOADS
@@ -37,6 +37,7 @@ _CASES = {
     **{name: _Case(workload.title, partial(throughput.in_memory, name)) for name, workload in WORKLOADS.items()},
     "jpeg": _Case("64 JPEG files with torchvision's transforms", throughput.jpeg, "torchvision"),
     **{name: _Case(*case) for name, case in pipelines.CASES.items()},
+    **{name: _Case(*case) for name, case in cached.CASES.items()},
     "native": _Case("The C++ image folder against torchvision's", throughput.native, "--native"),
     "heavy-tail": _Case('Heavy-tailed sample times, with seeding="batch"', throughput.heavy_tail),
     "seeding": _Case('The smallest batches, with seeding="batch"', throughput.seeding),
@@ -58,6 +59,7 @@ _CASES = {
 _GROUPS = {
     "all": list(_CASES),
     "pipelines": list(pipelines.CASES),
+    "cache": list(cached.CASES),
     "projects": list(projects.CASES),
     "scripts": [name for name in scripts.CASES if name != "script"],
 }
@@ -97,7 +99,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         "cases",
         nargs="*",
         metavar="CASE",
-        help=f"all, pipelines, projects, scripts, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}",
+        help=f"all, pipelines, cache, projects, scripts, or any of {', '.join(_CASES)}; default: {', '.join(_DEFAULT)}",
     )
     parser.add_argument("--workers", type=positive, help="default: 2, and 8 for whole scripts")
     parser.add_argument("--rounds", type=positive, default=5)
