@@ -6,6 +6,7 @@ import os
 import random
 import threading
 import time
+import types
 import warnings
 import zlib
 
@@ -29,6 +30,7 @@ from spawnloader import _native, _vision
 from spawnloader._cli import run
 from spawnloader._pipelines.cache import owner
 from spawnloader._pipelines.lazy.images import CORE
+from spawnloader._trainer import iterator
 from support import assert_same, eventually, host_pids
 
 CASES_PER_PATH = 8
@@ -336,11 +338,15 @@ def test_one_cache_serves_all_hosts_and_loaders_and_the_trainer(persistent, tmp_
     assert counts(assert_epochs_as_stock(ImageFolder(tmp_path, transform), **options))[-1] == (12, 0)
 
 
-def test_loader_that_never_keeps_the_trainer_waiting_fills_nothing(tmp_path):
-    loader = spawnloader.DataLoader(loading(photos(tmp_path, 4), by_pillow), num_workers=1, prefetch_factor=4)
+def test_loader_that_never_keeps_the_trainer_waiting_fills_nothing(tmp_path, monkeypatch):
+    steps = []  # Each takes an hour by the trainer's clock, so that no real wait counts.
+    clock = types.SimpleNamespace(**vars(time) | {"perf_counter": lambda: time.perf_counter() + 3600 * len(steps)})
+    for module in (owner, iterator):
+        monkeypatch.setattr(module, "time", clock)
+    loader = spawnloader.DataLoader(loading(photos(tmp_path, 4), by_pillow), num_workers=1)
     for _ in range(2):
-        for number, _ in enumerate(loader):
-            time.sleep(0.15 if number else 0.5)
+        for batch in loader:
+            steps.append(batch)
     assert loader.stats()["cache"] | {"needed_bytes": 0} == {"hits": 0, "misses": 4, "bytes": 0, "needed_bytes": 0}
 
 
