@@ -32,6 +32,7 @@ _RUNTIMES = ("_cython_", "cython_runtime", "swig_runtime")
 # The same, for single globals. `state/settings.py` carries those that matter.
 PROCESS_BOUND_GLOBALS = {
     "inspect": ("modulesbyfile", "_filesbymodname"),
+    "lightning_utilities.core.rank_zero": ("rank_zero_deprecation_category",),
     "nt": ("environ",),
     "numpy.random.mtrand": ("_rand",),
     "os": ("environ", "environb"),

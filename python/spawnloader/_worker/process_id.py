@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 
 from spawnloader._transfer import packages
 
-_SEEDING = re.compile(r"[sS]eed|SEED|rng|RNG|Random|Generator")
+_SEEDING = re.compile(r"[sS]eed|SEED|rng|RNG|Random|PCG64")
 _MOST_CALLERS = 3
 _getpid = os.getpid
 
@@ -37,7 +37,8 @@ def _is_for_a_seed(frame: FrameType | None) -> bool:
     for depth in range(_MOST_CALLERS):
         if frame is None or packages.is_known(home := str(frame.f_globals.get("__name__"))):
             return False
-        if packages.is_process_bound(home):
+        # What an import has made of the id is replaced by the trainer's state.
+        if packages.is_process_bound(home) or frame.f_code.co_name == "<module>":
             return False
         if _mentions_seeds(frame.f_code) or (depth == 0 and _computes_with_result(frame.f_code, frame.f_lasti)):
             return True
