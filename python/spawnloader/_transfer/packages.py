@@ -27,8 +27,8 @@ _PROCESS_BOUND = frozenset(
     torch.utils.checkpoint torch.utils.data._utils.signal_handling torch.utils.tensorboard torch.xpu
     """.split()  # noqa: SIM905
 )
-# Cython and SWIG keep what their modules share in one that they make by hand.
-_RUNTIMES = ("_cython_", "cython_runtime", "swig_runtime")
+# Cython, pybind11 and SWIG keep what their modules share in one that they make by hand.
+_RUNTIMES = ("_cython_", "cython_runtime", "pybind11_builtins", "swig_runtime")
 # The same, for single globals. `state/settings.py` carries those that matter.
 PROCESS_BOUND_GLOBALS = {
     "inspect": ("modulesbyfile", "_filesbymodname"),

@@ -22,7 +22,7 @@ def doubts(user_asks: bool) -> Iterator[Doubt]:
         del _scanned[name]
     asking = {packages.top(name) for name, (_, asks) in _scanned.items() if asks}
     for name, (classes, _) in _scanned.items():
-        for cls in classes if user_asks or packages.top(name) in asking else ():
+        for cls in classes if classes and (user_asks or packages.top(name) in asking) else ():
             found: list[type] = type.__subclasses__(cls)
             if any(modules.is_users_definition(each) or not found_by_name(each) for each in found):
                 text = f"code may ask for the {len(found)} subclasses of {name}.{cls.__qualname__}, which do not travel"

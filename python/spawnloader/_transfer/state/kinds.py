@@ -22,6 +22,7 @@ from spawnloader._compat import class_internals
 from spawnloader._core import pools
 from spawnloader._core.introspection import is_a, lookup, slot, slot_names
 from spawnloader._transfer import caches, instances, modules, packages
+from spawnloader._transfer.plan import Import
 
 # A leaf is not looked into, and equals any other of its name. A wildcard equals anything, and a foreign object nothing.
 # An opaque object is compared by its pickle. A fixed one cannot change, but what it holds can.
@@ -44,6 +45,7 @@ _BY_BASE: list[tuple[Any, int]] = [
     ((staticmethod, classmethod, property, functools.partial), FIXED),
     ((types.CodeType, types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType), LEAF),
     ((types.WrapperDescriptorType, types.ClassMethodDescriptorType, types.FrameType, types.TracebackType), LEAF),
+    (type(vars(Import)["seconds"]), LEAF),  # A field of a named tuple.
 ]
 # The interpreter sets these, some of them on first use.
 _MACHINERY = frozenset(
