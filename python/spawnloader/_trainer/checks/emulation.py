@@ -18,7 +18,7 @@ from spawnloader._core import random_state
 from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.worker_positions import WorkerPosition
 from spawnloader._native import BATCH, ERROR, EXHAUSTED
-from spawnloader._trainer.checks.users_state import Changes, UsersState, WorkersPart, apply
+from spawnloader._trainer.checks.users_state import Changes, UsersState, WorkersPart, apply, can_be_unloaded
 from spawnloader._trainer.local import LocalReader
 from spawnloader._transfer.send import payload
 from spawnloader._transfer.state import contents, kinds
@@ -127,7 +127,7 @@ def _collate_privately(samples: Any) -> Any:
 
 @contextlib.contextmanager
 def _noting_library_changes(worker: _Worker, state: UsersState, only_patches: bool = False) -> Iterator[None]:
-    graph, loaded = payload.libraries().graph, len(sys.modules)
+    graph, loaded = payload.libraries().graph, set(sys.modules)
     with payload.lock:
         before = {node: contents.current(graph, node) for node in graph.changed()}
     try:
@@ -135,7 +135,7 @@ def _noting_library_changes(worker: _Worker, state: UsersState, only_patches: bo
     finally:
         with payload.lock:
             # What an import has registered must stay, since the module does.
-            for node in graph.changed() if loaded == len(sys.modules) else ():
+            for node in graph.changed() if all(map(can_be_unloaded, sys.modules.keys() - loaded)) else ():
                 old, new = before.get(node) or contents.recorded(graph, node), contents.current(graph, node)
                 is_left = only_patches and graph.kind(node) not in (kinds.MODULE, kinds.CLASS)
                 if not (is_left or contents.are_equal(old, new)) and state.graph.number(graph.object(node)) is None:

@@ -97,7 +97,7 @@ class UsersState:
                 write(state)
             yield
         finally:
-            new = [name for name in sys.modules.keys() - loaded if name in part.modules or _can_be_unloaded(name)]
+            new = [name for name in sys.modules.keys() - loaded if name in part.modules or can_be_unloaded(name)]
             part.modules = {name: sys.modules.pop(name) for name in new}
             part.orders, part.changes = _orders_of(self._sets), _take_back(graph)
             _set_orders(self._sets, orders)
@@ -143,7 +143,7 @@ def _set_log_levels(levels: dict[logging.Logger, int]) -> None:
             logger.setLevel(level)
 
 
-def _can_be_unloaded(name: str) -> bool:
+def can_be_unloaded(name: str) -> bool:
     return modules.is_users(name) or packages.can_be_unloaded(name)
 
 
