@@ -51,11 +51,17 @@ def _class_name(kind):
     return f"{module if type(module) is str else ''}.{vars(type)['__qualname__'].__get__(kind)}".lstrip(".")
 
 
+def _dict_of(value):
+    """A `__dict__` that is a property is passed over, since it might load something."""
+    for base in type(value).__mro__:
+        if type(field := _class_dict(base).get("__dict__")) in (types.GetSetDescriptorType, types.MemberDescriptorType):
+            with contextlib.suppress(AttributeError, TypeError):
+                return found if issubclass(type(found := field.__get__(value)), dict) else None
+    return None
+
+
 def _names(value):
-    with contextlib.suppress(Exception):
-        if issubclass(type(found := object.__getattribute__(value, "__dict__")), dict):
-            return dict(dict.items(found))
-    return {}
+    return {} if (found := _dict_of(value)) is None else dict(dict.items(found))
 
 
 def _label(value):
@@ -122,7 +128,7 @@ def _edges(value):
 def write(path, roots, modules=None):
     """`roots` are further objects by name. Without `modules`, all that are loaded are taken."""
     loaded = {name: module for name, module in list(sys.modules.items()) if modules is None or name in modules}
-    namespaces = {id(object.__getattribute__(module, "__dict__")) for module in sys.modules.values() if _names(module)}
+    namespaces = {id(_dict_of(module)) for module in list(sys.modules.values())}
     nodes, numbers, found = [], {}, []
 
     def number_of(value):
@@ -130,7 +136,7 @@ def write(path, roots, modules=None):
             return _constant(value)
         if issubclass(type(value), types.ModuleType):
             return _label(value)
-        if id(value) in namespaces or value is sys.modules:
+        if id(value) in namespaces or (type(value) is dict and value.get("sys") is sys and "builtins" in value):
             return "a table of modules, or a module's names"
         if id(value) not in numbers:
             numbers[id(value)] = len(found)
