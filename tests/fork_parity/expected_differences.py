@@ -5,18 +5,27 @@ import re
 _PATHS = {
     "Each process has its own interpreter, streams, threads and importers.": [
         r"(sys|threading|_thread|multiprocessing|importlib|_frozen_importlib\w*|signal|faulthandler|site|runpy)\b.*",
-        r"(__mp_main__|_warnings|posix\.environ|logging\._startTime|tempfile\._name_sequence)\b.*",
-        r".*\.__path__\._last_\w+.*",
-        r".*\.(__loader__|__spec__|__builtins__|__cached__|__warningregistry__)",
+        r"(__mp_main__|_warnings|posix\.environ|logging\._startTime|tempfile\._name_sequence|weakref\.finalize)\b.*",
+        r".*\.(__loader__|__spec__|__builtins__|__cached__|__warningregistry__|__path__\._last_\w+.*)",
     ],
-    "Python fills these in when they are first used.": [
-        r".*\.(__slotnames__|__annotations__|_abc_impl)",
-        r"(re\._cache2?|inspect\.(modulesbyfile|_filesbymodname))\b.*",
+    "These are filled in when they are first used, with the same result in any process.": [
+        r".*\.(__slotnames__|__annotations__|_abc_impl|_dirty_len)",
+        r"(re\._cache2?|inspect\.(modulesbyfile|_filesbymodname)|typing|encodings|cloudpickle)\b.*",
+        r".*\.(pythonapi\.\w+|_cache\[\d+\])",
     ],
+    "They describe code, or the place of a call.": [r".*\.(__doc__|__qualname__)"],
+    "Devices and compilers keep tables of whatever has been imported or compiled.": [
+        r"torch\.(cuda|mtia|xpu|_dynamo|_inductor|_ops|ops|_library|library|jit|_jit_internal|_sources)\b.*",
+        r"(numba|llvmlite|sympy|triton)\b.*",
+    ],
+    "A host stacks tensors straight into shared memory.": [r".*\.default_collate_fn_map\[class torch\.Tensor\]"],
 }
 _PATTERN = re.compile("|".join(path for paths in _PATHS.values() for path in paths))
 
 
 def is_expected(path, ours, forked):
     """`ours` and `forked` are the labels of the two values."""
-    return "spawnloader's" in (ours, forked) or bool(_PATTERN.fullmatch(path))
+    is_imported_at_first_use = ours == "nothing" and forked == f"module {path}"
+    is_made_at_first_use = ours == "nothing" and forked in ("a logging.Logger", "a logging.PlaceHolder")
+    is_ours = "spawnloader's" in (ours, forked)
+    return is_imported_at_first_use or is_made_at_first_use or is_ours or bool(_PATTERN.fullmatch(path))

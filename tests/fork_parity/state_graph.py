@@ -27,6 +27,7 @@ _FIELDS = {
     collections.defaultdict: ("default_factory",),
     re.Pattern: ("pattern", "flags"),
 }
+_ADDRESS_IN_TEXT = re.compile(r"0x[0-9a-f]{12}\b|(?<!\d)(?:9\d|1[34]\d)\d{12}(?!\d)")
 _CACHE = type(functools.cache(int))
 _class_dict = vars(type)["__dict__"].__get__
 
@@ -43,6 +44,8 @@ def _constant(value):
     if _is_address(value):
         return "an address"
     text = hex(value) if type(value) is int and value.bit_length() > 999 else repr(value)
+    if len(text) > 14:
+        text = _ADDRESS_IN_TEXT.sub("an address", text)
     return text if len(text) < 100 else f"{text[:40]}... {_digest(text.encode(errors='replace'))}"
 
 
