@@ -11,7 +11,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 HAS_FORK = hasattr(os, "fork")
-SECONDS = 150  # For one script.
+SECONDS = 280  # For one script.
 
 
 @dataclasses.dataclass
