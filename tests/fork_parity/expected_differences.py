@@ -13,6 +13,10 @@ _PATHS = {
         r"(re\._cache2?|inspect\.(modulesbyfile|_filesbymodname)|typing|encodings|cloudpickle)\b.*",
         r".*\.(pythonapi\.\w+|_cache\[\d+\])",
     ],
+    "torch's own loader fills these in as it starts the fork.": [
+        r"(platform\._\w+_cache|torch\.get_device_module).*",
+        r".*\.(iinfo\._m(in|ax)_vals|signal_handling|reductions\.shared_cache)\b.*",
+    ],
     "They describe code, or the place of a call.": [r".*\.(__doc__|__qualname__)"],
     "Devices and compilers keep tables of whatever has been imported or compiled.": [
         r"torch\.(cuda|mtia|xpu|_dynamo|_inductor|_ops|ops|_library|library|jit|_jit_internal|_sources)\b.*",
@@ -27,5 +31,6 @@ def is_expected(path, ours, forked):
     """`ours` and `forked` are the labels of the two values."""
     is_imported_at_first_use = ours == "nothing" and forked == f"module {path}"
     is_made_at_first_use = ours == "nothing" and forked in ("a logging.Logger", "a logging.PlaceHolder")
+    is_made_at_first_use |= ours == "nothing" and path.startswith("linecache.cache[")
     is_ours = "spawnloader's" in (ours, forked)
     return is_imported_at_first_use or is_made_at_first_use or is_ours or bool(_PATTERN.fullmatch(path))
