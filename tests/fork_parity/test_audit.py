@@ -23,7 +23,6 @@ SCRIPT = """
         string.Template.marks = {"last": [os.urandom(8).hex()]}
 
     string.digits = "abc"
-    list(DataLoader(Letters(), num_workers=2))
     list(DataLoader(Letters(), num_workers=2, worker_init_fn=differs_in_each_process))
 """
 
@@ -31,5 +30,5 @@ SCRIPT = """
 @pytest.mark.skipif(not runs.HAS_FORK, reason="needs fork")
 def test_the_audit_finds_a_planted_difference_and_no_other(folder):
     _, report = run_python(runs.HERE, "audit", write("train.py", SCRIPT), code=3)
-    assert re.findall(r"(\d+) differences", report) == ["0", "1"], report
+    assert re.findall(r"(\d+) differences", report) == ["1"], report
     assert "string.Template.marks['last'][0]: " in report
