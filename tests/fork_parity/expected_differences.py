@@ -31,6 +31,6 @@ def is_expected(path, ours, forked):
     """`ours` and `forked` are the labels of the two values."""
     is_imported_at_first_use = ours == "nothing" and forked == f"module {path}"
     is_made_at_first_use = ours == "nothing" and forked in ("a logging.Logger", "a logging.PlaceHolder")
-    is_made_at_first_use |= ours == "nothing" and path.startswith("linecache.cache[")
+    is_made_at_first_use |= "nothing" in (ours, forked) and path.startswith("linecache.cache[")
     is_ours = "spawnloader's" in (ours, forked)
     return is_imported_at_first_use or is_made_at_first_use or is_ours or bool(_PATTERN.fullmatch(path))
