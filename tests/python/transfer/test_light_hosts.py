@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import spawnloader
-from support import assert_same, host_pids, run_as_main, write
+from support import assert_same, host_pids, in_worker, run_as_main, write
 
 pytestmark = pytest.mark.usefixtures("folder", "own_pool")
 
@@ -233,3 +233,9 @@ def test_a_frameworks_seeding_function_comes_without_the_framework(monkeypatch):
     """)
     assert script["seen"][0] == (random.Random(8).random(), set())
     assert script["seen"][1][1] == {"large_framework"}
+
+
+def test_a_variable_of_weights_that_were_held_back_has_their_values():
+    model = torch.nn.Module()
+    model.register_buffer("basis", torch.ones(1 << 19))
+    assert in_worker(lambda: torch.autograd.Variable(model.basis).sum().item()) == 1 << 19

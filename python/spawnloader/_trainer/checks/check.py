@@ -57,6 +57,8 @@ class Check:
         """Returns the result to hand over, and if the workers cannot go on, the group that takes their place."""
         doubts = [each for each in group.hosts.doubts if each not in self._history.checked]
         is_refused = result.kind == ERROR and placeholder.has_caused(result.value)
+        if result.kind == ERROR and self._sent.context.on_request:
+            doubts.append("a model's weights are sent only when used, and native code may not ask for them")
         if result.kind not in (BATCH, ERROR, EXHAUSTED) or not (doubts or is_refused):
             return result, None
         if obstacle := self._obstacle(group.log, is_refused):

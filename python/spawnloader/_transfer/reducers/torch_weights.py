@@ -113,8 +113,15 @@ class _UnfetchedParameter(_Unfetched, torch.nn.Parameter):
 def _stand_in(is_parameter: bool, position: int) -> Any:
     if not _stand_ins:
         undo.later(_stand_ins.clear)
+        undo.replace(type(torch.autograd.Variable), "__call__", _make_variable)
     _stand_ins[position] = torch_internals.empty_of_class(_UnfetchedParameter if is_parameter else _UnfetchedTensor)
     return _stand_ins[position]
+
+
+def _make_variable(cls: type, *args: Any, **kwargs: Any) -> Any:
+    """This constructor reads a tensor without asking its class."""
+    _fetch()
+    return type.__call__(cls, *args, **kwargs)
 
 
 def _fetch() -> None:
