@@ -106,13 +106,13 @@ def test_worker_init_fn_failures_come_at_the_first_batch():
     assert next(batches) == 1
 
 
-def test_a_failure_to_load_the_dataset_is_an_exception():
+def test_a_dataset_that_fails_to_load_is_read_in_the_trainer():
     class Fragile(Calls):
         def __setstate__(self, state):
             raise OSError("no such device")
 
-    with pytest.raises(OSError, match=r"(?s)no such device.*failed to load the dataset"):
-        list(spawnloader.DataLoader(Fragile(int), num_workers=1))
+    with pytest.warns(spawnloader.PerformanceWarning, match="is loaded in this process.*no such device"):
+        assert list(spawnloader.DataLoader(Fragile(int, 2), None, num_workers=1)) == [0, 1]
 
 
 def test_a_result_that_cannot_be_sent_raises_at_its_batch():

@@ -10,7 +10,7 @@ import torch
 import cuda_double
 from cuda_checks import *  # noqa: F403
 from cuda_checks import picture
-from spawnloader import TransferError, _native
+from spawnloader import PerformanceWarning, _native
 from spawnloader._cli.doctor import cuda_checks as self_test
 from spawnloader._cli.doctor.outcomes import CheckFailed
 from spawnloader._core import pools
@@ -93,13 +93,14 @@ def test_a_probe_that_ran_out_of_memory_is_made_again(process, machine, monkeypa
     assert routes.choose(0) == "vmm"
 
 
-def test_a_dataset_that_does_not_fit_says_what_to_do(machine):
+def test_a_dataset_that_does_not_fit_is_read_in_the_trainer(machine):
     held = picture(0).to(machine.ordinal)
     routes.choose(machine.ordinal)
     cuda_double.driver().double_limit_memory(ctypes.c_int64(0))
     try:
-        with pytest.raises(TransferError, match=r"no room on cuda:1 for the workers' copy.*num_workers=0"):
-            in_worker(lambda: held.cpu())
+        with pytest.warns(PerformanceWarning, match="in this process.*no room on cuda:1 for the workers"):
+            [batch] = loader_of(lambda _: held.cpu(), 1, 1)
+        assert torch.equal(batch, picture(0))
     finally:
         cuda_double.driver().double_limit_memory(ctypes.c_int64(-1))
 

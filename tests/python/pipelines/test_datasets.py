@@ -126,7 +126,7 @@ def test_resumed_loader_goes_on_with_the_same_draws(nested):
 @pytest.mark.parametrize("workers", [0, 2])
 def test_stats_split_the_time_and_name_the_python_step(photos, workers):
     def slow_step(image):
-        time.sleep(0.01)
+        time.sleep(0.1)
         return image
 
     loader = spawnloader.DataLoader(ImageFolder(photos, training()), batch_size=2, num_workers=workers)
@@ -134,7 +134,7 @@ def test_stats_split_the_time_and_name_the_python_step(photos, workers):
     parts = loader.stats()["pipeline"]
     assert min(parts[f"{name}_seconds"] for name in ("read", "decode", "transform")) > 0 and not parts["python_steps"]
     loader.dataset.transform.transforms.insert(1, slow_step)
-    list(loader)
+    list(loader), list(loader)  # The first of these waits mostly for the hosts' imports.
     assert "slow_step keeps the pipeline in Python, because it has no native form" in loader.stats()["advice"]
     assert "in Python: slow_step" in repr(loader.stats())
 
