@@ -6,6 +6,7 @@ them from the `cache`. This module imports nothing until it is needed.
 """
 
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from spawnloader._pipelines import extension
@@ -56,6 +57,23 @@ def recognise(fetcher: Any, dataset: Any, collate_fn: Any) -> None:
         from spawnloader._pipelines.recognised import RecognisingFetcher
 
         fetcher.inner = RecognisingFetcher(fetcher, dataset, collate_fn)
+
+
+def prepare_for_light_tensors(held: Sequence[Any]) -> bytes:
+    """In the trainer: what `run_prepared` needs to run these objects of torchvision natively, or nothing."""
+    if "torchvision.transforms" not in sys.modules or extension.why_missing():
+        return b""
+    from spawnloader._pipelines.chains import preparation
+
+    return preparation.prepare(held)
+
+
+def run_prepared(fetcher: Any, prepared: bytes) -> None:
+    """Like `recognise`, for a host with light tensors."""
+    if prepared and not extension.why_missing():
+        from spawnloader._pipelines.chains.light import LightChains
+
+        LightChains(fetcher, prepared).install()
 
 
 def describe(dataset: Any, collate_fn: Any, native: bool) -> list[StepReport]:

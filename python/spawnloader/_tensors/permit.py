@@ -15,3 +15,4 @@ class Permit(NamedTuple):
     sum_keeps_size: bool
     empty_is_filled: bool
     torchvision_folder: str  # Empty unless the code uses torchvision.
+    chains: bytes = b""  # The native forms of the dataset's transforms.

@@ -200,6 +200,7 @@ class WorkerSession:
             self._fetcher = fetchers.start(self._connection, objects, settings, worker_id, position)
             if settings.native:
                 self._fetcher = _pipelines.accelerate(self._fetcher, settings.cache, self._connection)
+                _pipelines.run_prepared(self._fetcher, light_tensors.chains)
             if settings.native and "torch" in sys.modules:
                 self._accelerate()
             if settings.native and "torchvision" not in sys.modules:  # A sample may be the first to use it.

@@ -91,15 +91,6 @@ class Scale(nn.Module):
     def forward(self, x):
         return self.inner(x) * self.factor
 
-class InTurn:
-    def __init__(self, transforms):
-        self.transforms = transforms
-
-    def __call__(self, value):
-        for each in self.transforms:
-            value = each(value)
-        return value
-
 def functions(self, index):
     image = TF.resize(photo(index), random.randint(40, 60), TF.InterpolationMode.NEAREST)
     image = TF.hflip(TF.crop(image, *T.RandomCrop.get_params(image, (32, 32))))
@@ -122,9 +113,10 @@ cases = [
     (Samples(lambda self, index: torch.load("rows.pt")["rows"][:, index]), {}),
     (Stream(), {}),
     (Samples(functions), {}),
-    (Samples(composed, steps=InTurn(mixed), mode="RGB"), {}),
-    (Samples(composed, steps=InTurn(mixed), mode="L"), {"native": False}),
-    (datasets.ImageFolder("photos", InTurn(mixed)), {"shuffle": True}),
+    (Samples(composed, steps=T.Compose(mixed), mode="RGB"), {}),
+    (Samples(composed, steps=T.Compose(mixed), mode="L"), {"native": False}),
+    (Samples(lambda self, index: (self.steps(photo(index)), torch.rand(1)), steps=T.Compose(usual)), {}),
+    (datasets.ImageFolder("photos", T.Compose(mixed)), {"shuffle": True}),
 ]
 """
 LATE = """

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image
 
 from spawnloader import _native, _vision
 from spawnloader._pipelines.engine import files, image_types
-from spawnloader._pipelines.engine.generators import TorchGenerator
+from spawnloader._pipelines.engine.generators import RandomSource, TorchGenerator
 from spawnloader._pipelines.engine.image_types import ARRAY, PILLOW, TV_IMAGE, ImageType
 from spawnloader._pipelines.engine.recipe import Recipe
 from spawnloader._pipelines.lazy import images
@@ -26,12 +25,13 @@ def run_stock(transforms: Sequence[Any], value: Any) -> Any:
 
 
 class Chain:
-    def __init__(self, recipe: Recipe, kind: ImageType, form: str) -> None:
-        """It takes a value of this kind, and gives one of this form."""
+    def __init__(
+        self, recipe: Recipe, kind: ImageType, form: str, source: RandomSource | None = None, exp_tables: Any = None
+    ) -> None:
+        """It takes a value of this kind, and gives one of this form. By default it draws from torch's generator."""
         self.recipe, self.kind, self.form = recipe, kind, form
-        self.program = recipe.program()
-        self._dtype = getattr(torch, recipe.item.name)
-        self._random = TorchGenerator() if recipe.is_random else None
+        self.program = recipe.program(exp_tables)
+        self._random = (source or TorchGenerator()) if recipe.is_random else None
         self._timm_crop = recipe.timm_crop
         self._unused_generator = _vision.Generator(0)
         self.layouts: dict[bytes, bool | None] = {}  # For each trace of a rendering, whether the tensor is interleaved.
@@ -72,7 +72,11 @@ class Chain:
 
     def to_tensor(self, value: Any, shape: tuple[int, int, int], interleaved: bool) -> Any:
         """Carries out the program's latest rendering. Returns None if the extension declines."""
-        out = torch.empty_strided(shape, image_types.strides_of(shape, interleaved), dtype=self._dtype)
+        import torch
+
+        out = torch.empty_strided(
+            shape, image_types.strides_of(shape, interleaved), dtype=getattr(torch, self.recipe.item.name)
+        )
         if not self._render(value, _native.bytes_of(out), interleaved):
             return None
         return out.as_subclass(image_types.tv_image_type()) if self.form == TV_IMAGE else out

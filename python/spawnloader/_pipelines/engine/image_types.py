@@ -4,10 +4,9 @@ import sys
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from PIL import Image, ImageFile
 
-from spawnloader._compat import torch_internals, vision_internals
+from spawnloader._compat import vision_internals
 
 PILLOW, TENSOR, TV_IMAGE, ARRAY = "a Pillow image", "a tensor", "a tv_tensors.Image", "an array"
 MODES = {1: "L", 3: "RGB"}
@@ -48,7 +47,11 @@ def type_of(value: Any) -> ImageType | None:
         is_plain = value.dtype == np.uint8 and value.flags.c_contiguous and value.flags.writeable
         is_image = value.ndim == 2 or (value.ndim == 3 and value.shape[2] in MODES)
         return ImageType(ARRAY, value.shape[2] if value.ndim == 3 else 1) if is_plain and is_image else None
+    if (torch := sys.modules.get("torch")) is None:
+        return None
     if cls is torch.Tensor or cls is tv_image_type():
+        from spawnloader._compat import torch_internals
+
         plain = value if cls is torch.Tensor else value.as_subclass(torch.Tensor)
         if plain.dtype is not torch.uint8 or not torch_internals.is_plain(plain) or plain.ndim != 3:
             return None
@@ -63,6 +66,8 @@ def make(kind: ImageType, pixels: Any) -> Any:
         return pixels.copy()
     if kind.form == PILLOW:
         return Image.frombytes(MODES[kind.channels], pixels.shape[1::-1], pixels.tobytes())
+    import torch
+
     shape = (kind.channels, *pixels.shape[:2])
     tensor = torch.empty_strided(shape, strides_of(shape, kind.interleaved), dtype=torch.uint8)
     tensor.copy_(torch.from_numpy(pixels).permute(2, 0, 1))

@@ -27,6 +27,7 @@ class Generator:
 
     def __init__(self, seed: int = 0) -> None:
         self.manual_seed(seed)
+        self._drawn_at_begin = 0
         self.device_seeds: dict[str, int] = {}  # The calls that torch must get when it is imported, in order.
 
     def seed_devices(self, seed: int, function: str = "manual_seed") -> None:
@@ -58,11 +59,13 @@ class Generator:
         return memoryview(self._started().words(count)).cast("I").tolist()
 
     def begin(self) -> Any:
+        """Only the thread that fetches a batch may call it."""
+        self._drawn_at_begin = self._started().drawn()
         return self._started().copy()
 
     def commit(self, generator: Any) -> None:
         # Another thread may have drawn meanwhile, so this draws as many words instead of taking the copy.
-        self._started().words(generator.drawn())
+        self._started().words(generator.drawn() - self._drawn_at_begin)
 
     def state(self) -> bytes:
         """The bytes of `torch.get_rng_state()`."""

@@ -38,7 +38,13 @@ class WorkerProtocol(Protocol):
 class PythonProtocol:
     def __init__(self, objects: UserObjects, settings: EpochSettings, is_light: bool, needed_torch: str = "") -> None:
         objects = objects_to_send(objects, settings, is_light)
-        self.payload = payload = DatasetPayload(objects, settings.num_workers, is_light, needed_torch=needed_torch)
+        self.payload = payload = DatasetPayload(
+            objects,
+            settings.num_workers,
+            is_light,
+            needed_torch=needed_torch,
+            prepare=_pipelines.prepare_for_light_tensors if settings.native else None,
+        )
         self._environment = launch.worker_environment()
         self._has_default_collation = (
             is_light

@@ -11,6 +11,7 @@ from spawnloader._transfer import packages, undo
 from spawnloader._transfer.imports import deferred, early_torch
 
 needed_torch = ""  # Why this iterator's code has imported torch all the same, if it has.
+chains = b""  # Those of the permit that is in force.
 
 
 def is_torchs(module: str) -> bool:
@@ -27,6 +28,7 @@ def begin(given: permit.Permit) -> None:
     steps.enter_context(stand_ins.finding(early_torch.find))
     steps.enter_context(activation.applied(given))
     undo.replace(sys.modules[__name__], "needed_torch", "")
+    undo.replace(sys.modules[__name__], "chains", given.chains)
     undo.replace(promotion, "load", _load)
     undo.replace(deferred, "find_light", _find)
     undo.replace(random_state, "light_generator", draws.default)

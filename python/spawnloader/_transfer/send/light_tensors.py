@@ -1,6 +1,6 @@
 """Asks whether the hosts of an iterator may use light tensors."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -14,12 +14,12 @@ from spawnloader._transfer import modules
 from spawnloader._transfer.send.writer import Writer
 
 _MOST_OBJECTS_FOR_A_GUESS = 1000
+Prepare = Callable[[list[Any]], bytes]  # It gives the native forms of these objects of torchvision.
 
 
 class Decision(NamedTuple):
     permit: Permit | None
     refused: str = ""  # Why there is no permit.
-    transforms: tuple[Any, ...] = ()  # The objects of torchvision's classes that workers can reach.
 
 
 def _is_users(value: Any) -> bool:
@@ -28,7 +28,7 @@ def _is_users(value: Any) -> bool:
     return modules.is_users_definition(value)
 
 
-def decide(roots: Iterable[Any], writer: Writer, plain: Container[int]) -> Decision:
+def decide(roots: Iterable[Any], writer: Writer, plain: Container[int], prepare: Prepare | None = None) -> Decision:
     """`plain` has the ids of large containers that hold only numbers, strings and their like."""
     if not writer.context.is_light:
         return Decision(None, "light_hosts=False")
@@ -41,13 +41,13 @@ def decide(roots: Iterable[Any], writer: Writer, plain: Container[int]) -> Decis
         return Decision(None, "default_collate has been changed")
     try:
         permit, code = permission.decide(Travelling(roots, plain, writer.code.installed, _is_users))
+        if prepare and permit.torchvision_folder:
+            permit = permit._replace(chains=prepare(code.held))
     except permission.Refused as reason:
         return Decision(None, str(reason))
     except Exception as error:  # An error here must cost memory, and not the loader.
         return Decision(None, f"the code could not be read: {error!r}")
-    if any(type(each).__name__ == "Compose" for each in code.held):
-        return Decision(None, "the dataset holds a Compose, which needs torch to run natively")
-    return Decision(permit, "", tuple(code.held))
+    return Decision(permit)
 
 
 def are_likely(roots: Iterable[Any]) -> bool:

@@ -202,7 +202,13 @@ class DatasetPayload:
     """Hosts read it for as long as it is held."""
 
     def __init__(
-        self, objects: UserObjects, workers: int, is_light: bool, lists_reducers: bool = False, needed_torch: str = ""
+        self,
+        objects: UserObjects,
+        workers: int,
+        is_light: bool,
+        lists_reducers: bool = False,
+        needed_torch: str = "",
+        prepare: light_tensors.Prepare | None = None,
     ) -> None:
         """`needed_torch` says why an earlier iterator's workers imported torch, if they did."""
         with lock:
@@ -222,7 +228,7 @@ class DatasetPayload:
                 plain = {
                     id(root) for each in attempt.hints.bulk or () for root in each.roots if each.native.has_copied(root)
                 }
-                self.light_tensors = light_tensors.decide(objects, attempt, plain)
+                self.light_tensors = light_tensors.decide(objects, attempt, plain, prepare)
         self.context, self.code, self.program = attempt.context, attempt.code, attempt.program
         self.later_programs: list[Program] = []
         self.bulk = attempt.hints.bulk or []
