@@ -79,7 +79,9 @@ def test_fault_table(stage, fault, tmp_path, monkeypatch):
     killer = threading.Thread(target=kill_when_asleep, args=(tmp_path,)) if fault == "kill" else threading.Thread()
     killer.start()
 
-    with pytest.raises((RuntimeError, ArithmeticError)) as caught:
+    # An import ahead of need is only a guess, and the trainer reads a dataset that a worker cannot load.
+    is_overcome = fault == "exception" and stage in ("start-up", "loading")
+    with pytest.raises(StopIteration if is_overcome else (RuntimeError, ArithmeticError)) as caught:
         while True:
             # The timeout is short, so it may also pass before the worker has fallen asleep.
             early = fault == "sleep" and not any(tmp_path.glob("*.pid"))
@@ -87,7 +89,9 @@ def test_fault_table(stage, fault, tmp_path, monkeypatch):
                 held.append(next(batches))
     killer.join()
     error = caught.value
-    if fault in ENDINGS:
+    if is_overcome:
+        assert (len(held), "as planned" in loader._spawnloader.fallback) == (6, stage == "loading")
+    elif fault in ENDINGS:
         assert isinstance(error, WorkerDied)
         assert (error.worker_id, error.exit_code) == (0, ENDINGS[fault][0])
         assert error.indices == ([] if stage in ("start-up", "loading", "init") else [8, 9])
@@ -99,9 +103,6 @@ def test_fault_table(stage, fault, tmp_path, monkeypatch):
     elif fault == "sleep":
         caught.match(f"(?s)timed out.*worker 0.*{DOING[stage]}")
         batches._workers[0].terminate()
-    elif stage == "start-up":
-        assert isinstance(error, WorkerDied)
-        caught.match("ArithmeticError: as planned")
     else:
         assert type(error) is ArithmeticError
 
