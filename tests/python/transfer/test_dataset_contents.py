@@ -268,9 +268,9 @@ def test_threads_that_share_a_copy_or_a_comparison_miss_no_byte(size):
 
 def test_a_small_view_travels_without_its_base():
     rows = np.zeros(8_000_000)[:10], torch.zeros(8_000_000)[:10]
-    mapped = _native.shared_memory_usage()[2]
     batches = iter(loader_of(lambda _: len(rows[0]) + len(rows[1]), 2, 1))
-    assert _native.shared_memory_usage()[2] - mapped < 4_000_000
+    sent = batches.group._protocol.payload
+    assert 0 < sum(each.segment.size for each in sent.copies) + sent.plan.program.length < 4_000_000
     assert list(batches) == [20, 20]
 
 
