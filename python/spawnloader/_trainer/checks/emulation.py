@@ -138,7 +138,7 @@ def _noting_library_changes(worker: _Worker, state: UsersState, only_patches: bo
             for node in graph.changed() if all(map(can_be_unloaded, sys.modules.keys() - loaded)) else ():
                 old, new = before.get(node) or contents.recorded(graph, node), contents.current(graph, node)
                 is_left = only_patches and graph.kind(node) not in (kinds.MODULE, kinds.CLASS)
-                if not (is_left or contents.are_equal(old, new)) and state.graph.number(graph.object(node)) is None:
+                if not (is_left or contents.are_equal(old, new)) and not state.follows(graph.object(node)):
                     worker.library_changes[node] = worker.library_changes.get(node, (old,))[0], new
 
 

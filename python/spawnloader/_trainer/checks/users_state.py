@@ -78,6 +78,9 @@ class UsersState:
         if torch.cuda.is_initialized():
             self._natives.append((torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all))
 
+    def follows(self, value: Any) -> bool:
+        return (node := self.graph.number(value)) is not None and self.graph.kind(node) > kinds.FIXED
+
     def new_part(self) -> WorkersPart:
         return WorkersPart(self.copies.for_a_worker())
 
