@@ -70,6 +70,7 @@ void bind_objects(py::module_& module) {
       .def("kind", [](const StateGraph& self, std::uint32_t node) { return static_cast<int>(self.kind(node)); })
       .def("seal", &StateGraph::seal)
       .def("changed", &StateGraph::changed)
+      .def("has_changed", py::overload_cast<std::uint32_t>(&StateGraph::has_changed))
       .def("changed_states", &StateGraph::changed_states)
       .def("forget_states", &StateGraph::forget_states)
       .def("recorded", &StateGraph::recorded)

@@ -221,14 +221,20 @@ py::list StateGraph::changed() {
   py::list found;
   Reading reading;
   for (std::uint32_t at = 0; at < nodes_.size(); ++at) {
-    const Node& node = nodes_[at];
-    if (node.kind <= NodeKind::fixed) continue;
-    read(node, reading);
-    if (!std::ranges::equal(reading.contents, node.contents, {}, {}, [](py::handle each) { return each.ptr(); })) {
-      found.append(at);
-    }
+    if (has_changed(nodes_[at], reading)) found.append(at);
   }
   return found;
+}
+
+bool StateGraph::has_changed(std::uint32_t node) {
+  Reading reading;
+  return has_changed(nodes_.at(node), reading);
+}
+
+bool StateGraph::has_changed(const Node& node, Reading& reading) {
+  if (node.kind <= NodeKind::fixed) return false;
+  read(node, reading);
+  return !std::ranges::equal(reading.contents, node.contents, {}, {}, [](py::handle each) { return each.ptr(); });
 }
 
 py::list StateGraph::changed_states() {

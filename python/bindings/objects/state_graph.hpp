@@ -60,6 +60,7 @@ class StateGraph {
   void seal(py::handle object);
   /// The nodes that no longer hold what is recorded.
   py::list changed();
+  bool has_changed(std::uint32_t node);
   /// The opaque nodes whose state is not what it was when they were last compared. That state is then forgotten.
   py::list changed_states();
   void forget_states();
@@ -105,6 +106,7 @@ class StateGraph {
   static PyObject* home_of(PyObject* definition, NodeKind kind);
   const TypeInfo& info_of(PyObject* object);
   std::uint32_t add(PyObject* object, const py::object& owner);
+  bool has_changed(const Node& node, Reading& reading);
   void read(const Node& node, Reading& reading);
   void read_namespace(const Node& node, PyObject* names, Reading& reading) const;
   void read_items(const Node& node, Reading& reading) const;

@@ -65,10 +65,9 @@ class _LateReach(Reach):
 class LateWriter(Writer):
     """For what a worker asks for after the dataset has been written."""
 
-    def __init__(self, earlier: Sequence[Program], pairing: Pairing, is_light: bool, changed: set[int]) -> None:
-        """`changed` holds the nodes that the trainer has changed since iter()."""
+    def __init__(self, earlier: Sequence[Program], pairing: Pairing, is_light: bool) -> None:
         super().__init__(Program(earlier, pairing.graph, False), Context(), _LateReach(pairing, is_light))
-        self._pairing, self._changed = pairing, changed
+        self._pairing = pairing
 
     def substitute(self, value: Any) -> tuple[bool, Any] | None:
         node = self._pairing.graph.number(value)
@@ -76,8 +75,9 @@ class LateWriter(Writer):
             return singleton
         if (partner := self._pairing.partner_of(node)) is not None and type(value) is not tuple:
             return False, (reader.library_object, (partner,))
-        if node in self._changed and type(value) in (list, dict, set):
-            items = contents.recorded(self._pairing.graph, node).items
+        graph = self._pairing.graph
+        if type(value) in (list, dict, set) and graph.has_changed(node):  # It goes as it was at iter().
+            items = contents.recorded(graph, node).items
             state = items if type(value) is dict else [each for each, _ in items]
             return True, (type(value), (), state, None, None, type(value).__init__)
         return None

@@ -79,8 +79,7 @@ class Supplier:
         copied = (*conversation.programs, *(() if stage == BEFORE else unloaded))
         pairing = Pairing(libraries, snapshots.view_of(description), conversation.settled, copied)
         conversation = dataclasses.replace(conversation, pairing=pairing)
-        changed = set(libraries.graph.changed()) if pairing.differences else set()
-        outcome = Differences(pairing, lambda: self._writer(conversation, changed), unloaded, conversation.tried).find(
+        outcome = Differences(pairing, lambda: self._writer(conversation), unloaded, conversation.tried).find(
             conversation.sent
         )
         if outcome.imports:
@@ -94,7 +93,7 @@ class Supplier:
         self.travelled |= dict.fromkeys(outcome.names)
         reply = Reply(self._number(conversation))
         if outcome.changes:
-            writer = self._writer(conversation, changed)
+            writer = self._writer(conversation)
             reply = self._send(conversation, writer, [tuple(each) for each in outcome.changes])
             is_users = any(map(modules.is_users_definition, writer.code.sent.values()))
             reply = reply._replace(is_vouched=outcome.is_known and not is_users)
@@ -103,7 +102,7 @@ class Supplier:
         return reply._replace(counterparts=counterparts, doubts=doubts, is_complete=outcome.is_complete)
 
     def _value(self, conversation: _Conversation, what: int, arguments: tuple[Any, ...]) -> Reply:
-        writer = self._writer(conversation, set())
+        writer = self._writer(conversation)
         writer.code.sent_before = self._payload.code.sent
         writer.code.names |= self._payload.code.names & {"__subclasses__"}
         value: Any
@@ -137,9 +136,9 @@ class Supplier:
         )
         return reply._replace(doubts=(*reply.doubts, *lost)) if what != fetching.GLOBALS else reply
 
-    def _writer(self, conversation: _Conversation, changed: set[int]) -> LateWriter:
+    def _writer(self, conversation: _Conversation) -> LateWriter:
         assert conversation.pairing
-        writer = LateWriter(conversation.programs, conversation.pairing, self._payload.plan.imports.is_light, changed)
+        writer = LateWriter(conversation.programs, conversation.pairing, self._payload.plan.imports.is_light)
         writer.code.globals_at_iter = self._globals
         return writer
 
