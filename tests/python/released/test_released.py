@@ -26,6 +26,7 @@ def rest_of_run(loader, first_epoch):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.many_starts
 def test_saved_states_resume(release, case):
     runs = torch.load(io.BytesIO(lzma.decompress((release / "states.pt.xz").read_bytes())), weights_only=True)
     runs = [each for each in runs if each["case"] == case]

@@ -23,7 +23,7 @@ def through_a_file(state):
     return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
-@pytest.mark.parametrize("workers", ["none", "fresh", "persistent"])
+@pytest.mark.parametrize("workers", ["none", pytest.param("fresh", marks=pytest.mark.many_starts), "persistent"])
 @pytest.mark.parametrize("case", CASES)
 def test_resuming_anywhere_gives_the_rest_of_the_run(case, workers):
     def make(seed):
