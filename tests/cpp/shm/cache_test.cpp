@@ -99,6 +99,7 @@ TEST(Cache, ReadersNeverSeeHalfAnEntry) {
   std::atomic<int> found = 0;
   std::atomic<int> wrong = 0;
   std::vector<std::thread> threads;
+  threads.reserve(4);
   for (unsigned seed = 0; seed < 4; ++seed) {
     threads.emplace_back([&, seed, view = another_view(cache)]() mutable {
       std::mt19937 random(seed);
