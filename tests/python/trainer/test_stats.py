@@ -96,11 +96,11 @@ def test_the_parts_add_up_to_the_wait_that_the_user_saw(part, folder):
     pause = PAUSE
     sample = {
         "importing": lambda index: __import__("slow_to_import") and index,
-        "samples": lambda index: time.sleep(pause * (index == 3)),
+        "samples": lambda index: time.sleep(pause * (index == 7)),
     }.get(part, int)
     options = {
         "initialising": {"worker_init_fn": lambda _: time.sleep(pause)},
-        "collation": {"collate_fn": lambda index: time.sleep(pause * (index == 3))},
+        "collation": {"collate_fn": lambda index: time.sleep(pause * (index == 7))},
         "receiving": {"sampler": SlowSampler()},
     }.get(part, {})
     list(loader_of(lambda _: pause))  # Cold hosts would add to the wait.
@@ -125,9 +125,9 @@ def test_the_parts_add_up_to_the_wait_that_the_user_saw(part, folder):
 
 
 def test_the_profile_names_the_functions_that_take_the_time(folder):
-    # Reading the clock holds the GIL, and stat() releases it: a profile must not be drawn to either.
+    # Reading the clock holds the GIL, and a checksum releases it: a profile must not be drawn to either.
     script = """
-        import fractions, os, time
+        import fractions, time, zlib
 
         def busy():
             end = time.perf_counter() + 0.002
@@ -135,7 +135,7 @@ def test_the_profile_names_the_functions_that_take_the_time(folder):
                 pass
 
         def brief():
-            os.stat(".")
+            zlib.crc32(bytes(6000))
 
         def in_a_library():
             sum(fractions.Fraction(1, n) for n in range(1, 400))

@@ -32,7 +32,7 @@ def bound_after_loading(path, name):
     ctypes.WinDLL(path)
     find = ctypes.WinDLL("kernel32").GetModuleHandleW
     find.restype = ctypes.c_size_t
-    return _winapi.GetModuleFileName(find(name)).lower(), "torch" in sys.modules
+    return _winapi.GetModuleFileName(find(name)).lower(), "torch" in set(sys.modules)
 
 
 def test_a_later_package_gets_the_copy_of_the_package_that_the_trainer_imported_first(tmp_path, load):
