@@ -10,6 +10,7 @@ import threading
 
 import psutil
 import pytest
+import torch
 
 import spawnloader
 from faults import Faulty
@@ -48,6 +49,9 @@ TABLE = [
 @pytest.fixture(scope="module", autouse=True)
 def nothing_idle():
     """The other tests' idle segments would otherwise time out between two counts."""
+    threads = torch.get_num_threads()  # The check sets this, for which torch starts a thread once.
+    torch.set_num_threads(1)
+    torch.set_num_threads(threads)
     gc.collect()
     spawnloader.shutdown()
 
