@@ -10,7 +10,6 @@ import threading
 
 import psutil
 import pytest
-import torch
 
 import spawnloader
 from faults import Faulty
@@ -49,9 +48,7 @@ TABLE = [
 @pytest.fixture(scope="module", autouse=True)
 def nothing_idle():
     """The other tests' idle segments would otherwise time out between two counts."""
-    threads = torch.get_num_threads()  # The check sets this, for which torch starts a thread once.
-    torch.set_num_threads(1)
-    torch.set_num_threads(threads)
+    list(spawnloader.DataLoader(Faulty("", "", ""), num_workers=1))  # The first check makes torch start a thread.
     gc.collect()
     spawnloader.shutdown()
 

@@ -33,7 +33,6 @@ _RUNTIMES = ("_cython_", "cython_runtime", "pybind11_builtins", "swig_runtime")
 PROCESS_BOUND_GLOBALS = {
     "inspect": ("modulesbyfile", "_filesbymodname"),
     "lightning_utilities.core.rank_zero": ("rank_zero_deprecation_category",),
-    "linecache": ("cache",),
     "nt": ("environ",),
     "numpy.random.mtrand": ("_rand",),
     "os": ("environ", "environb"),

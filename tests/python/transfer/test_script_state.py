@@ -560,3 +560,11 @@ def test_the_programs_own_globals_travel_although_they_are_named_like_the_interp
         seen = in_worker(lambda: (__version__, versioned.__version__, __main__.SIZE, __name__))
     """)
     assert script["seen"] == ("2", "3", 4, "__main__")
+
+
+def test_a_file_that_workers_read_through_linecache_is_read_again_in_each_epoch():
+    import linecache
+
+    for text in ("first", "second"):
+        path = str(write("labels.txt", text))
+        assert in_worker(lambda path=path: linecache.getline(path, 1)) == f"{text}\n"

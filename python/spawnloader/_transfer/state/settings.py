@@ -151,11 +151,6 @@ def _set_opencv_state(state: Any) -> None:
     serving_thread.run(lambda: opencv_generator.apply(state[1]))
 
 
-def _sources_without_files() -> Any:
-    """Such as a notebook's cells. Tracebacks quote them, and any other source can be read again."""
-    return {name: each for name, each in list(sys.modules["linecache"].cache.items()) if each[1:2] == (None,)}
-
-
 def _by_functions(module: str, getter: str, setter: str) -> tuple[Callable[[], Any], Callable[[Any], object]]:
     return lambda: getattr(sys.modules[module], getter)(), lambda state: getattr(sys.modules[module], setter)(state)
 
@@ -165,7 +160,6 @@ _NATIVE: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
     "csv": (_csv_state, _set_csv_state),
     "decimal": (_decimal_state, _set_decimal_state),
     "cv2": (_opencv_state, _set_opencv_state),
-    "linecache": (_sources_without_files, lambda state: sys.modules["linecache"].cache.update(state)),
     "numpy": (_numpy_state, _set_numpy_state),
     "socket": _by_functions("socket", "getdefaulttimeout", "setdefaulttimeout"),
     **(
