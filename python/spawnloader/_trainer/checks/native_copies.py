@@ -23,12 +23,15 @@ class Replay:
     """A copy of an iterator that cannot be copied, such as a generator. It gives the items that another has read."""
 
     def __init__(self, source: Any) -> None:
-        self._items: collections.deque[Any] = collections.deque(source._items if type(source) is Replay else ())
-        self._source: Iterator[Any] = source._source if type(source) is Replay else source
-        self._copies: weakref.WeakSet[Replay] = source._copies if type(source) is Replay else weakref.WeakSet()
+        self._source: Iterator[Any]
+        self._items: collections.deque[Any]
+        self._copies: weakref.WeakSet[Replay]
+        if type(source) is Replay:
+            self._source, self._items, self._copies = source._source, collections.deque(source._items), source._copies
+        else:
+            self._source, self._items = source, collections.deque(maxlen=_MOST_REPLAYED)
+            self._copies = weakref.WeakSet()
         self._copies.add(self)
-        if type(source) is not Replay:
-            self._items = collections.deque(maxlen=_MOST_REPLAYED)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_source"), name)

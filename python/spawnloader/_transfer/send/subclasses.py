@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType
-from typing import Any
 
 from spawnloader._core.introspection import attributes_of, found_by_name, is_a
 from spawnloader._transfer import modules, packages
 from spawnloader._transfer.plan import Doubt
+from spawnloader._transfer.send import bytecode
 
 # For each module, its classes, and whether its code asks for subclasses.
 _scanned: dict[str, tuple[list[type], bool]] = {}
@@ -37,5 +37,5 @@ def _scan(name: str) -> tuple[list[type], bool]:
     return classes, any(_asks(each.__code__) for each in functions if type(each) is FunctionType)
 
 
-def _asks(code: Any) -> bool:
-    return "__subclasses__" in code.co_names or any(_asks(each) for each in code.co_consts if type(each) is CodeType)
+def _asks(code: CodeType) -> bool:
+    return any("__subclasses__" in each.co_names for each in bytecode.nested(code))
