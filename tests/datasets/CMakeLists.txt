@@ -10,6 +10,7 @@ function(test_library name kind source)
 endfunction()
 
 test_library(obedient MODULE obedient.cpp)
+test_library(stuck_at_exit MODULE stuck_at_exit.cpp)
 test_library(no_symbol MODULE unloadable.cpp ENTRY=something_else)
 test_library(wrong_version MODULE unloadable.cpp ENTRY=spawnloader_dataset)
 

@@ -3,7 +3,7 @@
 
 #include <array>
 #include <bit>
-#include <thread>
+#include <system_error>
 
 #include "workers/os/host_setup.hpp"
 
@@ -16,6 +16,21 @@ void call_in(const wchar_t* runtime, const char* function, Arguments... argument
   HMODULE module = ::GetModuleHandleW(runtime);
   const FARPROC found = module != nullptr ? ::GetProcAddress(module, function) : nullptr;
   if (found != nullptr) std::bit_cast<void (*)(Arguments...)>(found)(arguments...);
+}
+
+/// ExitProcess kills the other threads and then detaches each DLL, which may wait for ever on a lock that one of them
+/// held. Fiber-local callbacks run between those two steps, so this one ends the process there.
+void skip_detaching_at_exit(HANDLE other_thread) {
+  const DWORD slot = ::FlsAlloc([](void* thread) {
+    DWORD code = STILL_ACTIVE;  // ExitProcess gives its own code to the threads that it kills.
+    ::GetExitCodeThread(thread, &code);
+    if (code != STILL_ACTIVE) ::TerminateProcess(::GetCurrentProcess(), code);
+  });
+  ::FlsSetValue(slot, other_thread);
+  // This runtime flushes its streams only when it is detached, and exit() must still do that.
+  if (HMODULE runtime = ::GetModuleHandleW(L"ucrtbase.dll")) {
+    call_in(L"ucrtbase.dll", "_crt_atexit", ::GetProcAddress(runtime, "_flushall"));
+  }
 }
 
 }  // namespace
@@ -56,14 +71,21 @@ void become_host(std::int64_t trainer, std::int64_t crash_pipe) {
 
   // The job object normally ends this process with the trainer, but Windows may have refused the job. This thread also
   // ends the process if a library ends only the serving thread.
-  const std::array ends{::OpenThread(SYNCHRONIZE | THREAD_QUERY_INFORMATION, FALSE, ::GetCurrentThreadId()),
-                        ::OpenProcess(SYNCHRONIZE, FALSE, static_cast<DWORD>(trainer))};
-  std::thread([ends] {
+  static const std::array ends{::OpenThread(SYNCHRONIZE | THREAD_QUERY_INFORMATION, FALSE, ::GetCurrentThreadId()),
+                               ::OpenProcess(SYNCHRONIZE, FALSE, static_cast<DWORD>(trainer))};
+  const LPTHREAD_START_ROUTINE watch = [](void* /*unused*/) -> DWORD {
     const DWORD ended = ::WaitForMultipleObjects(ends[1] != nullptr ? 2 : 1, ends.data(), FALSE, INFINITE);
     DWORD code = 1;
     if (ended == WAIT_OBJECT_0) ::GetExitCodeThread(ends[0], &code);
     if (ended != WAIT_FAILED) ::TerminateProcess(::GetCurrentProcess(), code);
-  }).detach();
+    return STILL_ACTIVE;  // So that its end is not taken for that of the process.
+  };
+  HANDLE watcher = ::CreateThread(nullptr, 0, watch, nullptr, 0, nullptr);
+  if (watcher == nullptr) {
+    throw std::system_error(static_cast<int>(::GetLastError()), std::system_category(),
+                            "a host cannot watch its trainer: CreateThread");
+  }
+  skip_detaching_at_exit(watcher);
 }
 
 }  // namespace spawnloader::workers

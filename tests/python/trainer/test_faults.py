@@ -1,6 +1,7 @@
 """Deaths, interruptions and a lack of memory, on light hosts."""
 
 import _thread
+import ctypes
 import gc
 import os
 import sys
@@ -14,7 +15,7 @@ import spawnloader
 from calls import Calls, pid
 from fault_table import KILL, nothing_idle, test_fault_table  # noqa: F401
 from spawnloader import WorkerDied, _native
-from support import eventually, host_pids, host_states, loader_of
+from support import BUILT, eventually, host_pids, host_states, loader_of, run_python
 
 pytestmark = pytest.mark.usefixtures("light_hosts")
 
@@ -40,6 +41,21 @@ def test_a_persistent_worker_that_died_between_epochs_is_reported_and_then_repla
         with pytest.raises(WorkerDied):
             next(batches)
         assert len(set(loader) - {victim}) == 2
+
+
+def test_a_worker_exits_although_a_library_would_never_finish_unloading():
+    library = str(next(BUILT.glob("stuck_at_exit.[sd][ol]*")))
+    with pytest.raises(WorkerDied, match="code 3"):
+        list(loader_of(lambda _: ctypes.CDLL(library) and os._exit(3), 1, 1, timeout=60))
+
+
+@pytest.mark.many_starts
+def test_what_a_c_library_prints_before_it_exits_is_not_lost():
+    sample = "lambda _: (c := ctypes.CDLL('ucrtbase' if os.name == 'nt' else None)).puts(b'last words') + c.exit(3)"
+    script = f"import ctypes, os, support; list(support.loader_of({sample}, 1, 1))"
+    output, errors = run_python("-c", script, code=1)
+    assert "last words" in output
+    assert "code 3" in errors
 
 
 def test_a_stack_overflow_is_named():
