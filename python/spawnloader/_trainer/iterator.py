@@ -50,6 +50,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
     lookahead: Lookahead | None = None
     cache: tuple[str, int] | None = None
     is_profiled = False
+    batches_taken = 0
     _shutdown = True
     _is_finalizing = staticmethod(sys.is_finalizing)  # This module's globals are gone by then.
 
@@ -199,10 +200,15 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
             self.group.end_tasks()
 
     def __next__(self) -> Any:
-        self.is_profiled = torch_internals.is_profiling()
-        if self.is_profiled:
-            return super().__next__()
-        batch = self._next_data()
+        self.is_profiled, taken = torch_internals.is_profiling(), self.batches_taken
+        try:
+            if self.is_profiled:
+                return super().__next__()
+            batch = self._next_data()
+        except BaseException:
+            if self.batches_taken != taken:  # Ctrl+C can strike while a batch is on its way to the caller.
+                self.failure = RuntimeError(INTERRUPTED)
+            raise
         self._num_yielded += 1
         if self._IterableDataset_len_called is not None and self._num_yielded > self._IterableDataset_len_called:
             warnings.warn(
@@ -288,6 +294,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
                 value = None  # The traceback holds this frame.
                 self.record_result(count, number, worker, changes)
                 raise
+            self.batches_taken += kind == BATCH
             self.record_result(count, number, worker, changes)
             if kind == BATCH:
                 return value

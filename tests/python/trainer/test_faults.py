@@ -3,6 +3,7 @@
 import _thread
 import ctypes
 import gc
+import itertools
 import os
 import sys
 import threading
@@ -95,6 +96,29 @@ def test_an_interrupt_at_any_point_loses_nothing_silently(persistent):
     assert interrupted == 40
     assert list(loader) == list(range(300))
     loader.close()
+
+
+def test_an_interrupt_at_each_call_inside_next_loses_nothing_silently():
+    def interrupt(_frame, event, _argument):
+        if event in ("call", "c_return") and not next(countdown):
+            raise KeyboardInterrupt
+
+    with loader_of(int, 8, persistent_workers=True) as loader:
+        for call in itertools.count():
+            batches, countdown = iter(loader), itertools.count(-call)
+            seen = [next(batches)]
+            try:
+                sys.setprofile(interrupt)
+                seen += [batches.__next__()]
+                sys.setprofile(None)
+                break
+            except KeyboardInterrupt:
+                pass
+            try:
+                assert [*seen, *batches] == list(range(8))
+            except RuntimeError as error:
+                assert "iterate the loader again" in str(error)
+    assert call > 10
 
 
 def test_an_abandoned_worker_finishes_its_sample_and_no_more(tmp_path):
