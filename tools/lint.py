@@ -62,20 +62,21 @@ def check_style() -> bool:
     )
 
 
-def _compile_commands(folder: Path, extra: str) -> dict[Path, dict[str, str]]:
-    """For each source by itself, although the build compiles several as one."""
+def _compile_commands(folder: Path, extra: str, is_apart: bool) -> dict[Path, dict[str, str]]:
+    """For each source. Unless `is_apart`, those that the build compiles as one share a command."""
     commands = {}
     for entry in json.loads((folder / "compile_commands.json").read_text()):
         file = entry["file"]
         for source in re.findall(r'#include "(.*)"', Path(file).read_text()) if "/Unity/" in file else [file]:
+            unit = source if is_apart else file
             # Clang knows no character set but UTF-8.
-            command = re.sub(r"-fexec-charset=\S+", "", entry["command"].replace(file, source))
-            commands[Path(source)] = entry | {"file": source, "command": f"{command} {extra}"}
+            command = re.sub(r"-fexec-charset=\S+", "", entry["command"].replace(file, unit))
+            commands[Path(source)] = entry | {"file": unit, "command": f"{command} {extra}"}
     return commands
 
 
-def _tidy(library_flags: Callable[[bool], list[str]], *options: str) -> bool:
-    """Runs clang-tidy on each source once: with the Linux flags, or with MinGW's if only Windows builds it."""
+def _tidy(library_flags: Callable[[bool], list[str]], *options: str, is_apart: bool) -> bool:
+    """Runs clang-tidy on each source: with the Linux flags, or with MinGW's if only Windows builds it."""
     debian.install(debian.CROSS, required=True)
     commands: dict[Path, dict[str, str]] = {}
     for target in (Wine(), Native()):
@@ -84,17 +85,18 @@ def _tidy(library_flags: Callable[[bool], list[str]], *options: str) -> bool:
         windows = isinstance(target, Wine)
         flags = ["-Wno-unknown-warning-option", *["--target=x86_64-w64-mingw32"] * windows, *library_flags(windows)]
         for folder in (build_folder(target.preset), examples.folder(target)):
-            commands |= _compile_commands(folder, " ".join(flags))
+            commands |= _compile_commands(folder, " ".join(flags), is_apart)
+    units = {commands[path]["file"]: commands[path] for path in _cpp_files() if path.suffix == ".cpp"}
     (DEV / "tidy").mkdir(exist_ok=True)
-    (DEV / "tidy/compile_commands.json").write_text(json.dumps(list(commands.values())))
+    (DEV / "tidy/compile_commands.json").write_text(json.dumps(list(units.values())))
 
-    def tidy(path: Path) -> bool:
+    def tidy(unit: str) -> bool:
         command: Command = [
             *("nice", "-n", "19", toolbox.BIN / "clang-tidy"),
             "--quiet",
             *options,
             f"-p={DEV / 'tidy'}",
-            commands[path]["file"],
+            unit,
         ]
         done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
         if done.returncode:
@@ -102,7 +104,7 @@ def _tidy(library_flags: Callable[[bool], list[str]], *options: str) -> bool:
         return done.returncode == 0
 
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        return all(list(threads.map(tidy, (path for path in _cpp_files() if path.suffix == ".cpp"))))
+        return all(list(threads.map(tidy, units)))
 
 
 def check_cpp() -> bool:
@@ -110,7 +112,7 @@ def check_cpp() -> bool:
         headers = next(_MINGW.glob("*-posix")) / "include/c++"
         return [f"-isystem{headers}", f"-isystem{headers}/x86_64-w64-mingw32"] if windows else []
 
-    return _tidy(gnu_library)
+    return _tidy(gnu_library, is_apart=False)  # Reading the libraries' headers takes most of the time.
 
 
 def check_portability() -> bool:
@@ -123,4 +125,5 @@ def check_portability() -> bool:
     switches = ("REMOVE_TRANSITIVE_INCLUDES", "ABI_USE_WRAP_ITER_IN_STD_ARRAY", "ABI_USE_WRAP_ITER_IN_STD_STRING_VIEW")
     flags = ["-nostdinc++", f"-isystem{headers}", "-pedantic-errors", *(f"-D_LIBCPP_{name}" for name in switches)]
     flags.append("-DBOOST_NO_CXX98_FUNCTION_BASE")  # Debian's Boost knows that of MSVC's library, but not of this one.
-    return _tidy(lambda _: flags, "--checks=-*,clang-diagnostic-*,portability-restrict-system-includes")
+    # The last check looks only at the file that is compiled, so it needs the sources apart.
+    return _tidy(lambda _: flags, "--checks=-*,clang-diagnostic-*,misc-unused-using-decls", is_apart=True)

@@ -39,7 +39,8 @@ DOING = {
 }
 # No Python code runs in the middle of a message, so only the end of the process can strike there.
 TABLE = [
-    (stage, fault)
+    # Python itself handles these two faults, in the same way on both systems.
+    pytest.param(stage, fault, marks=[pytest.mark.many_starts] * (fault in ("sys.exit", "exception")))
     for stage, fault in itertools.product(DOING, [*ENDINGS, "exception", "sleep"])
     if stage != "message" or fault in ("crash", "os._exit")
 ]
