@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -15,9 +15,25 @@ from torch.utils import data
 import spawnloader
 from spawnloader._cli.doctor.outcomes import CheckSkipped, require
 from spawnloader._core import pools
+from spawnloader._core.options import Options
+from spawnloader._trainer import explanation
 
 _WORKERS = 2
 _BENCHMARK_SECONDS = 3
+# It stands for a user's script. A class of this module would bring the module's imports into each host.
+_WRAPPING_SCRIPT = """
+import numpy as np
+import torch
+
+class Windows(torch.utils.data.Dataset):
+    series = np.arange(700, dtype=np.float32).reshape(100, 7)
+
+    def __len__(self):
+        return 80
+
+    def __getitem__(self, index):
+        return torch.from_numpy(self.series[index : index + 20]).t() * torch.rand(1), torch.tensor(index % 10)
+"""
 
 
 class _Augmented(data.Dataset[dict[str, Any]]):
@@ -45,6 +61,19 @@ class _Images(data.Dataset[tuple[torch.Tensor, int]]):
         return self.image, index
 
 
+class _Picture(data.Dataset[tuple[Any, int]]):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __len__(self) -> int:
+        return 24
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        import PIL.Image
+
+        return np.array(PIL.Image.open(self.path).convert("RGB").resize((96, 96))), index
+
+
 def _seeded_epoch(loader: Iterable[Any]) -> list[torch.Tensor]:
     torch.manual_seed(0)
     return [leaf for batch in loader for leaf in (batch.values() if isinstance(batch, dict) else batch)]
@@ -64,6 +93,38 @@ def parity() -> dict[str, Any]:
     with_lambda = spawnloader.DataLoader(dataset, collate_fn=lambda samples: data.default_collate(samples), **options)
     require(_are_equal(_seeded_epoch(with_lambda), stock), "with a lambda, the batches differ from the stock loader's")
     return {"tensors_compared": 3 * len(stock)}
+
+
+def light_hosts() -> dict[str, Any]:
+    spawnloader.shutdown()  # A host that has torch already would use it.
+    exec(_WRAPPING_SCRIPT, script := {"__name__": "__main__"})
+    dataset = cast(Any, script["Windows"])()
+    light, plain = (spawnloader.DataLoader(dataset, 8, num_workers=1, light_hosts=on) for on in (True, False))
+    batches = _seeded_epoch(light)
+    report = explanation.explain(light, Options.of(light))
+    imports = [package for each in report["imports"] for package in each["packages"]]
+    require("torch" not in imports, f"the worker imported torch: {report['light_tensors']}")
+    require(_are_equal(batches, _seeded_epoch(plain)), "the batches differ from those of a worker with torch")
+    return {"imports": imports}
+
+
+def image_cache() -> dict[str, Any]:
+    if importlib.util.find_spec("PIL") is None:
+        raise CheckSkipped("Pillow is not installed")
+    import PIL.Image
+
+    noise, hits = np.random.default_rng(0), []
+    with tempfile.TemporaryDirectory() as folder:
+        dataset = _Picture(Path(folder, "picture.png"))
+        loader = spawnloader.DataLoader(dataset, 4, num_workers=_WORKERS)
+        for _ in ("written", "written again"):
+            PIL.Image.fromarray(noise.integers(0, 256, (300, 400, 3), dtype=np.uint8)).save(dataset.path)
+            stock = _seeded_epoch(data.DataLoader(dataset, 4))
+            for _ in range(3):
+                require(_are_equal(_seeded_epoch(loader), stock), "the images differ from Pillow's")
+            hits.append(loader.stats()["cache"]["hits"])
+    require(all(hits), "no image came from the cache")
+    return {"hits": hits}
 
 
 def native_pipelines() -> dict[str, Any]:

@@ -16,8 +16,10 @@ MARK = "spawnloader-self-test: "
 # For each name: the module, the function and its arguments. The leak check is last, because it ends the warm hosts.
 CHECKS: dict[str, tuple[str, ...]] = {
     "installation": ("installation", "check"),
+    "light-hosts": ("batch_checks", "light_hosts"),
     "parity": ("batch_checks", "parity"),
     "native-pipelines": ("batch_checks", "native_pipelines"),
+    "image-cache": ("batch_checks", "image_cache"),
     "benchmark": ("batch_checks", "benchmark"),
     "killed-worker": ("fault_checks", "killed_worker"),
     "killed-trainer": ("fault_checks", "killed_trainer"),
