@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 import pytest
 import torchvision.io
+from cv2 import imread
 from PIL import Image, ImageFile
 from torchvision import transforms as v1
 from torchvision.datasets import ImageFolder
@@ -62,6 +63,7 @@ READERS = {
     "Pillow": by_pillow,
     "file object": lambda path: np.array(Image.open(io.BytesIO(path.read_bytes())).convert("RGB")),
     "imread": lambda path: cv2.imread(str(path)),
+    "imread by its own name": lambda path: imread(str(path)),
     "imread in grey": lambda path: cv2.imread(str(path), flags=cv2.IMREAD_GRAYSCALE),
     "imdecode": by_imdecode,
     "read_image": lambda path: read_image(str(path)),

@@ -1,9 +1,14 @@
 """Puts hooks into other libraries while one batch is fetched. They act only for the thread that fetches it."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple
+
+from spawnloader._core.introspection import is_a
+from spawnloader._transfer import modules, packages
 
 _lock = threading.Lock()
 _fetching: tuple[object, int] | None = None  # Whose hooks act now, and for which thread.
@@ -25,6 +30,14 @@ def hook(owner: Any, name: str, make: Callable[[Any], Any]) -> Hook:
     replacement = make(original)
     replacement.__wrapped__ = original
     return Hook(owner, name, original, replacement)
+
+
+def with_aliases(made: Hook) -> list[Hook]:
+    """Also for each of the user's modules that has taken the function by `from ... import`."""
+    loaded = [(name, each) for name, each in list(sys.modules.items()) if not packages.is_known(name)]
+    owners = {id(each): each for name, each in loaded if is_a(each, ModuleType) and modules.is_users(name)}
+    found = ((owner, name, value) for owner in owners.values() for name, value in list(vars(owner).items()))
+    return [made, *(made._replace(owner=owner, name=name) for owner, name, value in found if value is made.original)]
 
 
 def are_on(context: object) -> bool:

@@ -24,7 +24,7 @@ class Library:
         for name, make in (("imread", self._imread), ("imdecode", self._imdecode)):
             original = vars(cv2).get(name)
             if evaluator.cache is not None and type(original) is type(len) and original.__name__ == name:
-                self._hooks.append(hooks.hook(cv2, name, make))
+                self._hooks += hooks.with_aliases(hooks.hook(cv2, name, make))
 
     def hooks(self) -> list[Hook]:
         return self._hooks
