@@ -48,6 +48,39 @@ def make(size):
 def prepare(images):
     return images.reshape(len(images), 32, -1).mean(2)
 """
+_PHOTOS = """
+import glob, random
+%s
+
+class Photos(torch.utils.data.Dataset):
+    def __init__(self, size):
+        paths = sorted(glob.glob(os.path.join(os.path.dirname(__file__), "photos", "*", "*.jpg")))
+        self.paths = [paths[index %% len(paths)] for index in range(size)]
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        top, left = random.randrange(32), random.randrange(32)
+        %s
+        return image, torch.tensor(index %% 10)
+
+def make(size):
+    return Photos(size)
+
+def prepare(images):
+    return images.reshape(len(images), 32, -1).mean(2)
+"""
+_PILLOW = _PHOTOS % (
+    "from PIL import Image\nimport torchvision.transforms.functional as TF",
+    """image = Image.open(self.paths[index]).convert("RGB").resize((256, 256))
+        image = TF.normalize(TF.to_tensor(TF.crop(image, top, left, 224, 224)), [0.5] * 3, [0.25] * 3)""",
+)
+_OPENCV = _PHOTOS % (
+    "import cv2",
+    """image = cv2.resize(cv2.cvtColor(cv2.imread(self.paths[index]), cv2.COLOR_BGR2RGB), (256, 256))
+        image = torch.from_numpy(image[top : top + 224, left : left + 224]).permute(2, 0, 1).float() / 255""",
+)
 _OWN = """
 class Signals(torch.utils.data.Dataset):
     def __init__(self, size):
@@ -177,7 +210,7 @@ def _run(dataset: str, epochs: int, args: argparse.Namespace) -> Table:
 
     with tempfile.TemporaryDirectory() as folder:
         (script := Path(folder, "train.py")).write_text(_SCRIPT % dataset)
-        if dataset == _FOLDER:
+        if dataset in (_FOLDER, _PILLOW, _OPENCV):
             (place := Path(folder, "photos")).mkdir()
             photos.write(place)
         quick = [name for name in (OURS, STOCK, "no workers") if name not in _SLOW]
@@ -199,6 +232,8 @@ CASES = {
     name: (f"A whole script: {title}", functools.partial(_run, dataset, epochs), needs)
     for name, title, dataset, epochs, needs in (
         ("script-folder", "ImageFolder", _FOLDER, 3, "torchvision"),
+        ("script-pillow", "own dataset, Pillow", _PILLOW, 3, "torchvision"),
+        ("script-opencv", "own dataset, OpenCV", _OPENCV, 3, "cv2"),
         ("script-table", "TensorDataset", _TABLE, 3, "psutil"),
         ("script-numpy", "own dataset, NumPy", _NUMPY, 3, "psutil"),
         ("script-wrap", "own dataset, arrays wrapped as tensors", _WRAP, 3, "psutil"),
