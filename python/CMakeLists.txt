@@ -25,8 +25,9 @@ function(add_extension name)
 endfunction()
 
 set(sources cache.cpp collate.cpp column.cpp cuda.cpp indices.cpp memory.cpp module.cpp native.cpp profile_timer.cpp
-  system.cpp tensors.cpp trainer.cpp worker.cpp objects/bindings.cpp objects/program_reader.cpp objects/program_writer.cpp
-  objects/state_graph.cpp objects/state_graph_hashes.cpp objects/state_graph_match.cpp)
+  system.cpp tensors.cpp trainer.cpp worker.cpp objects/bindings.cpp objects/fingerprint.cpp
+  objects/program_reader.cpp objects/program_writer.cpp objects/state_graph.cpp objects/state_graph_hashes.cpp
+  objects/state_graph_match.cpp)
 list(TRANSFORM sources PREPEND bindings/)
 add_extension(_native ${sources})
 target_link_libraries(_native PRIVATE spawnloader_workers spawnloader_cuda_ipc DLPack::headers)

@@ -16,9 +16,12 @@ _TESTS = (
     "python/trainer/test_seeding.py",
     "python/trainer/test_stats.py",
     "python/pipelines",
+    "python/tensors",
     "python/transfer/test_definitions.py",
     "python/transfer/test_instances.py",
+    "python/transfer/test_large_data.py",
     "python/transfer/test_light_hosts.py",
+    "fork_parity/test_scripts.py",
 )
 _WINDOWS_TESTS = ("python/windows", "slow/test_windows_setups.py")
 _PACKAGES = ("torchvision", "pytest", "pytest-timeout", "hypothesis", "psutil", "uv", "opencv-python-headless")

@@ -1,8 +1,10 @@
 // Exposes segments, buffers and memory statistics to Python.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <future>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -25,16 +27,25 @@ struct Mapping {
   }
 };
 
-/// Calls `work(there, here, size)` for each part of `source` and its place in the mapping, and returns whether all
-/// calls returned true. A large source is split among threads, because one thread cannot use all the memory bandwidth.
-bool all_parts(const Mapping& mapping, std::size_t offset, py::handle source, const auto& work) {
+using Work = bool (*)(std::byte* there, const std::byte* here, std::size_t size);
+
+bool copy_bytes(std::byte* there, const std::byte* here, std::size_t size) {
+  std::memcpy(there, here, size);
+  return true;
+}
+
+bool same_bytes(std::byte* there, const std::byte* here, std::size_t size) {
+  return std::memcmp(there, here, size) == 0;
+}
+
+/// Calls `work` for each part of the source and its place in the mapping, and returns whether all calls returned true.
+/// A large source is split among threads, because one thread cannot use all the memory bandwidth.
+bool all_parts(const Mapping& mapping, std::size_t offset, const std::byte* here, std::size_t size, Work work) {
   constexpr std::size_t min_size_without_gil = std::size_t{1} << 20;
   constexpr std::size_t min_size_per_thread = std::size_t{16} << 20;
-  const workers::Array array = from_buffer(source);
-  const std::size_t size = array.format.bytes();
+  if (work == copy_bytes && mapping.read_only) throw py::value_error("the segment is read-only");
   if (size == 0) return true;
   std::byte* const there = mapping.at(offset, size);
-  const std::byte* const here = array.data.get();
   if (size < min_size_without_gil) return work(there, here, size);
 
   const WithoutGil released;
@@ -46,6 +57,25 @@ bool all_parts(const Mapping& mapping, std::size_t offset, py::handle source, co
   }
   const bool first = work(there, here, std::min(part, size));
   return first && std::ranges::all_of(others, [](std::future<bool>& other) { return other.get(); });
+}
+
+template <Work work>
+bool for_buffer(const Mapping& mapping, std::size_t offset, py::handle source) {
+  const workers::Array array = from_buffer(source);
+  return all_parts(mapping, offset, array.data.get(), array.format.bytes(), work);
+}
+
+/// The table has three words for each region of this process's memory: its offset in the mapping, its start and its
+/// end.
+template <Work work>
+bool for_regions(const Mapping& mapping, py::handle table) {
+  using Row = std::array<std::uint64_t, 3>;
+  const workers::Array rows = from_buffer(table);
+  const auto is_done = [&](const Row& row) {
+    return all_parts(mapping, row[0], std::bit_cast<const std::byte*>(row[1]), row[2] - row[1], work);
+  };
+  return std::ranges::all_of(
+      std::span(reinterpret_cast<const Row*>(rows.data.get()), rows.format.bytes() / sizeof(Row)), is_done);
 }
 
 py::buffer_info describe(std::byte* data, std::size_t size, bool read_only) {
@@ -77,21 +107,10 @@ void bind_memory(py::module_& module) {
                   })
       .def_property_readonly("name", [](const Mapping& self) { return self.segment.name(); })
       .def_property_readonly("size", [](const Mapping& self) { return self.segment.size(); })
-      .def("write",
-           [](const Mapping& self, std::size_t offset, py::handle source) {
-             if (self.read_only) throw py::value_error("the segment is read-only");
-             all_parts(self, offset, source, [](std::byte* there, const std::byte* here, std::size_t size) {
-               std::memcpy(there, here, size);
-               return true;
-             });
-           })
-      .def("equals",
-           [](const Mapping& self, std::size_t offset, py::handle source) {
-             return all_parts(self, offset, source,
-                              [](const std::byte* there, const std::byte* here, std::size_t size) {
-                                return std::memcmp(there, here, size) == 0;
-                              });
-           })
+      .def("write", for_buffer<copy_bytes>)
+      .def("equals", for_buffer<same_bytes>)
+      .def("write_regions", for_regions<copy_bytes>)
+      .def("equals_regions", for_regions<same_bytes>)
       .def_buffer([](Mapping& self) { return describe(self.at(0, 0), self.segment.size(), self.read_only); });
 
   module.def("address_of",

@@ -81,7 +81,8 @@ class ProgramWriter {
 /// Runs a program, and returns its stack. The last list in `remembered` receives this program's objects.
 py::list run_program(py::handle program, const py::list& remembered, py::handle hooks);
 
-/// A hash of what these lists, dicts and sets hold. It is zero if tuples are nested too deeply to tell.
-std::uint64_t fingerprint(const py::list& objects);
+/// A hash of what these lists, dicts, sets and instances of `record_types` hold, and of where NumPy arrays' items lie.
+/// It is zero if tuples are nested too deeply to tell.
+std::uint64_t fingerprint(const py::list& objects, const py::list& record_types);
 
 }  // namespace spawnloader::python

@@ -9,8 +9,6 @@
 namespace spawnloader::python {
 namespace {
 
-constexpr int deepest_tuple = 24;
-
 [[noreturn]] void refuse_program() { throw py::value_error("the dataset's objects arrived damaged"); }
 
 /// What a set keeps in the slot of a removed member.
@@ -278,55 +276,12 @@ class ProgramReader {
   std::vector<Py_UCS4> aligned_;
 };
 
-// A list, dict or set is among the objects, which keeps it alive, so its address names it.
-bool add_item(std::uint64_t& hash, PyObject* item, int depth) {
-  auto value = reinterpret_cast<std::uintptr_t>(item);
-  if (PyUnicode_CheckExact(item) || PyBytes_CheckExact(item)) {
-    value = static_cast<std::uint64_t>(PyObject_Hash(item));
-  } else if (PyFloat_CheckExact(item)) {
-    value = std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(item));
-  } else if (PyLong_CheckExact(item)) {
-    int overflow = 0;
-    const long long number = PyLong_AsLongLongAndOverflow(item, &overflow);
-    if (overflow == 0) value = static_cast<std::uint64_t>(number);
-  } else if (PyTuple_CheckExact(item)) {
-    if (depth == deepest_tuple) return false;
-    value = static_cast<std::uint64_t>(PyTuple_GET_SIZE(item));
-    for (PyObject* const each : std::span(PySequence_Fast_ITEMS(item), value)) {
-      if (!add_item(hash, each, depth + 1)) return false;
-    }
-  }
-  hash = mix(hash + reinterpret_cast<std::uintptr_t>(Py_TYPE(item)), value);
-  return true;
-}
-
 }  // namespace
 
 py::list run_program(py::handle program, const py::list& remembered, py::handle hooks) {
   const workers::Array bytes = from_buffer(program);
   return ProgramReader({reinterpret_cast<const char*>(bytes.data.get()), bytes.format.bytes()}, remembered, hooks)
       .run();
-}
-
-std::uint64_t fingerprint(const py::list& objects) {
-  std::uint64_t hash = 1;
-  bool is_known = true;
-  for (PyObject* const object : std::span(PySequence_Fast_ITEMS(objects.ptr()), objects.size())) {
-    if (PyList_CheckExact(object)) {
-      const auto size = static_cast<std::size_t>(PyList_GET_SIZE(object));
-      for (PyObject* const item : std::span(PySequence_Fast_ITEMS(object), size)) is_known &= add_item(hash, item, 0);
-    } else if (PyDict_CheckExact(object)) {
-      PyObject* key = nullptr;
-      PyObject* value = nullptr;
-      for (Py_ssize_t position = 0; PyDict_Next(object, &position, &key, &value) != 0;) {
-        is_known &= add_item(hash, key, 0) && add_item(hash, value, 0);
-      }
-    } else if (Py_IS_TYPE(object, &PySet_Type) != 0) {
-      for (const py::handle member : py::handle(object)) is_known &= add_item(hash, member.ptr(), 0);
-    }
-    hash = mix(hash, 0);
-  }
-  return is_known ? hash | 1 : 0;
 }
 
 }  // namespace spawnloader::python

@@ -163,7 +163,7 @@ class ProgramWriter::Run {
       task.is_copy = is_shared;
     } else if (is_container) {
       begin_set(task);
-    } else if (is_plain(Py_TYPE(object))) {
+    } else if (class_to_write(Py_TYPE(object)) != Py_None) {
       task.shape = Shape::instance;
     } else {
       py::object reduction = hooks_.attr("reduce")(task.object);
@@ -173,13 +173,13 @@ class ProgramWriter::Run {
     tasks_.push_back(std::move(task));
   }
 
-  bool is_plain(PyTypeObject* type) {
-    const auto [entry, is_new] = plain_.try_emplace(type);
+  PyObject* class_to_write(PyTypeObject* type) {
+    const auto [entry, is_new] = classes_.try_emplace(type);
     if (is_new) {
       const py::object kind = borrow(reinterpret_cast<PyObject*>(type));
-      entry->second = {kind, py::cast<bool>(hooks_.attr("is_plain")(kind))};
+      entry->second = {kind, hooks_.attr("class_to_write")(kind)};
     }
-    return entry->second.second;
+    return entry->second.second.ptr();
   }
 
   void begin_reduction(Task task, py::object reduction) {
@@ -251,7 +251,7 @@ class ProgramWriter::Run {
 
   PyObject* advance_instance(Task& task) {
     PyObject* const object = task.object.ptr();
-    if (task.count++ == 0) return reinterpret_cast<PyObject*>(Py_TYPE(object));
+    if (task.count++ == 0) return class_to_write(Py_TYPE(object));
     if (task.count > 2) {
       put(Op::set_dict);
       return nullptr;
@@ -320,7 +320,7 @@ class ProgramWriter::Run {
   py::handle hooks_;
   Py_ssize_t large_;
   std::vector<Task> tasks_;
-  std::unordered_map<PyTypeObject*, std::pair<py::object, bool>> plain_;
+  std::unordered_map<PyTypeObject*, std::pair<py::object, py::object>> classes_;
   std::size_t open_calls_ = 0;
 };
 

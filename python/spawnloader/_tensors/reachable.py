@@ -40,7 +40,7 @@ class Travelling(NamedTuple):
     """What goes to a worker."""
 
     roots: Iterable[Any]
-    plain: Container[int]  # The ids of containers that hold only numbers, strings and their like.
+    plain: Container[int]  # The ids of containers that lead to no code which the roots do not lead to.
     installed: Iterable[tuple[str, str]]  # The modules that loading needs, each with a name in it or with "".
     is_users: Callable[[Any], bool]  # For a function, a class or a module.
     most_objects: int = 2_000_000  # The search gives up after this many.

@@ -27,6 +27,7 @@ _PROCESS_BOUND = frozenset(
     torch.utils.checkpoint torch.utils.data._utils.signal_handling torch.utils.tensorboard torch.xpu
     """.split()  # noqa: SIM905
 )
+STANDARD_AND_PROCESS_BOUND = sorted(name for name in _PROCESS_BOUND & sys.stdlib_module_names if name[0] != "_")
 # Cython, pybind11 and SWIG keep what their modules share in one that they make by hand.
 _RUNTIMES = ("_cython_", "cython_runtime", "pybind11_builtins", "swig_runtime")
 # The same, for single globals. `state/settings.py` carries those that matter.

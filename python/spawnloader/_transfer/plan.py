@@ -21,6 +21,13 @@ class Place(NamedTuple):
     length: int
 
 
+class BulkPlace(NamedTuple):
+    """Large containers, which a host keeps for later iterators."""
+
+    program: Place
+    manifest: Place  # The pickled `Manifest` of their arrays.
+
+
 class Imports(NamedTuple):
     is_light: bool
     first: list[str]  # What the dataset's objects need, and what the user's code imports for its effect.
@@ -99,7 +106,7 @@ class Plan(NamedTuple):
     manifest: "Manifest"
     program: Place
     permit: "Permit | None"  # For light tensors.
-    bulk: list[Place]  # The programs of large plain data, which come before the dataset's.
+    bulk: list[BulkPlace]  # Their programs come before the dataset's.
     bulk_in_use: set[str]  # The segments of all such programs that the trainer still holds, for any loader.
     first_process_number: int
     string_hash: int  # That of a fixed string, if the user's code may depend on hashes, and otherwise 0.

@@ -4,6 +4,7 @@ Each view names the bytes that it spans. Spans that overlap are merged by addres
 them, so a view costs no more than its span and views that overlap still alias in the worker.
 """
 
+import array
 import bisect
 import contextlib
 import weakref
@@ -48,6 +49,16 @@ class Spans:
         self._ranges.append(span)
         self._owners.append(owner)
 
+    @contextlib.contextmanager
+    def unless_it_raises(self) -> Iterator[None]:
+        """Keeps what is added meanwhile only if no exception ends that."""
+        count = len(self._ranges)
+        try:
+            yield
+        except BaseException:
+            del self._ranges[count:], self._owners[count:]
+            raise
+
     def regions(self) -> list[Range]:
         merged: list[Range] = []
         for start, end in sorted(self._ranges):
@@ -68,16 +79,13 @@ class Snapshot:
             self.offsets.append(size + (start - size) % _ALIGNMENT)  # Items stay aligned as they were.
             size = self.offsets[-1] + end - start
         self.segment = new_segment(size, "the dataset's arrays")
-        for offset, source in self._sources():
-            self.segment.write(offset, source)
-
-    def _sources(self) -> Iterable[tuple[int, memoryview]]:
-        views = (_native.view_of_memory(start, end - start) for start, end in self._regions)
-        return zip(self.offsets, views, strict=True)
+        places = zip(self.offsets, regions, strict=True)
+        self._table = array.array("Q", [number for offset, region in places for number in (offset, *region)])
+        self.segment.write_regions(self._table)
 
     def is_current(self) -> bool:
         # Every byte is compared, because no version counter sees writes through NumPy.
-        return all(self.segment.equals(offset, source) for offset, source in self._sources())
+        return self.segment.equals_regions(self._table)
 
     def write_back(self) -> None:
         """Gives the trainer's memory these bytes again."""
@@ -113,7 +121,7 @@ def memory_of(span: Range) -> memoryview:
 
 
 @contextlib.contextmanager
-def opened(manifest: Manifest) -> Iterator[None]:
+def opened(manifest: Manifest) -> Iterator[list[_native.Segment]]:
     """In a worker: maps the segments afresh, so that earlier writes are gone.
 
     Afterwards the arrays keep their own segments mapped.
@@ -124,7 +132,7 @@ def opened(manifest: Manifest) -> Iterator[None]:
     _starts[:] = [region[0] for region in manifest.regions]
     _mapped[:] = [views[segment][offset : offset + end - start] for start, end, segment, offset in manifest.regions]
     try:
-        yield
+        yield segments
     finally:
         _starts[:], _mapped[:] = before
 

@@ -23,6 +23,7 @@ from spawnloader._transfer.imports import deferred, light_tensors
 from spawnloader._transfer.receive.applied import AppliedPlan, HostState
 from spawnloader._transfer.send import children
 from spawnloader._transfer.snapshots import READ_ONLY_HINT
+from spawnloader._transfer.state.settings import set_environment
 from spawnloader._worker import output, process_id, seeding
 from spawnloader._worker.profile import Profile
 from spawnloader._worker.reuse_policy import ReusePolicy
@@ -87,8 +88,7 @@ class WorkerSession:
         request: PreloadRequest = pickle.loads(payload)
         if not (names := [name for name in request.names if name not in sys.modules]):
             return
-        os.environ.clear()  # Each iterator sets these two again.
-        os.environ.update(request.environment)
+        set_environment(request.environment)  # Each iterator sets these two again.
         sys.path[:] = request.path
         gc.disable()
         with self._host.watch.known([]):

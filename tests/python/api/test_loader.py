@@ -1,11 +1,13 @@
 """The public names, and the private ones that frameworks use."""
 
+import concurrent.futures
 import copy
 import gc
 import multiprocessing
 import multiprocessing.context
 import os
 import pickle
+import signal
 import sys
 import threading
 import types
@@ -20,6 +22,7 @@ from calls import Calls, pid, same
 from spawnloader._core import pools
 from spawnloader._trainer import acquire
 from spawnloader._trainer.hosts import launch
+from spawnloader._transfer.send import payload
 from support import HAS_FORK, eventually, host_pids, host_states, in_worker, loader_of
 
 
@@ -230,23 +233,18 @@ if HAS_FORK:
 
 
 @pytest.mark.skipif(not HAS_FORK, reason="Windows has no fork")
-def test_a_trainer_that_forks_keeps_its_batches_and_its_child_gets_its_own_workers():
-    batches = iter(loader_of(lambda index: torch.full((9000,), index), 40))
-    held, (reading, writing) = next(batches), os.pipe()
-    if (child := os.fork()) == 0:
-        try:
-            os.read(reading, 1)
-            with pytest.raises(RuntimeError, match="forked"):
-                next(batches)
-            os._exit(int(held.any() or list(loader_of(int, 3, 1)) != [0, 1, 2]))
-        finally:
-            os._exit(2)
-    del held
-    assert [int(batch[0]) for batch in batches] == list(range(1, 40))
-    os.write(writing, b"x")
+def test_a_child_that_is_forked_while_a_worker_is_answered_gets_its_own_workers():
+    with concurrent.futures.ThreadPoolExecutor(1) as other_thread:
+        other_thread.submit(payload.lock.acquire).result()
+        if (child := os.fork()) == 0:
+            try:
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(60)
+                os._exit(list(loader_of(int, 3, 1)) != [0, 1, 2])
+            finally:
+                os._exit(2)
+        other_thread.submit(payload.lock.release).result()
     assert os.waitpid(child, 0)[1] == 0
-    for end in (reading, writing):
-        os.close(end)
 
 
 def test_a_dropped_iterator_frees_its_workers_without_the_collector():

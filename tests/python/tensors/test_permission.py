@@ -50,7 +50,7 @@ LINE = SCRIPT.splitlines().index("{}") + 1
 def why_not(sample="pass", setup=""):
     dataset = run_as_main(SCRIPT.format(textwrap.indent(sample, " " * 8), setup))["dataset"]
     objects = UserObjects(dataset, torch.utils.data.default_collate, None)
-    attempt, _ = payload.write(objects, True, [])
+    attempt, _ = payload.write(objects, 1, True, [])
     return light_tensors.decide(objects, attempt, ()).refused
 
 

@@ -27,7 +27,7 @@ class Forgets:
     scale = 1
 
     def __init__(self, scale):
-        self.scale = scale
+        self.scale, self.generator = scale, random.Random()  # With a native part, its own way alone decides.
 
     def __reduce__(self):
         return Forgets, (1,)

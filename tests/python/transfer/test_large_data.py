@@ -18,6 +18,7 @@ import spawnloader
 from spawnloader import _native
 from spawnloader._pipelines.batches.packed_samples import packed
 from spawnloader._transfer.context import Context
+from spawnloader._transfer.receive import bulk as kept_in_host
 from spawnloader._transfer.receive import reader
 from spawnloader._transfer.send import bulk
 from spawnloader._transfer.send.reach import Reach
@@ -130,14 +131,108 @@ def test_a_host_keeps_unchanged_data_and_sees_a_change_on_either_side(holder):
     assert [boxes for boxes, _ in loader] == [[8]]
 
 
+@dataclasses.dataclass(frozen=True)
+class Frozen:
+    name: str
+
+
+class Renamed(Record):
+    pass
+
+
+def reshape(item):
+    item.shape = (3, 2)
+
+
+# How to make an item, and changes of it in place.
+CHANGES = {
+    "attribute": (KINDS["records"], lambda item: setattr(item, "name", item.name + "!")),
+    "new attribute": (KINDS["records"], lambda item: vars(item).update({str(len(vars(item))): 1})),
+    "new dict": (KINDS["records"], lambda item: setattr(item, "__dict__", {"name": item.name + "!", "boxes": []})),
+    "class": (KINDS["records"], lambda item: setattr(item, "__class__", Renamed)),
+    "slot": (KINDS["slotted"], lambda item: setattr(item, "name", item.name + "!")),
+    "frozen": (lambda n: Frozen(str(n)), lambda item: object.__setattr__(item, "name", item.name + "!")),
+    "in a named tuple": (lambda n: Pair(Path(str(n)), [np.int32(n)]), lambda item: item.label.append(1)),
+    "array's items": (KINDS["arrays"], lambda item: item.__iadd__(1)),
+    "array's shape": (KINDS["arrays"], reshape),
+    "array's dtype": (KINDS["arrays"], lambda item: setattr(item, "dtype", np.dtype("i4"))),
+    "array's flag": (KINDS["arrays"], lambda item: item.setflags(write=False)),
+    "array in a record": (lambda n: Record(str(n), np.arange(3)), lambda item: item.boxes.__iadd__(1)),
+}
+
+
+@pytest.mark.parametrize("case", CHANGES)
+def test_a_host_keeps_records_and_arrays_and_sees_a_change_in_place_on_either_side(case):
+    make, change = CHANGES[case]
+    items, changes = [make(n) for n in range(COUNT)], [False]
+    kind = type(items[7])
+
+    def expected():
+        return repr([items[7], getattr(items[7], "__dict__", None), kind is np.ndarray and items[7].flags.writeable])
+
+    def look(_):
+        [kept] = kept_in_host.kept.values()
+        seen = expected(), isinstance(items[7], kind), os.getpid() in vars(kept).setdefault("seen_by", [])
+        kept.seen_by.append(os.getpid())
+        if changes[0]:
+            change(items[7])
+        return seen
+
+    loader = loader_of(look, 1, 1)
+    list(loader)
+    assert [seen for _ in range(3) for seen in loader][-1] == (expected(), True, True)
+    changes[0] = True
+    assert [seen[:2] for _ in range(3) for seen in loader] == [(expected(), True)] * 3
+    changes[0], before = False, expected()
+    list(loader)
+    change(items[7])
+    assert [seen[0] for seen in loader] == [expected()] != [before]
+
+
+def test_records_get_the_methods_that_their_class_has_at_each_epoch():
+    class Item:
+        def __init__(self, number):
+            self.number = number
+
+    items = [Item(n) for n in range(COUNT)]
+    loader = loader_of(lambda _: (items[3].value(), items[3], Item.first is items[0]), 1, 1)
+    for factor in (1, 2, 3):
+        Item.value, Item.first = lambda self, factor=factor: self.number * factor, items[0]
+        [(value, item, is_first)] = loader
+        assert (value, type(item), is_first) == (3 * factor, Item, True)
+    Item.__setstate__ = lambda self, state: vars(self).update(state)
+    assert [value for value, *_ in loader] == [9]
+
+
+@pytest.mark.parametrize("key", [lambda item: item, lambda item: (1, item)], ids=["itself", "in a tuple"])
+def test_a_record_with_its_own_hash_is_found_as_a_key(key):
+    table = {key(Frozen(str(n))): n for n in range(COUNT)}
+    loader = loader_of(lambda _: table[key(Frozen("7"))], 1, 1)
+    assert [*loader, *loader] == [7, 7]
+
+
+def test_a_view_of_an_array_in_a_long_list_stays_its_view_in_each_epoch():
+    items, views = [np.zeros(4) for _ in range(COUNT)], []
+
+    def change(_):
+        for view in views:
+            view += 1
+        return items[5].tolist()
+
+    loader = loader_of(change, 1, 1)
+    assert list(loader) == [[0, 0, 0, 0]]
+    views.append(items[5][2:])
+    assert [*loader, *loader] == [[0, 0, 1, 1]] * 2
+
+
 def test_a_host_frees_large_data_after_its_loader():
     items = [[n] for n in range(COUNT)]
     spawnloader.shutdown()
-    loader = loader_of(lambda _: (os.getpid(), len(reader._bulk), items[0]), 1, 1)
+    loader = loader_of(lambda _: (os.getpid(), len(kept_in_host.kept), items[0]), 1, 1)
     [(pid, kept, _)] = loader
     del loader
     gc.collect()
-    assert (kept, in_worker(lambda: (os.getpid(), len(reader._bulk)))) == (1, (pid, 0))
+    assert (kept, in_worker(lambda: (os.getpid(), len(kept_in_host.kept)))) == (1, (pid, 0))
 
 
 def test_a_workers_change_to_an_item_lasts_and_aliases_hold():

@@ -17,7 +17,7 @@ from spawnloader._core.messages import Assignment, UserObjects
 from spawnloader._transfer import snapshots, undo
 from spawnloader._transfer.imports import deferred, early_torch, light_tensors, loaded_modules
 from spawnloader._transfer.plan import BEFORE, HASHED, LOADED, LOADING, Change, Place, Plan, Reply
-from spawnloader._transfer.receive import rebuild, statements, user_modules
+from spawnloader._transfer.receive import bulk, rebuild, statements, user_modules
 from spawnloader._transfer.receive.baseline import Baseline
 from spawnloader._transfer.receive.import_watch import ImportWatch
 from spawnloader._transfer.receive.reader import Reader
@@ -72,7 +72,7 @@ class AppliedPlan:
         gc.disable()  # Nothing made here is garbage, and there may be millions of objects.
         try:
             with self._host.muted():
-                *_, objects, registered, filters, fork_hooks = self._read()
+                *_, objects, registered, filters, fork_hooks, _ = self._read()
         finally:
             gc.enable()
         for each in (*objects, registered):
@@ -102,7 +102,9 @@ class AppliedPlan:
             undo.later(when_imported(package, functools.partial(self._import, plugins, f"it may extend {package}")))
         if plan.imports.has_early_classes:
             early_torch.module(torch_names.DATASETS)
-        bulk = self._reader.load_bulk(plan.bulk, plan.bulk_in_use)
+        kept = bulk.load(plan.bulk, plan.bulk_in_use)
+        self._reader.doubts |= {text: None for each in kept for text in each.doubts}
+        earlier = [each.objects for each in kept]
         gc.freeze()  # What is here now outlives the iterator, and collections need not look at it.
         self._submodules = loaded_modules.Submodules(plan.imports)
         loaded_modules.answer_as_the_trainer(plan.imports)
@@ -113,9 +115,9 @@ class AppliedPlan:
         self._stage = LOADING
         own: list[Any] = []
         with snapshots.opened(plan.manifest):
-            values = self._reader.run(plan.program, bulk, own)
+            values = self._reader.run(plan.program, earlier, own)
         self._stage = LOADED
-        self._programs += *bulk, own
+        self._programs += *earlier, own
         if not is_complete or self._is_behind:
             self._compare()
         return values
@@ -259,7 +261,7 @@ class AppliedPlan:
 
     def _restore(self) -> None:
         self.is_as_new = self._host.baseline.restore(self.plan.imports.loaded)
-        self._reader.drop_changed_bulk(self.plan.bulk)
+        bulk.drop_changed(self.plan.bulk)
 
     def close(self) -> None:
         """Call it when nothing refers to the dataset any more."""

@@ -1,7 +1,6 @@
 """Runs the trainer's programs. An object that fails to load raises when it is used, and is a doubt meanwhile."""
 
 import contextlib
-import gc
 import sys
 from typing import Any
 
@@ -12,8 +11,6 @@ from spawnloader._transfer.plan import Place
 from spawnloader._transfer.remote import placeholder
 
 graphs: list[_native.StateGraph] = []  # This host's one.
-# Large plain data from earlier iterators: for each segment, its objects and their fingerprint.
-_bulk: dict[str, tuple[list[Any], int]] = {}
 
 
 def library_object(node: int) -> Any:
@@ -21,7 +18,7 @@ def library_object(node: int) -> Any:
 
 
 class Reader:
-    """The public methods and attributes, apart from `run` and the two after it, are the hooks of `run_program`."""
+    """The public methods and attributes, apart from `run`, are the hooks of `run_program`."""
 
     failure_type = placeholder.Unloadable
 
@@ -33,28 +30,6 @@ class Reader:
     def run(self, place: Place, earlier: list[list[Any]], own: list[Any]) -> list[Any]:
         """Returns the values that the trainer wrote. `own` receives the objects that later programs may refer to."""
         return _native.run_program(snapshots.view_of(place), [*earlier, own], self)[::2]
-
-    def load_bulk(self, places: list[Place], in_use: set[str]) -> list[list[Any]]:
-        for name in _bulk.keys() - in_use:
-            _drop(name)
-        loaded: list[list[Any]] = []
-        is_intact = True  # Each may refer to those before it.
-        for place in places:
-            is_intact &= place.segment in _bulk
-            if not is_intact:
-                _drop(place.segment)
-                objects: list[Any] = []
-                self.run(place, loaded, objects)
-                _bulk[place.segment] = objects, _native.fingerprint(objects)
-            loaded.append(_bulk[place.segment][0])
-        return loaded
-
-    @staticmethod
-    def drop_changed_bulk(places: list[Place]) -> None:
-        for name in (place.segment for place in places if place.segment in _bulk):
-            objects, fingerprint = _bulk[name]
-            if not fingerprint or _native.fingerprint(objects) != fingerprint:
-                _drop(name)
 
     def find(self, module: str, name: str) -> Any:
         if module in sys.modules:
@@ -80,9 +55,3 @@ class Reader:
     def reordered(self, members: Any) -> None:
         kind = type(next(iter(members))).__qualname__
         self.doubts[f"a set that holds a {kind} has another order in a worker"] = None
-
-
-def _drop(name: str) -> None:
-    """Its objects are frozen, so the collector would not free their cycles."""
-    if _bulk.pop(name, None):
-        gc.unfreeze()

@@ -8,10 +8,11 @@ import marshal
 import sys
 from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, CellType, FunctionType, ModuleType, WrapperDescriptorType
-from typing import Any
+from typing import Any, NamedTuple
 
 from spawnloader._compat import class_internals
 from spawnloader._core import definition_ids
+from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.introspection import ABSENT, attributes_of, is_constant, lookup
 from spawnloader._core.pickling import fill_attributes
 from spawnloader._transfer import caches, instances, undo
@@ -25,6 +26,13 @@ _unfinished: set[int] = set()
 originals: dict[tuple[str, str], Any] = {}
 
 
+class LeftOut(NamedTuple):
+    """Attributes that an object's own way to pickle does not carry."""
+
+    defaults: dict[str, Any]  # The copy gets these if it lacks them.
+    overrides: dict[str, Any]
+
+
 def forget() -> None:
     _unfinished.clear()
     originals.clear()
@@ -36,7 +44,7 @@ def ignore(_value: Any, _steps: Any) -> None:
 
 def build(value: Any, parts: tuple[Any, ...]) -> None:
     """Does what pickle does with the last four parts of a reduction."""
-    state, items, pairs, setter, extras = parts
+    state, items, pairs, setter, left_out = parts
     if items and hasattr(type(value), "extend"):
         value.extend(items)
     for item in () if hasattr(type(value), "extend") else items:
@@ -47,8 +55,32 @@ def build(value: Any, parts: tuple[Any, ...]) -> None:
         value.__setstate__(state)
     elif state is not None:
         (setter or fill_attributes)(value, state)
-    for name, each in extras.items():
-        attributes_of(value).setdefault(name, each)
+    if left_out:
+        fill_left_out(value, left_out)
+
+
+def fill_left_out(value: Any, left_out: LeftOut) -> None:
+    (defaults, overrides), own = left_out, attributes_of(value)
+    own.update(defaults | own | overrides)
+
+
+def construct_as(base: Any, kind: type, arguments: tuple[Any, ...]) -> Any:
+    """Makes an instance of a subclass without the subclass's own constructor."""
+    value = base.__new__(kind, *arguments if base.__new__ is not object.__new__ else ())
+    if base.__init__ is not object.__init__:
+        base.__init__(value, *arguments)
+    return value
+
+
+def add_if_missing(place: tuple[str, str, str], value: Any) -> None:
+    module, owner, name = place
+
+    def add() -> None:
+        target = lookup(sys.modules[module], owner) if owner else sys.modules[module]
+        if target is not ABSENT and lookup(target, name) is ABSENT:
+            undo.replace(target, name, value)
+
+    undo.later(when_imported(module, add))
 
 
 def unpatched(module: str, name: str) -> Any:

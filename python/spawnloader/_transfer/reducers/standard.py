@@ -22,6 +22,7 @@ from spawnloader._compat import cloudpickle_internals
 from spawnloader._core.introspection import attributes_of
 from spawnloader._core.pickling import Call, with_attributes
 from spawnloader._transfer import context, instances, modules, registry, snapshots, undo
+from spawnloader._transfer.receive import rebuild
 
 
 def _reduce_view(view: Any) -> Any:
@@ -160,13 +161,7 @@ def _reduce_exception(error: BaseException) -> Any:
     """pickle would call the class with `args`, which a subclass's `__init__` may not take."""
     base: Any = next(each for each in type(error).__mro__ if instances.is_native(each))
     _, arguments, *state = base.__reduce__(error)
-    return with_attributes(_exception, (type(error), base, arguments), dict(*state))
-
-
-def _exception(kind: type, base: Any, arguments: tuple[Any, ...]) -> Any:
-    error = base.__new__(kind, *arguments)
-    base.__init__(error, *arguments)
-    return error
+    return with_attributes(rebuild.construct_as, (base, type(error), arguments), dict(*state))
 
 
 def _refuse_library(_library: Any) -> Any:

@@ -21,7 +21,7 @@ class Inventory(NamedTuple):
 def take(objects: UserObjects, is_light: bool, served: set[str]) -> Inventory:
     """`served` holds the paths of the objects that workers are known to have called."""
     payload = DatasetPayload(objects, 1, is_light, lists_reducers=True)
-    size = payload.plan.program.length + sum(each.length for each in payload.plan.bulk)
+    size = payload.plan.program.length + sum(each.program.length for each in payload.plan.bulk)
     whole = Item(
         "dataset", type(objects.dataset).__qualname__, "pickled", size, "and everything that has no line of its own"
     )

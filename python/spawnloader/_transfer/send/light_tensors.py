@@ -29,7 +29,7 @@ def _is_users(value: Any) -> bool:
 
 
 def decide(roots: Iterable[Any], writer: Writer, plain: Container[int], prepare: Prepare | None = None) -> Decision:
-    """`plain` has the ids of large containers that hold only numbers, strings and their like."""
+    """`plain` has the ids of large containers in which there is no code but that of records among the roots."""
     if not writer.context.is_light:
         return Decision(None, "light_hosts=False")
     if any(module.startswith("spawnloader._pipelines") for module, _ in writer.code.installed):

@@ -1,6 +1,7 @@
 """Everything that an iterator's workers get at first, in shared memory: the dataset's program, and its plan."""
 
 import dataclasses
+import os
 import pickle
 import sys
 import threading
@@ -16,10 +17,12 @@ from spawnloader._core.pickling import Call
 from spawnloader._transfer import modules, packages, registry, snapshots
 from spawnloader._transfer.context import Context
 from spawnloader._transfer.plan import HASHED, Doubt, LeftObject, Plan
-from spawnloader._transfer.receive import statements
+from spawnloader._transfer.receive import rebuild, statements
+from spawnloader._transfer.receive.bulk import give_class
 from spawnloader._transfer.reducers import multiprocessing
 from spawnloader._transfer.remote import placeholder
 from spawnloader._transfer.send import (
+    additions,
     bulk,
     bytecode,
     effects,
@@ -27,12 +30,14 @@ from spawnloader._transfer.send import (
     import_plan,
     left_objects,
     light_tensors,
+    own_ways,
     subclasses,
 )
 from spawnloader._transfer.send.bulk import Bulk
+from spawnloader._transfer.send.definitions import Lazy
 from spawnloader._transfer.send.detached import detached
 from spawnloader._transfer.send.reach import Reach
-from spawnloader._transfer.send.writer import Program, Writer, own_way_doubt
+from spawnloader._transfer.send.writer import Program, Writer
 from spawnloader._transfer.state import settings
 from spawnloader._transfer.state.libraries import Libraries
 
@@ -47,6 +52,18 @@ def libraries() -> Libraries:
     return _libraries[0]
 
 
+def _after_fork() -> None:
+    """A child lacks the thread that was answering a worker, which may have left the graph half changed."""
+    global lock
+    if not lock.acquire(blocking=False):
+        _libraries.clear()
+    lock = threading.RLock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)
+
+
 class MustStay(Exception):  # noqa: N818
     """The loader needs something that can be neither sent nor served."""
 
@@ -56,6 +73,7 @@ class _Hints:
     """What earlier attempts at the same program have found out."""
 
     bulk: list[Bulk] | None = None
+    bulk_has_arrays: bool = True
     stays: set[int] = dataclasses.field(default_factory=set)
     makers: dict[int, tuple[str, FunctionType]] = dataclasses.field(default_factory=dict)
 
@@ -71,6 +89,9 @@ class Attempt(Writer):
         self.remade: list[tuple[Any, str]] = []
         if hints.bulk is None:
             self.large = bulk.SHORTEST
+        for each in hints.bulk or ():
+            self.code.imports |= each.imports
+            self.code.installed |= each.installed
 
     def substitute(self, value: Any) -> tuple[bool, Any] | None:
         is_large = type(value) in (list, tuple, dict, set, frozenset) and len(value) >= self.large
@@ -89,6 +110,9 @@ class Attempt(Writer):
 
     def write_job(self, objects: UserObjects, calls: list[effects.NativeCall]) -> None:
         self.code.roots.update(objects._asdict())
+        earlier = self.hints.bulk or []
+        if records := [pair for each in earlier for pair in each.records]:
+            self.write([Call(give_class, blank, type(record)) for record, blank in records])
         for call in calls:
             if call.function is not None:
                 self.write(Call(statements.call_again, call.package, call.function, f"{call.path}, line {call.line}"))
@@ -98,9 +122,18 @@ class Attempt(Writer):
         self.write(settings.warning_filters())
         hooks = [hook for package, hook in fork_hooks.of_the_process() if not package]
         hooks += [
-            Call(statements.bound, *pair) for pair in fork_hooks.of_objects() if self.program.native.has_copied(pair[1])
+            Call(statements.bound, *pair)
+            for pair in fork_hooks.of_objects()
+            if any(each.native.has_copied(pair[1]) for each in (*earlier, self.program))
         ]
         self.write(statements.ForkHooks(hooks, [package for package, _ in fork_hooks.of_the_process()]))
+        self.write(Lazy(self._additions, set()))
+
+    def _additions(self, sent: set[additions.Place]) -> tuple[Any, ...]:
+        """The code of one may name others."""
+        new = {place: value for place, value in additions.named_in(self.code.names) if place not in sent}
+        steps = [Call(rebuild.add_if_missing, *each) for each in new.items()]
+        return len, ([*steps, Lazy(self.code.rest), Lazy(self._additions, sent | new.keys())] if new else [],)
 
     def release(self) -> None:
         """Lets go of the dataset at once. This object is part of cycles, which only the collector would free."""
@@ -109,7 +142,7 @@ class Attempt(Writer):
 
 
 def write(
-    objects: UserObjects, is_light: bool, calls: list[effects.NativeCall], lists_reducers: bool = False
+    objects: UserObjects, workers: int, is_light: bool, calls: list[effects.NativeCall], lists_reducers: bool = False
 ) -> tuple[Attempt, list[LeftObject]]:
     """Tries the quickest way first, and again for each thing that it finds out."""
     registry.load_entry_points()
@@ -124,7 +157,11 @@ def write(
             attempt.release()
             # What only this list holds was made by a reducer, and will not be met again.
             lasting = [large[place] for place in range(len(large)) if sys.getrefcount(large[place]) > 2]
-            hints.bulk = bulk.programs_for(lasting, libraries().graph)
+            hints.bulk = bulk.programs_for(lasting, libraries().graph, workers, hints.bulk_has_arrays)
+            continue
+        if any(each.copies and each.shares_memory(attempt.context.spans.regions()) for each in hints.bulk or ()):
+            hints.bulk, hints.bulk_has_arrays = None, False
+            attempt.release()
             continue
         values = [value for value, _ in attempt.left]
         findings = left_objects.search(values, attempt.code.roots.items())
@@ -185,7 +222,7 @@ def doubts_of(attempt: Attempt, calls: list[effects.NativeCall]) -> list[Doubt]:
     graph, found = libraries().graph, []
     for kind, values in attempt.doubted.items():
         nodes = [graph.number(each) for each in values[:100]]
-        found.append(Doubt(own_way_doubt(kind), nodes=() if None in nodes or values[100:] else tuple(nodes)))  # type: ignore[arg-type]
+        found.append(Doubt(own_ways.doubt(kind), nodes=() if None in nodes or values[100:] else tuple(nodes)))  # type: ignore[arg-type]
     found += [Doubt(f"{place} is made again in each worker") for _, place in attempt.remade]
     if any(map(attempt.program.native.has_copied, attempt.context.buffers)):
         found.append(Doubt("an array and the buffer that it lies in are apart in a worker"))
@@ -216,25 +253,25 @@ class DatasetPayload:
             self.namespaces = import_plan.users_namespaces(libraries().users)
             self.calls = [call for each in self.namespaces.values() for call in effects.native_calls(each)]
             try:
-                attempt, left = write(objects, is_light, self.calls, lists_reducers)
+                attempt, left = write(objects, workers, is_light, self.calls, lists_reducers)
             except RecursionError as error:
                 raise MustStay(f"the dataset cannot be sent to a worker ({error})") from None
+            self.bulk = attempt.hints.bulk or []
             imports = import_plan.make(attempt, libraries(), self.namespaces)
             doubts = doubts_of(attempt, self.calls)
             if needed_torch:
                 self.light_tensors = light_tensors.Decision(None, f"in an earlier epoch, {needed_torch}")
                 imports.first.insert(0, "torch")
             else:
-                plain = {
-                    id(root) for each in attempt.hints.bulk or () for root in each.roots if each.native.has_copied(root)
-                }
-                self.light_tensors = light_tensors.decide(objects, attempt, plain, prepare)
+                plain = {root for each in self.bulk for root in each.roots}
+                records = [record for each in self.bulk for record, _ in each.records]
+                self.light_tensors = light_tensors.decide([*objects, *records], attempt, plain, prepare)
         self.context, self.code, self.program = attempt.context, attempt.code, attempt.program
         self.later_programs: list[Program] = []
-        self.bulk = attempt.hints.bulk or []
         self.left = [value for value, _ in attempt.left]
         self.reduced, self.remade = attempt.reduced, attempt.remade
         manifest, self.copies = snapshots.take(self.context.spans, workers)
+        self.copies += (copy for each in self.bulk for copy in each.copies)
         self._program_segment, place = snapshots.share(self.program.native.program(), "the dataset's Python objects")
         self.program.native.forget_program()
         self.plan = Plan(

@@ -15,10 +15,10 @@ from spawnloader._transfer.plan import BEFORE, LOADED, Place, Reply
 from spawnloader._transfer.receive import user_modules
 from spawnloader._transfer.reducers import multiprocessing
 from spawnloader._transfer.remote import fetching
-from spawnloader._transfer.send import fork_hooks, payload
+from spawnloader._transfer.send import fork_hooks, own_ways, payload
 from spawnloader._transfer.send.definitions import Definitions, all_names
 from spawnloader._transfer.send.differences import Differences, LateWriter, Pairing
-from spawnloader._transfer.send.writer import Program, own_way_doubt
+from spawnloader._transfer.send.writer import Program
 
 _HELD = frozenset([type(None), bool, int, float, str, bytes, FunctionType, ModuleType])
 
@@ -156,7 +156,7 @@ class Supplier:
         self._payload.code.names |= writer.code.names
         self._namespaces |= {key: each for key, (each, _) in writer.code.namespaces.items()}
         number = self._number(dataclasses.replace(conversation, programs=(*conversation.programs, writer.program)))
-        return Reply(number, place, manifest, doubts=tuple(map(own_way_doubt, writer.doubted)))
+        return Reply(number, place, manifest, doubts=tuple(map(own_ways.doubt, writer.doubted)))
 
     def _number(self, conversation: _Conversation) -> int:
         self._conversations.append(conversation)

@@ -5,20 +5,20 @@ import enum
 import functools
 import sys
 from collections.abc import Container, Sequence
-from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, ModuleType
 from typing import Any
 
 from spawnloader import _native
 from spawnloader._compat import torch_names
 from spawnloader._core.errors import TransferError
-from spawnloader._core.introspection import attributes_of, found_by_name, is_a, is_constant, lookup, slot_names
+from spawnloader._core.introspection import attributes_of, found_by_name, lookup, slot_names
 from spawnloader._core.pickling import Call, Reduction
 from spawnloader._transfer import caches, finalizers, instances, modules, packages, registry
 from spawnloader._transfer.context import Context
 from spawnloader._transfer.imports import deferred
 from spawnloader._transfer.receive import rebuild
 from spawnloader._transfer.remote import placeholder
-from spawnloader._transfer.send import definitions
+from spawnloader._transfer.send import definitions, own_ways
 from spawnloader._transfer.send.definitions import Lazy
 from spawnloader._transfer.send.reach import Reach
 
@@ -44,7 +44,7 @@ class Program:
 
 
 class Writer:
-    """The public methods and attributes, apart from `write`, are the hooks of `_native.ProgramWriter`."""
+    """`large`, `substitute`, `class_to_write` and `reduce` are the hooks of `_native.ProgramWriter`."""
 
     large = sys.maxsize  # `substitute` hears of the containers of at least this length.
 
@@ -56,7 +56,7 @@ class Writer:
         self.reduced: dict[int, tuple[Any, registry.Entry]] | None = None  # For explain().
         self._chosen: dict[type, registry.Reduce] = {each: each.__reduce__ for each in (Call, Reduction, Lazy)}
         self.has_early_classes = False
-        self._singletons = singletons()
+        self._singletons = _singletons()
 
     def write(self, value: Any) -> None:
         """The host's stack gets two values: this one, and one that only stands for the rest of the user's code."""
@@ -68,16 +68,19 @@ class Writer:
         """Hears of library objects. It may give whether the host makes a copy, and a reduction."""
         return (False, self._singletons[id(value)]) if id(value) in self._singletons else None
 
-    def is_plain(self, kind: type) -> bool:
-        """Whether an instance is only its class and its `__dict__`."""
-        return (
-            self._reducer_for(kind) == self._copy
-            and instances.base_of(kind) is object
-            and bool(kind.__dictoffset__)
-            and not instances.has_own_hash(kind, object)
-            and not (slot_names(kind) or finalizers.must_be_skipped(kind) or self._stays)
-            and not packages.is_process_bound(str(kind.__module__))
-        )
+    def class_to_write(self, kind: type) -> Any:
+        """An instance is written as this and its `__dict__`. With None, `reduce` is asked for each."""
+        is_plain = self.has_only_a_dict(kind) and not (instances.has_own_hash(kind, object) or self._stays)
+        return kind if is_plain and self.is_only_state(kind) else None
+
+    @staticmethod
+    def has_only_a_dict(kind: type) -> bool:
+        return instances.base_of(kind) is object and bool(kind.__dictoffset__) and not slot_names(kind)
+
+    def is_only_state(self, kind: type) -> bool:
+        """Whether copying an instance takes none of anyone's code."""
+        is_special = finalizers.must_be_skipped(kind) or packages.is_process_bound(str(kind.__module__))
+        return self._reducer_for(kind) == self._copy and not is_special
 
     def reduce(self, value: Any) -> Any:
         if (key := id(value)) in self._singletons:
@@ -121,7 +124,7 @@ class Writer:
                     raise TypeError(f"its reducer returned {reduced!r:.80}, and not a tuple as __reduce__ does")
                 if self.reduced is not None and entry.how:
                     self.reduced[id(value)] = value, entry
-                if entry.reduce is copyreg.dispatch_table.get(type(value)) and not _is_known(entry.reduce):
+                if entry.reduce is copyreg.dispatch_table.get(type(value)) and not own_ways.is_known(entry.reduce):
                     self.doubted.setdefault(type(value), []).append(value)
                 return _never_finalized(value, reduced) if registry.has_users_reducer(type(value)) else reduced
         return last(value)
@@ -155,9 +158,10 @@ class Writer:
         if isinstance(reduced, str):
             # It stands for a global. That of the user's is the very object that is being sent.
             return self._copy(value) if instances.base_of(kind) and modules.is_users_definition(kind) else reduced
-        if not _keeps_everything(value, reduced):
+        left_out = self.context.part(own_ways.LeftOutAttributes).of(value, reduced)
+        if not own_ways.keeps_everything(value, reduced, left_out):
             self.doubted.setdefault(kind, []).append(value)
-        return _never_finalized(value, reduced)
+        return _with_state(_never_finalized(value, own_ways.without_constructor(value, reduced)), left_out)
 
     def _normalised(self, value: Any, reduced: Any) -> Any:
         """A module's name and a qualified name, a call, or a call with a state and its setter."""
@@ -170,63 +174,32 @@ class Writer:
             else:
                 self.code.imports[reduced[0]] = None
             return reduced
-        if not callable(reduced[0]) or not isinstance(reduced[1], tuple):
-            raise TypeError("its way to pickle gives no function and arguments")
-        padded: Any = (*reduced, None, None, None, None)
-        make, arguments, state, items, pairs, setter = padded[:6]
-        if setter is not None and items is None and pairs is None:
-            return make, tuple(arguments), state, None, None, setter
-        parts = state, list(items or ()), list(pairs or ()), setter, _attributes_left_out(value)
-        has_parts = state is not None or any(parts[1:])
-        return (make, tuple(arguments), parts, None, None, rebuild.build) if has_parts else (make, tuple(arguments))
+        return _with_state(reduced, rebuild.LeftOut({}, {}))
 
 
-def singletons() -> dict[int, tuple[Any, ...]]:
+def _with_state(reduced: Any, left_out: rebuild.LeftOut) -> tuple[Any, ...]:
+    """A call, or a call with a state and its setter."""
+    if not callable(reduced[0]) or not isinstance(reduced[1], tuple):
+        raise TypeError("its way to pickle gives no function and arguments")
+    make, arguments, state, items, pairs, setter = (*reduced, None, None, None, None)[:6]
+    if setter is not None and items is None and pairs is None and not any(left_out):
+        return make, tuple(arguments), state, None, None, setter
+    parts = state, list(items or ()), list(pairs or ()), setter, tuple(left_out) if any(left_out) else ()
+    has_parts = state is not None or any(parts[1:])
+    return (make, tuple(arguments), parts, None, None, rebuild.build) if has_parts else (make, tuple(arguments))
+
+
+def _singletons() -> dict[int, tuple[Any, ...]]:
     """Their reductions, by id."""
     found = ((attributes_of(sys.modules.get(module)).get(name), module, name) for module, name in _SINGLETONS)
     table = {id(value): (deferred.attribute, (module, name)) for value, module, name in found if value is not None}
     return table | {id(caches.keyword_mark()): (caches.keyword_mark, ())}
 
 
-def own_way_doubt(kind: type) -> str:
-    return f"a {kind.__module__}.{kind.__qualname__} has its own way to pickle, which may leave something out"
-
-
 def _never_finalized(value: Any, reduced: Any) -> Any:
     return (
         finalizers.skipping(reduced) if type(reduced) is tuple and finalizers.must_be_skipped(type(value)) else reduced
     )
-
-
-def _is_known(method: Any, owner: type | None = None) -> bool:
-    home = method.__globals__.get("__name__") if type(method) is FunctionType else (owner or method).__module__
-    return packages.is_known(str(home)) or packages.is_process_bound(str(home))
-
-
-@functools.lru_cache(maxsize=1024)
-def _unknown_ways(kind: Any) -> frozenset[str]:
-    return frozenset(name for owner, name in instances.own_ways(kind) if not _is_known(vars(owner)[name], owner))
-
-
-def _keeps_everything(value: Any, reduced: tuple[Any, ...]) -> bool:
-    kind: Any = type(value)
-    unknown = _unknown_ways(kind)
-    if unknown != {"__getstate__"} or len(reduced) < 3 or type(reduced[2]) is not dict or slot_names(type(value)):
-        return not unknown
-    own, state = attributes_of(value), reduced[2]
-    return (
-        instances.base_of(type(value)) is not None
-        and own.keys() == state.keys()
-        and all(state[key] is own[key] for key in own)
-    )
-
-
-def _attributes_left_out(value: Any) -> dict[str, Any]:
-    """A program may put its own attribute on an image or a data frame, whose ways to pickle know nothing of it."""
-    if packages.top(type(value).__module__) not in ("PIL", "pandas"):
-        return {}
-    found = {name: each for name, each in attributes_of(value).items() if not name.startswith("_")}
-    return {name: each for name, each in found.items() if is_constant(each) or is_a(each, list | dict)}
 
 
 def _home_of(value: Any, name: str) -> str:
