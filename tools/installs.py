@@ -1,5 +1,6 @@
 """Installs the package as users do, into clean environments outside the checkout, and runs it there."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -53,7 +54,8 @@ def check_wheels(windows: bool) -> bool:
                 code = (
                     wine.run([python, *arguments], cwd=Path(place), home=python.parent)
                     if windows
-                    else subprocess.call([python, *arguments], cwd=place)
+                    # These Pythons have no shared library, so only a seed gives hosts the trainer's string hashes.
+                    else subprocess.call([python, *arguments], cwd=place, env=os.environ | {"PYTHONHASHSEED": "1"})
                 )
                 passed &= code == 0
     return passed

@@ -78,6 +78,13 @@ def _is_no_tensor(earlier: Step, step: Step) -> bool:
     return step.name in ("LOAD_CONST", "CHAIN") or _is_own(step) or (_is_own(earlier) and step.value == "__class__")
 
 
+def _compares_self(earlier: Step, step: Step) -> bool:
+    """Whether these two steps load `self` and then a variable, as a dataclass's `__eq__` does from Python 3.13."""
+    if not step.name.startswith("LOAD_FAST"):
+        return False
+    return step.value[0] in _OWN if type(step.value) is tuple else _is_own(earlier)
+
+
 def _after_call(steps: list[Step], start: int) -> int | None:
     """Where the result of calling the value at `start` is used."""
     depth = 0
@@ -132,7 +139,10 @@ def _findings(steps: list[Step], names: set[str]) -> Iterator[tuple[int, str]]:
                 yield step.line, "asks for a value's exact type"
             elif is_own and steps[end].name != "IS_OP" and not _type_is_harmless(steps[end:]):
                 names.add("__init__")  # It may make another instance.
-        elif step.name == "JOINED_IS_OP" or (step.name == "IS_OP" and not _is_no_tensor(steps[place - 2], before)):
+        elif step.name == "JOINED_IS_OP" or (
+            step.name == "IS_OP"
+            and not any(holds(steps[place - 2], before) for holds in (_is_no_tensor, _compares_self))
+        ):
             yield step.line, "compares two values with `is`"
         elif step.name == "STORE_ATTR" and value in _UNSAFE_TO_SET and not _is_own(before):
             yield step.line, f"sets `{value}`"

@@ -43,8 +43,8 @@ class Money(decimal.Decimal):
 class Dice(random.Random):
     sides = 6
 
-    def __init__(self, name, seed):
-        super().__init__(seed)
+    def __init__(self, name):
+        super().__init__(4)
         self.name = name
 
 
@@ -52,7 +52,7 @@ def success(self, text):
     return self.name, text, logging.SUCCESS
 
 
-settings, table, day, money, dice = Settings(1), Table(), Day(3), Money("1.5", "euro"), Dice("red", 4)
+settings, table, day, money, dice = Settings(1), Table(), Day(3), Money("1.5", "euro"), Dice("red")
 settings.rare[22], dice.sides = "rare", 20
 Image.new("RGB", (8, 8), "red").save(file := io.BytesIO(), "PNG")
 unread, loaded = Image.open(io.BytesIO(file.getvalue())), Image.open(file)

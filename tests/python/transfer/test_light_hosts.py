@@ -1,5 +1,6 @@
 """Hosts import only what their dataset uses, and the batches are the same as when they import everything."""
 
+import os
 import random
 import sys
 
@@ -109,7 +110,7 @@ def test_an_import_for_its_effect_is_made_and_an_unused_one_is_not(monkeypatch):
     }.items():
         write(f"libs/{name}.py", source)
         write(f"libs/{name}-1.dist-info/RECORD", f"{name}.py,,")
-    monkeypatch.syspath_prepend("libs")
+    monkeypatch.syspath_prepend(os.path.abspath("libs"))
     script = run_as_main("""
         import adds_codec, only_defines, torch
         from calls import imported

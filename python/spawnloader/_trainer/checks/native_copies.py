@@ -13,7 +13,7 @@ from typing import Any
 
 from spawnloader import _native
 from spawnloader._core.introspection import is_a, package_of
-from spawnloader._transfer import instances
+from spawnloader._transfer import instances, iterators
 from spawnloader._transfer.state import contents, kinds
 
 _MOST_REPLAYED = 1000  # Items that are kept only so that the next epoch starts where this one did.
@@ -58,9 +58,9 @@ class NativeCopies:
         # Reading one of these here takes its items from the trainer.
         self.uncopyable = [each for key, each in self._found.items() if key in fixed or not _can_be_copied(each)]
 
-    def replay(self, iterators: list[Any]) -> None:
+    def replay(self, sources: list[Any]) -> None:
         """Puts a `Replay` in the place of each, for good."""
-        replays = {id(each): Replay(each) for each in iterators}
+        replays = {id(each): Replay(each) for each in sources}
         for node, (_, after) in self._changes(replays).items() if replays else ():
             contents.write(self._graph, node, after)
             contents.record(self._graph, node, after)
@@ -110,10 +110,10 @@ def _copy(value: Any) -> Any:
         return value.copy(deep=False)
     if not _is_iterator(value):
         return value
+    parts: Any = (*iterators.reduce(value), None)
+    make, arguments, state = parts[:3]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # Python 3.12 says that itertools will stop pickling.
-        parts: Any = (*value.__reduce_ex__(4), None)
-        make, arguments, state = parts[:3]
         made = make(*_copy(arguments))
         if state is not None:
             made.__setstate__((list(state[0]), state[1]) if type(value) is itertools.cycle else _copy(state))

@@ -5,11 +5,8 @@ import contextlib
 import dataclasses
 import functools
 import io
-import logging
-import os
 import random
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
@@ -43,40 +40,14 @@ class WorkersPart:
 class UsersState:
     def __init__(self, objects: UserObjects, namespaces: list[dict[str, Any]], is_used: Callable[[Any], bool]) -> None:
         """Only those globals are looked into for which `is_used` holds."""
-        roots: list[Any] = []
-        self.graph = graph = _native.StateGraph(roots, kinds.Rules(of_libraries=False))
-        values = [each for namespace in namespaces for each in list(namespace.values()) if not is_a(each, ModuleType)]
-        loaded = list(sys.modules.items())
-        roots += *objects, *filter(is_used, values)
-        roots += (each for name, each in loaded if packages.can_be_unloaded(name) and not modules.is_users(name))
-        graph.record(0, *graph.current(0))
-        done = 0
-        while done < len(graph):  # The graph does not lead from an object to its class, or to that one's bases.
-            found, done = [graph.object(node) for node in range(done, len(graph))], len(graph)
-            classes = {id(each): each for each in (*map(type, found), *(each for each in found if is_a(each, type)))}
-            roots += (base for each in classes.values() for base in each.__mro__ if graph.number(base) is None)
-            graph.record(0, *graph.current(0))
-        for value in values:
-            if graph.number(value) is None:  # Such as the model, which is large, and which other threads may change.
-                graph.seal(value)
-        roots += namespaces
-        graph.record(0, *graph.current(0))
+        self.graph = graph = _graph_of(objects, namespaces, is_used)
         natives = [
             graph.object(node) for node in range(len(graph)) if graph.kind(node) in (kinds.OPAQUE, kinds.WILDCARD)
         ]
         self.copies = native_copies.NativeCopies(graph, natives)
-        self._natives = [access for each in natives if (access := _access_to(each))]
-        self._natives += [(random_state.capture, random_state.restore), (torch.get_num_threads, torch.set_num_threads)]
-        arrays = [each for each in natives if type(each) is np.ndarray and each.flags.owndata and each.flags.writeable]
-        if sum(each.nbytes + 200 for each in arrays) <= _MOST_COPIED_BYTES:
-            self._natives += [(each.copy, functools.partial(np.copyto, each)) for each in arrays]
-        self._natives += [(_log_levels, _set_log_levels), (_surroundings, _set_surroundings), *settings.cheap_modes()]
+        self._natives = _native_states(natives)
         sets = (graph.object(node) for node in range(len(graph)) if graph.kind(node) == kinds.SET)
         self._sets = [each for each in sets if len(each) < _LARGEST_ORDERED_SET]
-        if "cv2" in sys.modules:
-            self._natives.append((opencv_generator.capture, opencv_generator.apply))
-        if torch.cuda.is_initialized():
-            self._natives.append((torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all))
 
     def follows(self, value: Any) -> bool:
         return (node := self.graph.number(value)) is not None and self.graph.kind(node) > kinds.FIXED
@@ -109,6 +80,45 @@ class UsersState:
                 write(state)
 
 
+def _graph_of(
+    objects: UserObjects, namespaces: list[dict[str, Any]], is_used: Callable[[Any], bool]
+) -> _native.StateGraph:
+    roots: list[Any] = []
+    graph = _native.StateGraph(roots, kinds.Rules(of_libraries=False))
+    values = [each for namespace in namespaces for each in list(namespace.values()) if not is_a(each, ModuleType)]
+    loaded = list(sys.modules.items())
+    roots += *objects, *filter(is_used, values)
+    roots += (each for name, each in loaded if packages.can_be_unloaded(name) and not modules.is_users(name))
+    graph.record(0, *graph.current(0))
+    done = 0
+    while done < len(graph):  # The graph does not lead from an object to its class, or to that one's bases.
+        found, done = [graph.object(node) for node in range(done, len(graph))], len(graph)
+        classes = {id(each): each for each in (*map(type, found), *(each for each in found if is_a(each, type)))}
+        roots += (base for each in classes.values() for base in each.__mro__ if graph.number(base) is None)
+        graph.record(0, *graph.current(0))
+    for value in values:
+        if graph.number(value) is None:  # Such as the model, which is large, and which other threads may change.
+            graph.seal(value)
+    roots += namespaces
+    graph.record(0, *graph.current(0))
+    return graph
+
+
+def _native_states(natives: list[Any]) -> list[_Access]:
+    """How to read and set those of these objects, and those of the process."""
+    found = [access for each in natives if (access := _access_to(each))]
+    found += [(random_state.capture, random_state.restore), (torch.get_num_threads, torch.set_num_threads)]
+    arrays = [each for each in natives if type(each) is np.ndarray and each.flags.owndata and each.flags.writeable]
+    if sum(each.nbytes + 200 for each in arrays) <= _MOST_COPIED_BYTES:
+        found += [(each.copy, functools.partial(np.copyto, each)) for each in arrays]
+    found += settings.cheap_modes()
+    if "cv2" in sys.modules:
+        found.append((opencv_generator.capture, opencv_generator.apply))
+    if torch.cuda.is_initialized():
+        found.append((torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all))
+    return found
+
+
 def _orders_of(sets: list[set[Any]]) -> list[set[Any]]:
     copies = [set[Any]() for _ in sets]
     for copy, each in zip(copies, sets, strict=True):
@@ -121,29 +131,6 @@ def _set_orders(sets: list[set[Any]], copies: list[set[Any]]) -> None:
     for each, copy in zip(sets, copies, strict=False):
         if {*map(id, set.__iter__(each))} == {*map(id, copy)}:
             _native.copy_set(each, copy)
-
-
-def _surroundings() -> tuple[dict[str, str], str, list[str], list[Any]]:
-    return dict(os.environ), os.getcwd(), list(sys.path), list(warnings.filters)
-
-
-def _set_surroundings(state: tuple[dict[str, str], str, list[str], list[Any]]) -> None:
-    settings.set_environment(state[0])
-    if os.getcwd() != state[1]:
-        os.chdir(state[1])
-    sys.path[:] = state[2]
-    warnings.filters[:] = state[3]  # type: ignore[index]
-
-
-def _log_levels() -> dict[logging.Logger, int]:
-    loggers = (logging.root, *logging.root.manager.loggerDict.values())
-    return {each: each.level for each in loggers if isinstance(each, logging.Logger)}
-
-
-def _set_log_levels(levels: dict[logging.Logger, int]) -> None:
-    for logger, level in levels.items():
-        if logger.level != level:
-            logger.setLevel(level)
 
 
 def can_be_unloaded(name: str) -> bool:

@@ -7,15 +7,22 @@ import gc
 import marshal
 import sys
 from collections.abc import Callable, Iterator
-from types import BuiltinFunctionType, CellType, FunctionType, ModuleType, WrapperDescriptorType
-from typing import Any, NamedTuple
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    ClassMethodDescriptorType,
+    FunctionType,
+    ModuleType,
+    WrapperDescriptorType,
+)
+from typing import Any
 
 from spawnloader._compat import class_internals
 from spawnloader._core import definition_ids
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.introspection import ABSENT, attributes_of, is_constant, lookup
-from spawnloader._core.pickling import fill_attributes
-from spawnloader._transfer import caches, instances, undo
+from spawnloader._core.pickling import fill_attributes, is_immutable
+from spawnloader._transfer import caches, instances, own_ways, undo
 from spawnloader._transfer.imports import deferred
 from spawnloader._transfer.remote import fetching
 
@@ -24,13 +31,6 @@ _SET_THROUGH_TYPE = ("__abstractmethods__", "__annotations__", "__doc__", "__mod
 _unfinished: set[int] = set()
 # In a host: what the trainer's state has replaced in installed modules, by module and name.
 originals: dict[tuple[str, str], Any] = {}
-
-
-class LeftOut(NamedTuple):
-    """Attributes that an object's own way to pickle does not carry."""
-
-    defaults: dict[str, Any]  # The copy gets these if it lacks them.
-    overrides: dict[str, Any]
 
 
 def forget() -> None:
@@ -56,20 +56,7 @@ def build(value: Any, parts: tuple[Any, ...]) -> None:
     elif state is not None:
         (setter or fill_attributes)(value, state)
     if left_out:
-        fill_left_out(value, left_out)
-
-
-def fill_left_out(value: Any, left_out: LeftOut) -> None:
-    (defaults, overrides), own = left_out, attributes_of(value)
-    own.update(defaults | own | overrides)
-
-
-def construct_as(base: Any, kind: type, arguments: tuple[Any, ...]) -> Any:
-    """Makes an instance of a subclass without the subclass's own constructor."""
-    value = base.__new__(kind, *arguments if base.__new__ is not object.__new__ else ())
-    if base.__init__ is not object.__init__:
-        base.__init__(value, *arguments)
-    return value
+        own_ways.fill_left_out(value, left_out)
 
 
 def add_if_missing(place: tuple[str, str, str], value: Any) -> None:
@@ -224,7 +211,9 @@ def _without_subclass_hooks(bases: tuple[type, ...]) -> Iterator[None]:
         id(base): (base, hook)
         for direct in bases
         for base in direct.__mro__
-        if isinstance(hook := vars(base).get("__init_subclass__"), classmethod)
+        # From Python 3.12, that of `typing.Generic` is native.
+        if type(hook := vars(base).get("__init_subclass__")) in (classmethod, ClassMethodDescriptorType)
+        and not is_immutable(base)
     }
     try:
         for base, _ in hooks.values():

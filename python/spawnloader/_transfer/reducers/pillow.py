@@ -10,10 +10,8 @@ from typing import Any
 from PIL import ImageFile, ImageFont
 
 from spawnloader._core.errors import TransferError
-from spawnloader._transfer import context, registry
-from spawnloader._transfer.receive import rebuild
+from spawnloader._transfer import context, own_ways, registry
 from spawnloader._transfer.reducers import file_paths
-from spawnloader._transfer.send import own_ways
 
 # `draft` changes these, and nothing tells its arguments.
 _DRAFTED = ("tile", "_size", "_mode", "mode", "decoderconfig")
@@ -30,11 +28,11 @@ def _reduce(image: Any) -> Any:
     if not (is_unread or getattr(image, "is_animated", False)):
         return NotImplemented
     names = ("info", "filename", *(_DRAFTED if image.format in ("JPEG", "MPO") and is_unread else ()))
-    left_out = rebuild.LeftOut(
+    left_out = own_ways.LeftOut(
         context.current().part(own_ways.LeftOutAttributes).of(image, ()).defaults,
         {name: own[name] for name in names if name in own},
     )
-    return _open, (type(image), file, image.tell()), left_out, None, None, rebuild.fill_left_out
+    return _open, (type(image), file, image.tell()), left_out, None, None, own_ways.fill_left_out
 
 
 def _open(kind: Any, file: Any, frame: int) -> Any:

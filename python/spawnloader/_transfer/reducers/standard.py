@@ -4,6 +4,7 @@ import _thread
 import contextvars
 import functools
 import gc
+import itertools
 import logging
 import pickle
 import queue
@@ -21,8 +22,7 @@ from spawnloader import _native
 from spawnloader._compat import cloudpickle_internals
 from spawnloader._core.introspection import attributes_of
 from spawnloader._core.pickling import Call, with_attributes
-from spawnloader._transfer import context, instances, modules, registry, snapshots, undo
-from spawnloader._transfer.receive import rebuild
+from spawnloader._transfer import context, instances, iterators, modules, own_ways, registry, snapshots, undo
 
 
 def _reduce_view(view: Any) -> Any:
@@ -161,7 +161,7 @@ def _reduce_exception(error: BaseException) -> Any:
     """pickle would call the class with `args`, which a subclass's `__init__` may not take."""
     base: Any = next(each for each in type(error).__mro__ if instances.is_native(each))
     _, arguments, *state = base.__reduce__(error)
-    return with_attributes(rebuild.construct_as, (base, type(error), arguments), dict(*state))
+    return with_attributes(own_ways.construct_as, (base, type(error), arguments), dict(*state))
 
 
 def _refuse_library(_library: Any) -> Any:
@@ -193,6 +193,8 @@ _BY_VALUE: dict[Any, Callable[[Any], Any]] = {
     },
     **{f"typing.{name}": _reduce_type_name for name in ("NewType", "ParamSpec", "TypeAliasType", "TypeVarTuple")},
     "typing.TypeVar": _reduce_type_variable,
+    itertools.count: iterators.reduce,
+    itertools.cycle: iterators.reduce,
     logging.Logger: _reduce_logger,
     pickle.PickleBuffer: _reduce_buffer,
     MappingProxyType: _reduce_view,

@@ -118,6 +118,16 @@ def _reduce_device(device: torch.device) -> Any:
     return NotImplemented
 
 
+def _reduce_generator(generator: torch.Generator) -> Any:
+    if hasattr(generator, "__setstate__"):  # Older versions of torch cannot pickle one.
+        return NotImplemented
+    return type(generator), (generator.device,), generator.get_state(), None, None, _set_state
+
+
+def _set_state(generator: torch.Generator, state: torch.Tensor) -> None:
+    generator.set_state(state)
+
+
 def _reduce_optimizer(optimizer: torch.optim.Optimizer) -> Any:
     _tensors().weights.add_optimizer(optimizer)
     return NotImplemented
@@ -140,6 +150,7 @@ def _rule(kind: type) -> registry.Entry | None:
             lambda storage: _tensors().reduce_storage(storage), "shared"
         ),
         torch.device: registry.Entry(_reduce_device),
+        torch.Generator: registry.Entry(_reduce_generator),
         torch.nn.Module: registry.Entry(_reduce_model),
         torch.optim.Optimizer: registry.Entry(_reduce_optimizer),
         torch_internals.BaseIterator: registry.Entry(_refuse_iterator),

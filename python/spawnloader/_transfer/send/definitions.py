@@ -206,7 +206,9 @@ class Definitions:
             Call(rebuild.finish_class, cls, parts.registrations),
         )
         metaclass: Any = type(cls)
-        if is_static(metaclass) and not found_by_name(metaclass):  # Those of ctypes have no name to import them by.
+        if instances.is_native(metaclass) and not found_by_name(
+            metaclass
+        ):  # Those of ctypes have no name to import them by.
             metaclass = next((Call(type, base) for base in cls.__bases__ if type(base) is metaclass), metaclass)
         arguments = (*self._header(cls), metaclass, cls.__name__, cls.__bases__, parts.namespace)
         return rebuild.new_class, arguments, steps, None, None, rebuild.ignore

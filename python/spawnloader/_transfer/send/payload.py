@@ -14,7 +14,7 @@ from spawnloader._core import errors
 from spawnloader._core.introspection import is_a, package_of
 from spawnloader._core.messages import PayloadLocation, UserObjects
 from spawnloader._core.pickling import Call
-from spawnloader._transfer import modules, packages, registry, snapshots
+from spawnloader._transfer import modules, own_ways, packages, registry, snapshots
 from spawnloader._transfer.context import Context
 from spawnloader._transfer.plan import HASHED, Doubt, LeftObject, Plan
 from spawnloader._transfer.receive import rebuild, statements
@@ -30,7 +30,6 @@ from spawnloader._transfer.send import (
     import_plan,
     left_objects,
     light_tensors,
-    own_ways,
     subclasses,
 )
 from spawnloader._transfer.send.bulk import Bulk

@@ -10,12 +10,12 @@ from typing import Any
 from spawnloader._core import definition_ids
 from spawnloader._core.introspection import is_a
 from spawnloader._core.pickling import Call
-from spawnloader._transfer import modules, snapshots
+from spawnloader._transfer import modules, own_ways, snapshots
 from spawnloader._transfer.plan import BEFORE, LOADED, Place, Reply
 from spawnloader._transfer.receive import user_modules
 from spawnloader._transfer.reducers import multiprocessing
 from spawnloader._transfer.remote import fetching
-from spawnloader._transfer.send import fork_hooks, own_ways, payload
+from spawnloader._transfer.send import fork_hooks, payload
 from spawnloader._transfer.send.definitions import Definitions, all_names
 from spawnloader._transfer.send.differences import Differences, LateWriter, Pairing
 from spawnloader._transfer.send.writer import Program

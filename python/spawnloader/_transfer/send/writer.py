@@ -13,12 +13,12 @@ from spawnloader._compat import torch_names
 from spawnloader._core.errors import TransferError
 from spawnloader._core.introspection import attributes_of, found_by_name, lookup, slot_names
 from spawnloader._core.pickling import Call, Reduction
-from spawnloader._transfer import caches, finalizers, instances, modules, packages, registry
+from spawnloader._transfer import caches, finalizers, instances, modules, own_ways, packages, registry
 from spawnloader._transfer.context import Context
 from spawnloader._transfer.imports import deferred
 from spawnloader._transfer.receive import rebuild
 from spawnloader._transfer.remote import placeholder
-from spawnloader._transfer.send import definitions, own_ways
+from spawnloader._transfer.send import definitions
 from spawnloader._transfer.send.definitions import Lazy
 from spawnloader._transfer.send.reach import Reach
 
@@ -174,14 +174,15 @@ class Writer:
             else:
                 self.code.imports[reduced[0]] = None
             return reduced
-        return _with_state(reduced, rebuild.LeftOut({}, {}))
+        return _with_state(reduced, own_ways.LeftOut({}, {}))
 
 
-def _with_state(reduced: Any, left_out: rebuild.LeftOut) -> tuple[Any, ...]:
+def _with_state(reduced: Any, left_out: own_ways.LeftOut) -> tuple[Any, ...]:
     """A call, or a call with a state and its setter."""
     if not callable(reduced[0]) or not isinstance(reduced[1], tuple):
         raise TypeError("its way to pickle gives no function and arguments")
-    make, arguments, state, items, pairs, setter = (*reduced, None, None, None, None)[:6]
+    padded: Any = (*reduced, None, None, None, None)
+    make, arguments, state, items, pairs, setter = padded[:6]
     if setter is not None and items is None and pairs is None and not any(left_out):
         return make, tuple(arguments), state, None, None, setter
     parts = state, list(items or ()), list(pairs or ()), setter, tuple(left_out) if any(left_out) else ()

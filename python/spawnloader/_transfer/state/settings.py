@@ -171,9 +171,36 @@ _NATIVE: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
 }
 
 
+def _log_levels() -> dict[str, int]:
+    loggers = {"root": logging.root, **logging.root.manager.loggerDict}
+    return {name: each.level for name, each in loggers.items() if isinstance(each, logging.Logger)}
+
+
+def _set_log_levels(wanted: dict[str, int]) -> None:
+    """A package that has been imported since keeps the level that it gave its logger."""
+    now = _log_levels()
+    levels = {name: 0 for name in now if name in wanted or name.partition(".")[0] not in sys.modules}
+    for name, level in (levels | {name: each for name, each in wanted.items() if each}).items():
+        if now.get(name) != level:
+            logging.getLogger(None if name == "root" else name).setLevel(level)
+
+
+def _surroundings() -> tuple[dict[str, str], str, list[str], list[Any]]:
+    return dict(os.environ), os.getcwd(), list(sys.path), list(warnings.filters)
+
+
+def _set_surroundings(state: tuple[dict[str, str], str, list[str], list[Any]]) -> None:
+    set_environment(state[0])
+    if os.getcwd() != state[1]:
+        os.chdir(state[1])
+    sys.path[:] = state[2]
+    warnings.filters[:] = state[3]  # type: ignore[index]
+
+
 def cheap_modes() -> list[tuple[Callable[[], Any], Callable[[Any], object]]]:
     """Those that the trainer can read and set around each batch."""
-    return [_NATIVE[name] for name in ("csv", "decimal", "numpy") if name in sys.modules]
+    native = [_NATIVE[name] for name in ("csv", "decimal", "numpy") if name in sys.modules]
+    return [(_log_levels, _set_log_levels), (_surroundings, _set_surroundings), *native]
 
 
 class Registered(NamedTuple):
@@ -192,8 +219,7 @@ class Modes:
 
     def __init__(self) -> None:
         self.native = {name: read() for name, (read, _) in _NATIVE.items() if name in sys.modules}
-        loggers = {"root": logging.root, **logging.root.manager.loggerDict}
-        self.levels = {name: each.level for name, each in loggers.items() if isinstance(each, logging.Logger)}
+        self.levels = _log_levels()
         self.level_names = {level: logging.getLevelName(level) for level in list(logging._levelToName)}
         self.logging_floor = logging.root.manager.disable
         self.logging_is_configured = bool(logging.root.handlers)
@@ -203,12 +229,7 @@ class Modes:
             undo.later(when_imported(name, functools.partial(self._set, name)))
         for level, name in self.level_names.items():
             logging.addLevelName(level, name)
-        # A package that only this host has imported keeps the level that it gave its logger.
-        own = [name for name, each in logging.root.manager.loggerDict.items() if isinstance(each, logging.Logger)]
-        levels = {name: 0 for name in own if name in self.levels or name.partition(".")[0] not in sys.modules}
-        for name, level in (levels | {"root": 0} | {name: each for name, each in self.levels.items() if each}).items():
-            if (logger := logging.getLogger(None if name == "root" else name)).level != level:
-                logger.setLevel(level)
+        _set_log_levels(self.levels)
         logging.disable(self.logging_floor)
         # With a handler there, basicConfig() does nothing, as in a forked worker.
         logging.root.handlers[:] = [logging.NullHandler()] if self.logging_is_configured else []

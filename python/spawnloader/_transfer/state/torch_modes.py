@@ -29,7 +29,7 @@ def _matmul_precision() -> str | None:
 def _precision_flag(path: str) -> bool | str | None:
     try:
         value: bool | str = operator.attrgetter(path)(torch.backends)
-    except (AttributeError, RuntimeError):
+    except (AssertionError, AttributeError, RuntimeError):  # torch 2.1 raises the first for a name that it lacks.
         return None
     return value
 

@@ -3,14 +3,33 @@
 import functools
 import gc
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 from spawnloader._core.introspection import ABSENT, attributes_of, is_a, is_constant, package_of, slot_names
 from spawnloader._transfer import instances, modules, packages
-from spawnloader._transfer.receive import rebuild
 
 _MOST_OBJECTS = 5_000_000  # For one program. After that many, nothing more counts as data.
 _VALUE_PACKAGES = ("datetime", "decimal", "numpy", "pathlib")
+
+
+class LeftOut(NamedTuple):
+    """Attributes that an object's own way to pickle does not carry."""
+
+    defaults: dict[str, Any]  # The copy gets these if it lacks them.
+    overrides: dict[str, Any]
+
+
+def fill_left_out(value: Any, left_out: LeftOut) -> None:
+    (defaults, overrides), own = left_out, attributes_of(value)
+    own.update(defaults | own | overrides)
+
+
+def construct_as(base: Any, kind: type, arguments: tuple[Any, ...]) -> Any:
+    """Makes an instance of a subclass without the subclass's own constructor."""
+    value = base.__new__(kind, *arguments if base.__new__ is not object.__new__ else ())
+    if base.__init__ is not object.__init__:
+        base.__init__(value, *arguments)
+    return value
 
 
 def is_known(method: Any, owner: type | None = None) -> bool:
@@ -27,7 +46,7 @@ def doubt(kind: type) -> str:
     return f"a {kind.__module__}.{kind.__qualname__} has its own way to pickle, which may leave something out"
 
 
-def keeps_everything(value: Any, reduced: tuple[Any, ...], restored: rebuild.LeftOut) -> bool:
+def keeps_everything(value: Any, reduced: tuple[Any, ...], restored: LeftOut) -> bool:
     kind: Any = type(value)
     unknown, state = _unknown_ways(kind), _state_in(reduced)
     if unknown != {"__getstate__"} or state is None or slot_names(kind) or instances.base_of(kind) is None:
@@ -42,7 +61,7 @@ def without_constructor(value: Any, reduced: tuple[Any, ...]) -> tuple[Any, ...]
     if reduced[0] is not kind or _unknown_ways(kind) or is_known(None, kind):
         return reduced
     base = next(each for each in kind.__mro__ if is_known(None, each) and instances.own_ways(each))
-    return rebuild.construct_as, (base, kind, reduced[1]), *reduced[2:]
+    return construct_as, (base, kind, reduced[1]), *reduced[2:]
 
 
 def _state_in(reduced: tuple[Any, ...]) -> dict[str, Any] | None:
@@ -56,7 +75,7 @@ class LeftOutAttributes:
         self._verdicts: dict[int, tuple[Any, bool]] = {}
         self._budget = _MOST_OBJECTS
 
-    def of(self, value: Any, reduced: tuple[Any, ...]) -> rebuild.LeftOut:
+    def of(self, value: Any, reduced: tuple[Any, ...]) -> LeftOut:
         """Those that the worker's copy gets after its type has made it."""
         kind: Any = type(value)
         state = _state_in(reduced) or {}
@@ -64,11 +83,12 @@ class LeftOutAttributes:
         if not _unknown_ways(kind):  # The type knows nothing of an attribute that the program has added.
             is_users = modules.is_users_definition(kind)
             added = (name for name in lost if (is_users and not name.startswith("_")) or self._is_data(lost[name]))
-            return rebuild.LeftOut({name: lost[name] for name in added}, {})
-        # A flag may belong with a handle that is left out, so it is all or none. What is None, the copy may have opened.
+            return LeftOut({name: lost[name] for name in added}, {})
+        # A flag may belong with a handle that is left out, so all go or none.
         if not all(map(self._is_data, lost.values())):
-            return rebuild.LeftOut({}, {})
-        return rebuild.LeftOut(lost, {name: each for name, each in lost.items() if each is not None})
+            return LeftOut({}, {})
+        # Where the trainer has None, the copy may have opened a handle of its own.
+        return LeftOut(lost, {name: each for name, each in lost.items() if each is not None})
 
     def _is_data(self, value: Any) -> bool:
         """Whether it leads to no handle, device memory or other native state."""
@@ -79,7 +99,7 @@ class LeftOutAttributes:
         return self._verdicts[id(value)][1]
 
     def _holds_only_data(self, value: Any) -> bool:
-        level, seen = [value], set()
+        level, seen = [value], set[int]()
         while level:
             self._budget -= len(level)
             kinds = {kind: _has_parts(kind) for kind in set(map(type, level))}
