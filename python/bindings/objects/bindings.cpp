@@ -72,7 +72,7 @@ void bind_objects(py::module_& module) {
       .def("changed", &StateGraph::changed)
       .def("has_changed", py::overload_cast<std::uint32_t>(&StateGraph::has_changed))
       .def("changed_states", &StateGraph::changed_states)
-      .def("forget_states", &StateGraph::forget_states)
+      .def("watch", &StateGraph::watch)
       .def("recorded", &StateGraph::recorded)
       .def("current", &StateGraph::current)
       .def("record", &StateGraph::record)

@@ -1,6 +1,8 @@
 // Reads the objects of a graph into a StateGraph, and finds those that have changed since.
 #include "state_graph.hpp"
 
+#include <xmmintrin.h>
+
 #include <algorithm>
 
 namespace spawnloader::python {
@@ -99,7 +101,7 @@ void StateGraph::read(const Node& node, Reading& reading) {
   PyObject* const object = node.object.ptr();
   reading.contents.clear();
   const auto add_pair = [&](PyObject* key, PyObject* value) {
-    if (value != nullptr) reading.contents.insert(reading.contents.end(), {key, value});
+    if (value != nullptr) reading.add(key, value);
   };
   if (node.kind == NodeKind::function) {
     const auto& function = *reinterpret_cast<PyFunctionObject*>(object);
@@ -133,9 +135,9 @@ void StateGraph::read_namespace(const Node& node, PyObject* names, Reading& read
   PyObject* key = nullptr;
   PyObject* value = nullptr;
   for (Py_ssize_t position = 0; PyDict_Next(names, &position, &key, &value) != 0;) {
-    if (PyUnicode_CheckExact(key) && PySet_Contains(skipped, key) == 0) {
-      reading.contents.insert(reading.contents.end(), {key, value});
-    }
+    const std::size_t at = reading.contents.size();
+    const bool is_recorded = at < node.contents.size() && node.contents[at].ptr() == key;
+    if (is_recorded || (PyUnicode_CheckExact(key) && PySet_Contains(skipped, key) == 0)) reading.add(key, value);
   }
 }
 
@@ -145,29 +147,28 @@ void StateGraph::read_items(const Node& node, Reading& reading) const {
   const auto add_items = [&](PyObject* sequence) {
     const auto size = static_cast<std::size_t>(PySequence_Fast_GET_SIZE(sequence));
     for (PyObject* const item : std::span(PySequence_Fast_ITEMS(sequence), size)) {
-      contents.insert(contents.end(), {item, item});
+      reading.add(item, item);
     }
   };
   if (node.kind == NodeKind::dict) {
     PyObject* key = nullptr;
     PyObject* value = nullptr;
     for (Py_ssize_t position = 0; PyDict_Next(object, &position, &key, &value) != 0;) {
-      contents.insert(contents.end(), {key, value});
+      reading.add(key, value);
     }
   } else if (node.kind == NodeKind::list || (node.kind == NodeKind::fixed && PyTuple_Check(object))) {
     add_items(object);
   } else if (PyAnySet_Check(object)) {
     const auto& set = *reinterpret_cast<PySetObject*>(object);
     for (const setentry& entry : std::span(set.table, static_cast<std::size_t>(set.mask) + 1)) {
-      if (entry.key != nullptr && entry.hash != -1) contents.insert(contents.end(), {entry.key, entry.key});
+      if (entry.key != nullptr && entry.hash != -1) reading.add(entry.key, entry.key);
     }
   } else if (node.kind == NodeKind::fixed) {
     const visitproc add_referent = [](PyObject* referent, void* into) {
-      auto& found = *static_cast<std::vector<PyObject*>*>(into);
-      found.insert(found.end(), {referent, referent});
+      static_cast<Reading*>(into)->add(referent, referent);
       return 0;
     };
-    Py_TYPE(object)->tp_traverse(object, add_referent, &contents);
+    Py_TYPE(object)->tp_traverse(object, add_referent, &reading);
   } else if (node.kind == NodeKind::custom_dict || node.kind == NodeKind::custom_list) {
     reading.parts = hooks_.attr("items_of")(node.object, node.owner);
     if (reading.parts.is_none()) {  // It cannot be read now, so it counts as unchanged.
@@ -221,6 +222,12 @@ py::list StateGraph::changed() {
   py::list found;
   Reading reading;
   for (std::uint32_t at = 0; at < nodes_.size(); ++at) {
+    // Waiting for memory would take most of the time.
+    if (const std::size_t ahead = at + 12; ahead < nodes_.size() && nodes_[ahead].kind > NodeKind::fixed) {
+      _mm_prefetch(reinterpret_cast<const char*>(nodes_[ahead].object.ptr()), _MM_HINT_T0);
+      _mm_prefetch(reinterpret_cast<const char*>(nodes_[ahead].object.ptr()) + 64, _MM_HINT_T0);
+      _mm_prefetch(reinterpret_cast<const char*>(nodes_[ahead].contents.data()), _MM_HINT_T0);
+    }
     if (has_changed(nodes_[at], reading)) found.append(at);
   }
   return found;
@@ -240,17 +247,18 @@ bool StateGraph::has_changed(const Node& node, Reading& reading) {
 py::list StateGraph::changed_states() {
   py::list found;
   for (std::uint32_t at = 0; at < nodes_.size(); ++at) {
-    if (nodes_[at].kind != NodeKind::opaque || !has_identity(at)) continue;
+    if (nodes_[at].kind != NodeKind::opaque || !has_identity(at) || nodes_[at].label == 0) continue;
     const std::uint64_t before = std::exchange(nodes_[at].label, 0);
-    if (label(at) != before && before != 0) found.append(at);
+    if (label(at) != before) found.append(at);
   }
   return found;
 }
 
-void StateGraph::forget_states() {
-  for (Node& node : nodes_) {
-    if (node.kind == NodeKind::opaque && !node.info->is_value) node.label = 0;
-  }
+bool StateGraph::watch(std::uint32_t node) {
+  const Node& found = nodes_.at(node);
+  if (found.kind != NodeKind::opaque || found.info->is_value) return found.kind != NodeKind::foreign;
+  label(node);
+  return hooks_.attr("state_of")(found.object).cast<std::uint64_t>() != 0;
 }
 
 py::tuple StateGraph::recorded(std::uint32_t node) const {

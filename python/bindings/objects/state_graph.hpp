@@ -61,9 +61,10 @@ class StateGraph {
   /// The nodes that no longer hold what is recorded.
   py::list changed();
   bool has_changed(std::uint32_t node);
-  /// The opaque nodes whose state is not what it was when they were last compared. That state is then forgotten.
+  /// The opaque nodes whose state is not what it was when it was last read. It is read again.
   py::list changed_states();
-  void forget_states();
+  /// Makes sure that the two lists above will show a change of the node. Returns false if they cannot.
+  bool watch(std::uint32_t node);
   /// The number of attributes, and a list of alternating keys and values.
   py::tuple recorded(std::uint32_t node) const;
   py::tuple current(std::uint32_t node);
@@ -100,6 +101,11 @@ class StateGraph {
     std::vector<PyObject*> contents;
     std::uint32_t attributes = 0;
     py::object parts;
+
+    void add(PyObject* key, PyObject* value) {
+      contents.push_back(key);
+      contents.push_back(value);
+    }
   };
 
   static bool is_atom(PyObject* object) noexcept;

@@ -71,7 +71,7 @@ class Change(NamedTuple):
 class Reply(NamedTuple):
     """The trainer's answer to a worker that asks for something."""
 
-    conversation: int  # The worker gives this with its next request.
+    conversation: int = 0  # The worker gives this with its next request.
     program: Place | None = None
     manifest: "Manifest | None" = None
     imports: tuple[str, ...] = ()  # The worker must import these, and ask again.

@@ -32,6 +32,13 @@ class Pairing:
         self.libraries, self.graph = libraries, libraries.graph
         partners, self.differences = self.graph.match(description, settled, [each.native for each in sent])
         self._partners = memoryview(partners).cast("I")
+        self.visited: set[int] = set()  # The nodes that have been written for the host, if only on trial.
+        self.sees_all_changes = True  # Whether the graph would show any change in those.
+
+    def visit(self, node: int) -> None:
+        if node not in self.visited:
+            self.visited.add(node)
+            self.sees_all_changes &= self.graph.watch(node)
 
     def partner_of(self, node: int | None) -> int | None:
         is_paired = node is not None and node < len(self._partners) and self._partners[node] != _UNPAIRED
@@ -76,6 +83,7 @@ class LateWriter(Writer):
         if (partner := self._pairing.partner_of(node)) is not None and type(value) is not tuple:
             return False, (reader.library_object, (partner,))
         graph = self._pairing.graph
+        self._pairing.visit(node)
         if type(value) in (list, dict, set) and graph.has_changed(node):  # It goes as it was at iter().
             items = contents.recorded(graph, node).items
             state = items if type(value) is dict else [each for each, _ in items]

@@ -284,7 +284,7 @@ class DatasetPayload:
         self._plan_segment, place = snapshots.share(pickle.dumps(self.plan), "the dataset's Python objects")
         native_calls = frozenset(f"{each.name} {each.path} {each.line}" for each in self.calls)
         self.location = PayloadLocation(tuple(place), native_calls)
-        self.reusable = [*self.copies, *self.bulk]  # The loader's next iterator may find these unchanged.
+        self.reusable: list[Any] = [*self.copies, *self.bulk]  # The loader's next iterator may use them.
         vars(attempt).clear()
         for notice in self.context.notices:
             errors.warn_once(notice)

@@ -5,7 +5,7 @@ import dataclasses
 import sys
 from collections.abc import Sequence
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from spawnloader._core import definition_ids
 from spawnloader._core.introspection import is_a
@@ -15,7 +15,7 @@ from spawnloader._transfer.plan import BEFORE, LOADED, Place, Reply
 from spawnloader._transfer.receive import user_modules
 from spawnloader._transfer.reducers import multiprocessing
 from spawnloader._transfer.remote import fetching
-from spawnloader._transfer.send import fork_hooks, payload
+from spawnloader._transfer.send import fork_hooks, payload, state_replies
 from spawnloader._transfer.send.definitions import Definitions, all_names
 from spawnloader._transfer.send.differences import Differences, LateWriter, Pairing
 from spawnloader._transfer.send.writer import Program
@@ -34,12 +34,20 @@ class _Conversation:
     tried: frozenset[str] = frozenset()
 
 
+class _Answer(NamedTuple):
+    conversation: _Conversation  # With the reply.
+    reply: Reply
+    writer: LateWriter | None = None
+    memory: tuple[Any, ...] = ()  # The program's segment, and then the snapshots of its arrays.
+    names: Sequence[str] = ()  # For explain().
+
+
 class Supplier:
     def __init__(self, dataset: payload.DatasetPayload, workers: int) -> None:
         self._payload, self._workers = dataset, workers
         self._conversations = [_Conversation()]
         self._replies: dict[tuple[Any, ...], Reply] = {}
-        self._kept: list[Any] = []
+        self._kept: list[Any] = [state_replies.all_kept()]  # The loader lets go of them before workers ask.
         self._variables = contextvars.copy_context()  # Another thread answers.
         self._fork_hooks = [hook for _, hook in fork_hooks.of_the_process()]
         self._modules = {name: sys.modules.get(name) for name in dataset.namespaces}
@@ -64,17 +72,30 @@ class Supplier:
             if stage == LOADED and first[-1] not in conversation.programs:
                 conversation = dataclasses.replace(conversation, programs=(*conversation.programs, *first))
             with payload.lock, multiprocessing.spawning():
-                if what is None:
+                if what is not None:
+                    answer = self._value(conversation, what, arguments)
+                elif (number, stage) == (0, BEFORE):
+                    answer = self._first_state(arguments, Place(*place), first)
+                else:
                     sent = {node: marks for node, marks in conversation.sent.items() if node not in arguments[1]}
                     conversation = dataclasses.replace(conversation, sent=sent)
-                    self._replies[key] = self._state(
-                        conversation, stage, Place(*place), () if stage == LOADED else first
-                    )
-                else:
-                    self._replies[key] = self._value(conversation, what, arguments)
+                    answer = self._state(conversation, stage, Place(*place), () if stage == LOADED else first)
+                self._replies[key] = self._accept(answer)
         return self._replies[key]
 
-    def _state(self, conversation: _Conversation, stage: int, description: Place, unloaded: Sequence[Program]) -> Reply:
+    def _first_state(self, arguments: tuple[Any, ...], description: Place, unloaded: Sequence[Program]) -> _Answer:
+        key = arguments, self._payload.plan.imports.is_light, frozenset(self._payload.program.native.nodes())
+        if (kept := state_replies.find(key)) is None:
+            answer = self._state(_Conversation(), BEFORE, description, unloaded)
+            assert answer.conversation.pairing
+            if answer.reply.imports or not (kept := state_replies.keep(key, answer.conversation.pairing, answer)):
+                return answer
+        self._payload.reusable.append(kept)
+        return cast(_Answer, kept.answer)
+
+    def _state(
+        self, conversation: _Conversation, stage: int, description: Place, unloaded: Sequence[Program]
+    ) -> _Answer:
         libraries = payload.libraries()
         copied = (*conversation.programs, *(() if stage == BEFORE else unloaded))
         pairing = Pairing(libraries, snapshots.view_of(description), conversation.settled, copied)
@@ -84,24 +105,26 @@ class Supplier:
         )
         if outcome.imports:
             conversation = dataclasses.replace(conversation, tried=conversation.tried | outcome.imports)
-            return Reply(self._number(conversation), imports=tuple(sorted(outcome.imports)))
+            return _Answer(conversation, Reply(imports=tuple(sorted(outcome.imports))))
         if stage == BEFORE:
             partners = ((node, pairing.partner_of(node)) for node in self._payload.program.native.nodes())
             settled = {node: partner for node, partner in partners if partner is not None}
             conversation = dataclasses.replace(conversation, settled=settled)
         conversation = dataclasses.replace(conversation, sent=conversation.sent | outcome.sent)
-        self.travelled |= dict.fromkeys(outcome.names)
-        reply = Reply(self._number(conversation))
+        answer, is_vouched = _Answer(conversation, Reply()), False
         if outcome.changes:
             writer = self._writer(conversation)
-            reply = self._send(conversation, writer, [tuple(each) for each in outcome.changes])
-            is_users = any(map(modules.is_users_definition, writer.code.sent.values()))
-            reply = reply._replace(is_vouched=outcome.is_known and not is_users)
-        counterparts = conversation.settled if stage == BEFORE else None
-        doubts = tuple(dict.fromkeys([*outcome.doubts, *reply.doubts]))
-        return reply._replace(counterparts=counterparts, doubts=doubts, is_complete=outcome.is_complete)
+            answer = self._write(conversation, writer, [tuple(each) for each in outcome.changes])
+            is_vouched = outcome.is_known and not any(map(modules.is_users_definition, writer.code.sent.values()))
+        reply = answer.reply._replace(
+            counterparts=conversation.settled if stage == BEFORE else None,
+            doubts=tuple(dict.fromkeys([*outcome.doubts, *answer.reply.doubts])),
+            is_vouched=is_vouched,
+            is_complete=outcome.is_complete,
+        )
+        return answer._replace(reply=reply, names=outcome.names)
 
-    def _value(self, conversation: _Conversation, what: int, arguments: tuple[Any, ...]) -> Reply:
+    def _value(self, conversation: _Conversation, what: int, arguments: tuple[Any, ...]) -> _Answer:
         writer = self._writer(conversation)
         writer.code.sent_before = self._payload.code.sent
         writer.code.names |= self._payload.code.names & {"__subclasses__"}
@@ -130,11 +153,12 @@ class Supplier:
             value = payload.libraries().graph.object(arguments[0])
         else:
             value = self._fork_hooks[arguments[0]]
-        reply = self._send(conversation, writer, value)
+        answer = self._write(conversation, writer, value)
         lost = (
             f"a {type(each).__qualname__} that a worker fetched does not travel ({why})" for each, why in writer.left
         )
-        return reply._replace(doubts=(*reply.doubts, *lost)) if what != fetching.GLOBALS else reply
+        doubts = (*answer.reply.doubts, *(() if what == fetching.GLOBALS else lost))
+        return answer._replace(reply=answer.reply._replace(doubts=doubts))
 
     def _writer(self, conversation: _Conversation) -> LateWriter:
         assert conversation.pairing
@@ -142,22 +166,27 @@ class Supplier:
         writer.code.globals_at_iter = self._globals
         return writer
 
-    def _send(self, conversation: _Conversation, writer: LateWriter, value: Any) -> Reply:
+    def _write(self, conversation: _Conversation, writer: LateWriter, value: Any) -> _Answer:
         writer.write(value)
         manifest, copies = snapshots.take(writer.context.spans, self._workers)
         segment, place = snapshots.share(writer.program.native.program(), "the dataset's Python objects")
         writer.program.native.forget_program()
-        self._kept += segment, writer.context
-        self._payload.reusable += copies
-        self._payload.later_programs.append(writer.program)
-        self._payload.code.namespaces |= writer.code.namespaces
-        self._payload.context.kept += writer.context.kept
-        self._payload.code.sent.update(writer.code.sent)
-        self._payload.code.names |= writer.code.names
-        self._namespaces |= {key: each for key, (each, _) in writer.code.namespaces.items()}
-        number = self._number(dataclasses.replace(conversation, programs=(*conversation.programs, writer.program)))
-        return Reply(number, place, manifest, doubts=tuple(map(own_ways.doubt, writer.doubted)))
+        writer.code.globals_at_iter = {}  # A kept answer must not keep the script's globals alive.
+        conversation = dataclasses.replace(conversation, programs=(*conversation.programs, writer.program))
+        reply = Reply(program=place, manifest=manifest, doubts=tuple(map(own_ways.doubt, writer.doubted)))
+        return _Answer(conversation, reply, writer, (segment, *copies))
 
-    def _number(self, conversation: _Conversation) -> int:
-        self._conversations.append(conversation)
-        return len(self._conversations) - 1
+    def _accept(self, answer: _Answer) -> Reply:
+        """Notes that a worker of this iterator gets the answer."""
+        self.travelled |= dict.fromkeys(answer.names)
+        if (writer := answer.writer) is not None:
+            self._kept += writer, answer.memory
+            self._payload.reusable += answer.memory[1:]
+            self._payload.later_programs.append(writer.program)
+            self._payload.code.namespaces |= writer.code.namespaces
+            self._payload.context.kept += writer.context.kept
+            self._payload.code.sent.update(writer.code.sent)
+            self._payload.code.names |= writer.code.names
+            self._namespaces |= {key: each for key, (each, _) in writer.code.namespaces.items()}
+        self._conversations.append(answer.conversation)
+        return answer.reply._replace(conversation=len(self._conversations) - 1)

@@ -145,7 +145,7 @@ class Rules:
         try:
             pickler.dump(value)
         except Exception:
-            if not instances.own_ways(type(value)):
+            if not (instances.own_ways(type(value)) or type(value) in copyreg.dispatch_table):
                 self._stateless.add(type(value))
             return 0
         return _hash_of(file.getbuffer())

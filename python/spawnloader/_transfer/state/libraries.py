@@ -22,6 +22,8 @@ class Libraries:
         for name in ("argv", "meta_path", "modules", "path", "path_hooks", "path_importer_cache"):
             self.graph.seal(getattr(sys, name))
         self.users: set[str] = set()  # The names of the user's modules.
+        self.version = 0  # It rises with each change that is recorded.
+        self._versions: dict[int, int] = {}  # For each node that has changed, the version that the latest change made.
 
     def add_new_modules(self) -> list[str]:
         """Records the installed modules that have been loaded since the last call, and returns their names."""
@@ -38,7 +40,7 @@ class Libraries:
         early = self._early_classes()
         if gone or early.keys() - self._roots.keys():
             self._roots.update(early)
-            self.graph.record(0, *self.graph.current(0))
+            self._record(0)
         return [name for name in new if name in self._roots]
 
     def _add(self, name: str, module: Any) -> None:
@@ -66,9 +68,21 @@ class Libraries:
     def update(self) -> None:
         """Records everything as it is now."""
         for node in self.graph.changed():
-            self.graph.record(node, *self.graph.current(node))
+            self._record(node)
         self.add_new_modules()
-        self.graph.forget_states()
+        for node in self.graph.changed_states():
+            self._note_change(node)
+
+    def _record(self, node: int) -> None:
+        if node or self.graph.has_changed(node):  # The user's modules come and go without a change of the root.
+            self._note_change(node)
+        self.graph.record(node, *self.graph.current(node))
+
+    def _note_change(self, node: int) -> None:
+        self.version = self._versions[node] = self.version + 1
+
+    def changed_since(self, version: int) -> list[int]:
+        return [node for node, latest in self._versions.items() if latest > version]
 
     def extensions(self) -> dict[str, str]:
         """The files of those that a host might not find, as torch's just-in-time builds are."""
