@@ -159,7 +159,9 @@ class Project:
         if kinds:
             [kind] = self.random.choices(kinds, [kind.weight for kind in kinds])
             state = State(kind, module, self._new_name(), len(self.states))
-            module.definitions.add(self._fill(kind.definition, state, module.definitions, defining=True))
+            # A worker's generator is seeded at random, so a draw there differs between any two runs.
+            text = kind.definition.replace("random.random()", "0.5") if "late" in module.role else kind.definition
+            module.definitions.add(self._fill(text, state, module.definitions, defining=True))
             self.states.append(state)
 
     def _change(self, block, most):

@@ -18,6 +18,12 @@ def test_projects_equal_fork_and_need_no_help_from_the_trainer():
     assert {result.seed: result.errors for result in helped if "subclasses" not in kinds(result)} == {}
 
 
+@needs_fork
+def test_projects_that_once_differed_equal_fork():
+    results = generated.compare([1078, 1096, 2079, 2269, 2271, 2277, 2317])
+    assert {result.seed: result.difference + result.errors for result in results if result.difference} == {}
+
+
 def test_the_recorded_projects_use_every_kind():
     assert {state.kind.name for seed in generated.RECORDED for state in Project(seed).states} == set(KINDS)
 

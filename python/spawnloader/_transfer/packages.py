@@ -50,9 +50,9 @@ PROCESS_BOUND_GLOBALS = {
 # native setting that `state/settings.py` lacks.
 _KNOWN = frozenset(
     """
-    PIL attr cloudpickle cv2 datasets dateutil fsspec h5py huggingface_hub lightning lightning_fabric matplotlib numpy
-    omegaconf packaging pandas pyarrow pydantic pydantic_core pytorch_lightning pytz regex scipy sentencepiece skimage
-    sklearn soundfile spawnloader tokenizers torch torchaudio torchmetrics torchvision
+    PIL accelerate attr cloudpickle cv2 datasets dateutil fsspec h5py huggingface_hub lightning lightning_fabric
+    matplotlib numpy omegaconf packaging pandas pyarrow pydantic pydantic_core pytorch_lightning pytz regex scipy
+    sentencepiece skimage sklearn soundfile spawnloader tokenizers torch torchaudio torchmetrics torchvision
     transformers typing_extensions yaml
     """.split()  # noqa: SIM905
 )

@@ -8,7 +8,7 @@ import array
 import bisect
 import contextlib
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from spawnloader import _native
@@ -35,6 +35,12 @@ def span_of(address: int, shape: Iterable[int], byte_strides: Iterable[int], ite
         else:
             end += (size - 1) * stride
     return start, end
+
+
+def overlap(regions: Sequence[tuple[int, ...]], others: Iterable[tuple[int, ...]]) -> bool:
+    """Each starts with a `Range`. The first are in order and apart."""
+    before = ((bisect.bisect_left(regions, (other[1], 0)), other[0]) for other in others)
+    return bool(regions) and any(at and regions[at - 1][1] > start for at, start in before)
 
 
 class Spans:

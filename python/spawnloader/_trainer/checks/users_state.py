@@ -16,7 +16,7 @@ import torch
 
 from spawnloader import _native
 from spawnloader._core import random_state
-from spawnloader._core.introspection import is_a
+from spawnloader._core.introspection import attributes_of, is_a
 from spawnloader._core.messages import UserObjects
 from spawnloader._trainer.checks import native_copies
 from spawnloader._transfer import modules, packages
@@ -94,6 +94,8 @@ def _graph_of(
     while done < len(graph):  # The graph does not lead from an object to its class, or to that one's bases.
         found, done = [graph.object(node) for node in range(done, len(graph))], len(graph)
         classes = {id(each): each for each in (*map(type, found), *(each for each in found if is_a(each, type)))}
+        natives = (each for each in found if graph.kind(graph.number(each) or 0) == kinds.OPAQUE)
+        roots += (attributes_of(each) for each in natives if modules.is_users_definition(type(each)))
         roots += (base for each in classes.values() for base in each.__mro__ if graph.number(base) is None)
         graph.record(0, *graph.current(0))
     for value in values:

@@ -29,6 +29,7 @@ class Baseline:
         # For each node, what the import of a module that the trainer lacked has done to it.
         self._additions: dict[int, list[tuple[str, Contents, Contents]]] = {}
         self._applied: dict[int, Contents] = {}  # For this iterator, the trainer's contents as last applied.
+        self._layouts: dict[int, set[Any]] = {}  # The same, for sets: exact copies of the trainer's.
         self.touched: set[int] = set()  # The nodes that have lost them since the latest comparison.
 
     def describe(self) -> tuple[Place, bytes]:
@@ -77,10 +78,10 @@ class Baseline:
                 after = contents.merge(kind, met, after, before)
                 if is_touched and not unknown_module:
                     # In a forked worker the import came first. The trainer's state is asked for again.
-                    contents.write(graph, node, contents.merge(kind, self._applied.pop(node, before), own, after))
+                    self._write(node, contents.merge(kind, self._applied.pop(node, before), own, after))
                     self.touched.add(node)
                 elif not unknown_module:
-                    contents.write(graph, node, own)
+                    self._write(node, own)
             if unknown_module and not contents.are_equal(before, after):
                 self._additions.setdefault(node, []).append((unknown_module, before, after))
             contents.record(graph, node, after)
@@ -94,7 +95,7 @@ class Baseline:
         before = {node: contents.current(graph, node) for node in graph.changed()}
         yield
         for node in dict.fromkeys([*graph.changed(), *before]) if loaded == len(sys.modules) else ():
-            contents.write(graph, node, before.get(node) or contents.recorded(graph, node))
+            self._write(node, before.get(node) or contents.recorded(graph, node))
 
     def apply(self, change: Change, loaded: frozenset[str]) -> None:
         """Gives the node the trainer's contents, and keeps what the worker has changed since. It may raise."""
@@ -109,15 +110,24 @@ class Baseline:
             replaced = (name for _, _, name, _ in change.entries if name in base.attributes)
             rebuild.originals.update({(graph.owner(node), name): base.attributes[name] for name in replaced})
         previous, self._applied[node] = self._applied.get(node, base), wanted
-        contents.write(graph, node, contents.merge(kind, previous, contents.current(graph, node), wanted))
-        if change.layout is not None and change.layout == set(set.__iter__(graph.object(node))):
-            _native.copy_set(graph.object(node), change.layout)
+        if change.layout is not None:
+            self._layouts[node] = change.layout
+        if self._write(node, contents.merge(kind, previous, contents.current(graph, node), wanted)):
             self._applied[node] = contents.current(graph, node)
+
+    def _write(self, node: int, wanted: Contents) -> bool:
+        """Returns whether the node is a set that has thereby got the trainer's order."""
+        contents.write(self._graph, node, wanted)
+        value = self._graph.object(node)
+        if has_layout := node in self._layouts and self._layouts[node] == set(set.__iter__(value)):
+            _native.copy_set(value, self._layouts[node])
+        return has_layout
 
     def restore(self, loaded: frozenset[str]) -> bool:
         """Returns whether the host is as good as new."""
         graph, is_restored = self._graph, True
         self._applied.clear()
+        self._layouts.clear()
         self.touched.clear()
         for node in graph.changed():
             try:

@@ -10,6 +10,7 @@ from spawnloader._transfer import modules, packages
 from spawnloader._transfer.imports import loaded_modules
 from spawnloader._transfer.receive.baseline import Baseline
 from spawnloader._transfer.receive.user_modules import Finder, passing
+from spawnloader._transfer.state import settings
 
 
 class ImportWatch:
@@ -59,7 +60,8 @@ class ImportWatch:
             if is_first:
                 self._end_unknown_part()
                 self._changed = self._baseline.begin_import(True, without_patches=all(map(packages.is_known, names)))
-                for each in (import_hooks.held(), loaded_modules.truthful(), random_state.preserved(), self._muted()):
+                preserved = random_state.preserved(), settings.preserved()
+                for each in (import_hooks.held(), loaded_modules.truthful(), *preserved, self._muted()):
                     self._quiet.enter_context(each)
             yield
         finally:

@@ -1,6 +1,5 @@
 """Writes large containers as programs of their own, which later iterators use again while neither side changes them."""
 
-import bisect
 import contextlib
 import datetime
 import itertools
@@ -130,8 +129,11 @@ class Bulk(Program):
         self._kinds = [type(each) for each, _ in self.records]
         self._fingerprint = _native.fingerprint(self.objects, self._kinds)
         manifest, self.copies = snapshots.take(writer.context.spans, workers)
-        self._regions = [region[:2] for region in manifest.regions]
-        self.is_usable = not (manifest.read_only or any(each.shares_memory(self._regions) for each in earlier))
+        self.regions = manifest.regions
+        # Arrays that overlap must be sent together, or they would not in a worker.
+        self.is_usable = not (
+            manifest.read_only or any(snapshots.overlap(each.regions, self.regions) for each in earlier)
+        )
         self.is_usable &= not self._may_hash_a_record()
         parts = [self.native.program(), pickle.dumps(manifest)]
         self._segments, places = zip(
@@ -146,11 +148,6 @@ class Bulk(Program):
             return False
         tables = (each for each in self.objects if type(each) in (dict, set, frozenset))
         return not _KEYS.issuperset(map(type, itertools.chain.from_iterable(tables)))
-
-    def shares_memory(self, regions: list[snapshots.Range]) -> bool:
-        """Whether one of its arrays overlaps these. Sent apart, the two would not in a worker."""
-        before = ((bisect.bisect_left(self._regions, (end, 0)), start) for start, end in regions)
-        return bool(self._regions) and any(at and self._regions[at - 1][1] > start for at, start in before)
 
     def is_current(self, earlier: list["Bulk"]) -> bool:
         return (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from spawnloader import _native
 from spawnloader._core.errors import TransferError
-from spawnloader._core.introspection import attributes_of, is_a, is_constant
+from spawnloader._core.introspection import attributes_of, is_a, is_constant, package_of
 from spawnloader._core.pickling import Call
 from spawnloader._transfer import instances, modules, packages
 from spawnloader._transfer.context import Context
@@ -110,6 +110,7 @@ class _Trial(NamedTuple):
     obstacle: str
     is_users: bool  # Whether it holds the user's code.
     needs_dataset: bool  # Whether it shares an object with the dataset's program, which the host has yet to load.
+    natives: set[str]  # The packages whose native objects it holds, and cannot vouch for.
 
 
 @dataclasses.dataclass
@@ -200,7 +201,9 @@ class Differences:
             entries = [each for each in entries if not _is_found_on_use(self._graph.object(node), owner, each)]
         parts = [part for each in entries for part in each[3:] if not is_constant(part)]
         whole = self._try(parts) if parts else None
-        if kind != kinds.FUNCTION and (whole is None or not (whole.imports or whole.obstacle or whole.needs_dataset)):
+        if kind != kinds.FUNCTION and (
+            whole is None or not (whole.imports or whole.obstacle or whole.needs_dataset or whole.natives)
+        ):
             return entries, set()
         chosen, needs = [], set()
         for entry in entries:
@@ -238,6 +241,8 @@ class Differences:
             return None
         trial = self._try([key, value])
         obstacle = "its closure differs" if kind == kinds.FUNCTION and key == "__closure__" else trial.obstacle
+        if packages.top(owner) in trial.natives:  # Its copy might claim that the host has set up what it has not.
+            obstacle = obstacle or "it holds a native object of its own"
         if obstacle and not trial.is_users:
             if not is_known:
                 # A flag beside it may say that the thing has been made. Without either, the host makes its own.
@@ -266,7 +271,7 @@ class Differences:
         try:
             writer.write(values)
         except RecursionError as error:
-            return _Trial(set(), str(error), False, False)
+            return _Trial(set(), str(error), False, False, set())
         named = [name for name in writer.code.imports if packages.top(name) not in ("cloudpickle", "spawnloader")]
         bound = [name for name in named if packages.is_process_bound(name)]
         obstacles: Iterator[str] = iter(
@@ -286,13 +291,15 @@ class Differences:
             next(obstacles, ""),
             any(map(modules.is_users_definition, writer.code.sent.values())),
             any(program.native.overlaps(program.objects, each.native) for each in self._unloaded),
+            {package_of(kind) for kind in writer.doubted if instances.is_native(kind)},
         )
 
 
 def _is_found_on_use(module: ModuleType, name: str, entry: tuple[Any, ...]) -> bool:
     """Whether it is a submodule, or a definition that a lazy package has noted at its first use."""
     _, position, _, key, value = entry
-    if sys.modules.get(f"{name}.{key}", entry) is value:
+    # No code can name the globals that pytest adds to a module.
+    if sys.modules.get(f"{name}.{key}", entry) is value or (is_a(value, ModuleType) and not key.isidentifier()):
         return True
     is_lazy = "__getattr__" in attributes_of(module) or hasattr(type(module), "__getattr__")
     if not (is_lazy and position < 0 and is_a(value, type | FunctionType)):

@@ -158,7 +158,10 @@ def write(
             lasting = [large[place] for place in range(len(large)) if sys.getrefcount(large[place]) > 2]
             hints.bulk = bulk.programs_for(lasting, libraries().graph, workers, hints.bulk_has_arrays)
             continue
-        if any(each.copies and each.shares_memory(attempt.context.spans.regions()) for each in hints.bulk or ()):
+        if any(
+            each.regions and snapshots.overlap(each.regions, attempt.context.spans.regions())
+            for each in hints.bulk or ()
+        ):
             hints.bulk, hints.bulk_has_arrays = None, False
             attempt.release()
             continue

@@ -102,8 +102,9 @@ class Reach(Definitions):
             return value
         if package_of(type(value)) == "torch" and type(value).__name__ in ("device", "dtype"):
             return Call(deferred.pickled_value, "torch", pickle.dumps(value), stand_ins.name_of_constant(value))
-        # An `except` clause takes no stand-in.
-        is_definition = is_a(value, FunctionType) or (is_a(value, type) and not issubclass(value, BaseException))
+        # An `except` clause takes no stand-in, and nor does a call of `type`. Only a large package is worth one at all.
+        is_dear_class = is_a(value, type) and packages.has_no_import_effect(package_of(value))
+        is_definition = is_a(value, FunctionType) or (is_dear_class and not issubclass(value, BaseException))
         if is_definition and "." not in value.__qualname__ and self.goes_by_name(value):
             return self._reference(value.__module__, value.__qualname__)
         return value

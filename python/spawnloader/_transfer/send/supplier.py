@@ -189,4 +189,8 @@ class Supplier:
             self._payload.code.names |= writer.code.names
             self._namespaces |= {key: each for key, (each, _) in writer.code.namespaces.items()}
         self._conversations.append(answer.conversation)
-        return answer.reply._replace(conversation=len(self._conversations) - 1)
+        reply = answer.reply._replace(conversation=len(self._conversations) - 1)
+        sent = self._payload.plan.manifest, *self._payload.bulk
+        if reply.manifest and any(snapshots.overlap(each.regions, reply.manifest.regions) for each in sent):
+            reply = reply._replace(doubts=(*reply.doubts, "two arrays that share memory are apart in a worker"))
+        return reply

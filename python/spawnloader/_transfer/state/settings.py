@@ -7,9 +7,10 @@ import logging
 import multiprocessing
 import os
 import sys
+import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from spawnloader._compat import mp_internals
@@ -23,6 +24,7 @@ if sys.platform != "win32":
     import resource
 
 _added_dll_directories: set[str] = set()
+_trainers_loggers: list[str] = []  # In a host. One that it has not made yet counts as having no level.
 
 
 class Surroundings:
@@ -173,7 +175,8 @@ _NATIVE: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
 
 def _log_levels() -> dict[str, int]:
     loggers = {"root": logging.root, **logging.root.manager.loggerDict}
-    return {name: each.level for name, each in loggers.items() if isinstance(each, logging.Logger)}
+    found = {name: each.level for name, each in loggers.items() if isinstance(each, logging.Logger)}
+    return dict.fromkeys(_trainers_loggers, 0) | found
 
 
 def _set_log_levels(wanted: dict[str, int]) -> None:
@@ -203,6 +206,18 @@ def cheap_modes() -> list[tuple[Callable[[], Any], Callable[[Any], object]]]:
     return [(_log_levels, _set_log_levels), (_surroundings, _set_surroundings), *native]
 
 
+@contextlib.contextmanager
+def preserved() -> Iterator[None]:
+    """For a host's late import. What that sets, it set in the trainer too, where the program may have changed it."""
+    modes = cheap_modes() if threading.current_thread() is threading.main_thread() else []
+    states = [read() for read, _ in modes]
+    try:
+        yield
+    finally:
+        for (_, write), state in zip(modes, states, strict=True):
+            write(state)
+
+
 class Registered(NamedTuple):
     """The states of `register_state`: for each its getter, its setter and the trainer's value."""
 
@@ -229,6 +244,7 @@ class Modes:
             undo.later(when_imported(name, functools.partial(self._set, name)))
         for level, name in self.level_names.items():
             logging.addLevelName(level, name)
+        _trainers_loggers[:] = self.levels
         _set_log_levels(self.levels)
         logging.disable(self.logging_floor)
         # With a handler there, basicConfig() does nothing, as in a forked worker.
