@@ -32,8 +32,8 @@ list(TRANSFORM sources PREPEND bindings/)
 add_extension(_native ${sources})
 target_link_libraries(_native PRIVATE spawnloader_workers spawnloader_cuda_ipc DLPack::headers)
 
-add_extension(_vision vision_bindings/files.cpp vision_bindings/gather.cpp vision_bindings/module.cpp
-  vision_bindings/program.cpp vision_bindings/steps.cpp)
+add_extension(_vision vision_bindings/convolution.cpp vision_bindings/files.cpp vision_bindings/gather.cpp
+  vision_bindings/module.cpp vision_bindings/program.cpp vision_bindings/steps.cpp)
 target_link_libraries(_vision PRIVATE spawnloader_vision)
 if(NOT MSVC)
   target_compile_options(_vision PRIVATE -O1) # The work is in the library, and this halves the time to compile.

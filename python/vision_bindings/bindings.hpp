@@ -66,6 +66,7 @@ std::optional<std::vector<Py_ssize_t>> read_indices(const py::list& indices, Py_
 /// ones.
 std::vector<vision::Step> read_steps(py::handle records);
 
+void bind_convolution(py::module_& module);
 void bind_files(py::module_& module);
 void bind_gather(py::module_& module);
 void bind_program(py::module_& module);

@@ -11,6 +11,7 @@ PYBIND11_MODULE(_vision, module) {
   module.def("use_vector_path", spawnloader::vision::use_vector_path);
 #endif
   module.def("jpeg_has_simd", spawnloader::vision::jpeg_has_simd);
+  spawnloader::python::bind_convolution(module);
   spawnloader::python::bind_files(module);
   spawnloader::python::bind_gather(module);
   spawnloader::python::bind_program(module);

@@ -110,10 +110,13 @@ ColorJitter read_jitter(const Record& ranges) {
   return jitter;
 }
 
+std::optional<std::array<double, 2>> read_pair(const Record& pair) {
+  return pair.is_none() ? std::nullopt : std::optional(std::array{pair.at(0).real(), pair.at(1).real()});
+}
+
 RandomAffine read_random_affine(const Record& step) {
-  const auto shares = step["translate"].optional_range();
   return {step["degrees"].range(),
-          shares ? std::optional(std::array{shares->low, shares->high}) : std::nullopt,
+          read_pair(step["translate"]),
           step["scale"].optional_range(),
           step["shear_x"].optional_range(),
           step["shear_y"].optional_range(),
@@ -143,6 +146,7 @@ Step read_step(const Record& step) {
   }
   if (kind == "Flip") return Flip{step["horizontal"].flag()};
   if (kind == "Grayscale") return Grayscale{step["channels"].integer()};
+  if (kind == "Warp") return Warp{read_affine(step["affine"]), step["size"].size(), read_pair(step["perspective"])};
   if (kind == "ColorJitter") return read_jitter(step["ranges"]);
   if (kind == "RandomRotation") return RandomRotation{step["degrees"].range(), read_affine(step["affine"])};
   if (kind == "RandomAffine") return read_random_affine(step);

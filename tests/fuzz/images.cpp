@@ -52,10 +52,14 @@ class Choices {
   std::span<const std::uint8_t> rest_;
 };
 
+Affine choose_affine(Choices& choose) {
+  return {{choose.real(-2, 2), choose.real(-2, 2), choose.real(-50, 50), choose.real(-2, 2), choose.real(-2, 2),
+           choose.real(-50, 50)},
+          choose.one_of<Filter>(3)};
+}
+
 Augment::Variant choose_effect(Choices& choose) {
-  const Affine affine{{choose.real(-2, 2), choose.real(-2, 2), choose.real(-50, 50), choose.real(-2, 2),
-                       choose.real(-2, 2), choose.real(-50, 50)},
-                      choose.one_of<Filter>(3)};
+  const Affine affine = choose_affine(choose);
   switch (choose.below(5)) {
     case 0:
       return Enhance{choose.one_of<Enhance::Kind>(4), static_cast<float>(choose.real(0, 3))};
@@ -75,7 +79,7 @@ Step choose_step(Choices& choose) {
     return Pad{choose.below(20), choose.below(20), choose.below(20), choose.below(20), choose.one_of<PadMode>(4)};
   };
   const auto scale = [&] { return Scale{choose.size(), choose.one_of<Filter>(6), choose.one_of<Resizer>(3)}; };
-  switch (choose.below(15)) {
+  switch (choose.below(16)) {
     case 0:
       return scale();
     case 1:
@@ -112,6 +116,10 @@ Step choose_step(Choices& choose) {
                           {{}, choose.one_of<Filter>(3)},
                           choose.flag()};
     }
+    case 14:
+      return Warp{
+          choose_affine(choose), choose.size(),
+          choose.flag() ? std::optional(std::array{choose.real(-0.02, 0.1), choose.real(-0.02, 0.1)}) : std::nullopt};
     default:
       return Augment{{{{choose_effect(choose)}, {}}}};
   }

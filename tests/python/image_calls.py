@@ -97,6 +97,25 @@ def _draw_through_access(image, _):
     pixels[0, 0] = pixels[image.width - 1, image.height - 1]
 
 
+def _fill(chance):
+    return chance.choice([None, None, 200, (1, 2, 3), "red"])
+
+
+def _rotate(image, chance):
+    angle, centre = chance.choice([0, 90, 180, 33, chance.uniform(-400, 400)]), chance.choice([None, None, (3, 7.5)])
+    return image.rotate(angle, chance.choice([0, 2, 3]), chance.random() < 0.3, centre, fillcolor=_fill(chance))
+
+
+def _transform(image, chance):
+    near = lambda value, spread: chance.choice([value, value + chance.uniform(-spread, spread)])
+    data = [near(*pair) for pair in ((1, 2), (0, 1), (0, 40), (0, 1), (1, 2), (0, 40), (0, 0.02), (0, 0.02))]
+    method = chance.choice([0, 0, 0, 1, 2, 2, 2, 3])  # Affine, extent, perspective and quad.
+    if chance.random() < 0.1:
+        data[chance.randrange(6)] = chance.choice([40000, 1e12, None])
+    size, data = chance.choice([image.size, _size(chance)]), data[:4] if method == 1 else data
+    return image.transform(size, method, data, chance.choice([0, 0, 2, 2, 3, 3, 1]), fillcolor=_fill(chance))
+
+
 CALLS = [
     *[lambda image, chance: image.convert("RGB")] * 4,
     *[lambda image, chance: image.resize(_size(chance), chance.choice(FILTERS))] * 5,
@@ -109,7 +128,8 @@ CALLS = [
     lambda image, chance: image.crop(_box(chance, image, 9)),
     lambda image, chance: image.reduce(chance.randint(1, 4)),
     lambda image, chance: image.transpose(chance.randrange(7)),
-    lambda image, chance: image.rotate(chance.choice([0, 90, 180, 33]), chance.choice([0, 2, 3])),
+    *[_rotate, _transform] * 2,
+    _then(lambda image, chance: image.putpalette(chance.randbytes(30))),
     lambda image, chance: image.filter(ImageFilter.BLUR),
     lambda image, chance: chance.choice([copy.copy, copy.deepcopy, lambda image: image.copy()])(image),
     lambda image, chance: pickle.loads(pickle.dumps(image)),

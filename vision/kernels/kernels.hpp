@@ -6,6 +6,7 @@
 
 #include "vision/image.hpp"
 #include "vision/kernels/huffman.hpp"
+#include "vision/operations/operations.hpp"
 
 namespace spawnloader::vision {
 
@@ -15,6 +16,8 @@ inline constexpr int weight_bits = 22;
 inline constexpr int low_bits = 11;
 /// The stride of working rows is a multiple of this, and twice as much can be read after the last.
 inline constexpr int widest_vector = 32;
+/// The source of a warp has this many pixels beyond each side.
+inline constexpr int warp_border = 2;
 
 /// The weights of one pass of a resizing.
 struct Taps {
@@ -24,6 +27,14 @@ struct Taps {
   int count;
   int stride;  ///< A multiple of 8.
   int outputs;
+};
+
+/// One window of weights, by row, and the strides of the floats that it passes over.
+struct Convolution {
+  const float* weights = nullptr;
+  Size window;
+  std::ptrdiff_t row_stride = 0;
+  std::ptrdiff_t column_stride = 0;
 };
 
 /// Unless it says otherwise, a kernel works on whole vectors, and its output must not overlap its input.
@@ -39,6 +50,9 @@ struct Kernels {
   /// `Image.blend(base, in, factor)`
   void (*blend)(const Planes& base, const Planes& in, const Planes& out, float factor);
   void (*shift_hue)(const Planes& in, const Planes& out, std::uint8_t shift);
+  void (*warp)(const Warp& operation, const Planes& in, const Planes& out);
+  /// It writes exactly `length` results, for the windows that start at consecutive floats.
+  void (*convolve_row)(const Convolution& work, const float* in, float* out, std::ptrdiff_t length);
   /// Undoes one of PNG's five filters on a row. It touches exactly `size` bytes of each of the three.
   void (*unfilter)(int filter, const std::uint8_t* from, const std::uint8_t* above, std::uint8_t* to,
                    std::ptrdiff_t size, int pixel_size);

@@ -19,13 +19,26 @@
 #include <hwy/highway.h>
 
 #include "vision/kernels/kernels_colour.hpp"
+#include "vision/kernels/kernels_convolution.hpp"
 #include "vision/kernels/kernels_huffman.hpp"
 #include "vision/kernels/kernels_layout.hpp"
 #include "vision/kernels/kernels_png.hpp"
 #include "vision/kernels/kernels_resize.hpp"
+#include "vision/kernels/kernels_warp.hpp"
 
 static_assert(HWY_TARGET == HWY_BASELINE_TARGETS, "Highway does not build this path with this compiler");
 
-#define SPAWNLOADER_KERNELS(path)                                                                               \
-  {path::split, path::merge,     path::mirror,   path::resize_width,     path::resize_height,    path::to_gray, \
-   path::blend, path::shift_hue, path::unfilter, path::read_block<true>, path::read_block<false>}
+#define SPAWNLOADER_KERNELS(path) \
+  {path::split,                   \
+   path::merge,                   \
+   path::mirror,                  \
+   path::resize_width,            \
+   path::resize_height,           \
+   path::to_gray,                 \
+   path::blend,                   \
+   path::shift_hue,               \
+   path::warp,                    \
+   path::convolve_row,            \
+   path::unfilter,                \
+   path::read_block<true>,        \
+   path::read_block<false>}

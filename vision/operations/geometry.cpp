@@ -1,4 +1,4 @@
-// Padding, flips, and Pillow's affine transform.
+// Padding, flips, and Pillow's affine and perspective transforms.
 #include "vision/operations/geometry.hpp"
 
 #include <algorithm>
@@ -28,8 +28,8 @@ Planes filled(Shape shape, Colour colour, Canvases& canvases) {
 
 // Without a rotation or a shear, Pillow adds up its steps as doubles.
 void sample_scaled(const std::array<double, 6>& matrix, const Planes in, const Planes out) {
-  const auto places = [](double start, double step, int length) {
-    std::vector<int> found(static_cast<std::size_t>(length));
+  const auto places = [](double start, double step, int length, int count) {
+    std::vector<int> found(static_cast<std::size_t>(count));
     double place = start + step * 0.5;
     for (int& each : found) {
       each = place >= 0 && place < length ? static_cast<int>(place) : -1;
@@ -37,8 +37,8 @@ void sample_scaled(const std::array<double, 6>& matrix, const Planes in, const P
     }
     return found;
   };
-  const std::vector<int> columns = places(matrix[2], matrix[0], in.shape.size.width);
-  const std::vector<int> rows = places(matrix[5], matrix[4], in.shape.size.height);
+  const std::vector<int> columns = places(matrix[2], matrix[0], in.shape.size.width, out.shape.size.width);
+  const std::vector<int> rows = places(matrix[5], matrix[4], in.shape.size.height, out.shape.size.height);
   for (int channel = 0; channel < in.shape.channels; ++channel) {
     for (std::size_t y = 0; y < rows.size(); ++y) {
       if (rows[y] < 0) continue;
@@ -55,7 +55,8 @@ void sample_scaled(const std::array<double, 6>& matrix, const Planes in, const P
 void sample_nearest(const std::array<double, 6>& matrix, const Planes in, const Planes out) {
   if (matrix[1] == 0 && matrix[3] == 0) return sample_scaled(matrix, in, out);
   const int channels = in.shape.channels;
-  const Size size = in.shape.size;  // Clang 14 lets no lambda capture a structured binding.
+  const Size source = in.shape.size;
+  const Size size = out.shape.size;  // Clang 14 lets no lambda capture a structured binding.
   const auto fixed = [](double value) { return static_cast<std::int64_t>(std::floor(value * 65536.0 + 0.5)); };
   const auto reach = [&](std::size_t row) {
     return std::abs(matrix[row] * size.width) + std::abs(matrix[row + 1] * size.height) + std::abs(matrix[row + 2]);
@@ -69,52 +70,37 @@ void sample_nearest(const std::array<double, 6>& matrix, const Planes in, const 
     for (int x = 0; x < size.width; ++x, from_x += x_step, from_y += y_step) {
       const auto column = static_cast<int>(from_x >> 16);
       const auto row = static_cast<int>(from_y >> 16);
-      if (column < 0 || column >= size.width || row < 0 || row >= size.height) continue;
+      if (column < 0 || column >= source.width || row < 0 || row >= source.height) continue;
       for (int channel = 0; channel < channels; ++channel) out.row(channel, y)[x] = in.row(channel, row)[column];
     }
   }
 }
 
-double interpolate(const std::array<double, 2>& values, double share) {
-  return values[0] + (values[1] - values[0]) * share;
-}
-
-double interpolate(const std::array<double, 4>& values, double share) {
-  const auto [before, left, right, after] = values;
-  const double square = 2 * (before - left) + right - after;
-  const double cube = -before + left - right + after;
-  return left + share * (-before + right + share * (square + share * cube));
-}
-
-/// Interpolates in a square of `Side` pixels, whose places are clamped to the image.
-template <std::size_t Side>
-void sample_smoothly(const std::array<double, 6>& matrix, const Planes in, const Planes out) {
+// The same pixels, amid a border that repeats the edge, so that the kernel need not clamp any place.
+Planes with_border(const Planes& in, Canvases& canvases) {
   const auto [channels, size] = in.shape;
-  for (int y = 0; y < size.height; ++y) {
-    for (int x = 0; x < size.width; ++x) {
-      double from_x = matrix[0] * (x + 0.5) + matrix[1] * (y + 0.5) + matrix[2];
-      double from_y = matrix[3] * (x + 0.5) + matrix[4] * (y + 0.5) + matrix[5];
-      if (!(from_x >= 0 && from_x < size.width && from_y >= 0 && from_y < size.height)) continue;
-      from_x -= 0.5;
-      from_y -= 0.5;
-      const int left = from_x < 0 ? -1 : static_cast<int>(from_x);
-      const int top = from_y < 0 ? -1 : static_cast<int>(from_y);
-      std::array<int, Side> columns{}, rows{};
-      for (std::size_t i = 0; i < Side; ++i) {
-        const int offset = static_cast<int>(i) + 1 - static_cast<int>(Side / 2);
-        columns[i] = std::clamp(left + offset, 0, size.width - 1);
-        rows[i] = std::clamp(top + offset, 0, size.height - 1);
-      }
-      for (int channel = 0; channel < channels; ++channel) {
-        std::array<double, Side> across{}, down{};
-        for (std::size_t i = 0; i < Side; ++i) {
-          for (std::size_t j = 0; j < Side; ++j) across[j] = in.row(channel, rows[i])[columns[j]];
-          down[i] = interpolate(across, from_x - left);
-        }
-        out.row(channel, y)[x] =
-            static_cast<std::uint8_t>(std::clamp(static_cast<int>(interpolate(down, from_y - top)), 0, 255));
-      }
+  const Planes whole = canvases.spare({channels, {size.height + 2 * warp_border, size.width + 2 * warp_border}});
+  if (whole.channel_stride > 1 << 30) throw Declined("the image is too large for 32-bit offsets");
+  const Planes inner{whole.row(0, warp_border) + warp_border, in.shape, whole.channel_stride, whole.row_stride};
+  for (int channel = 0; channel < channels; ++channel) {
+    for (int y = -warp_border; y < size.height + warp_border; ++y) {
+      const std::uint8_t* const from = in.row(channel, std::clamp(y, 0, size.height - 1));
+      std::uint8_t* const to = inner.row(channel, y);
+      std::fill_n(to - warp_border, warp_border, from[0]);
+      std::fill_n(std::copy_n(from, size.width, to), warp_border, from[size.width - 1]);
     }
+  }
+  return inner;
+}
+
+// What Pillow makes of a place that is not a number depends on its compiler.
+void check_places(const Warp& warp) {
+  const auto is_moderate = [](double value) { return std::abs(value) < 1e100; };
+  const auto [along_x, along_y] = warp.perspective.value_or(std::array<double, 2>{});
+  const double least_divisor = 1 + std::min(along_x * warp.size.width, 0.0) + std::min(along_y * warp.size.height, 0.0);
+  if (!std::ranges::all_of(warp.affine.matrix, is_moderate) || !is_moderate(along_x) || !is_moderate(along_y) ||
+      least_divisor < 1e-6) {
+    throw Declined("a transform may have places that are not numbers");
   }
 }
 
@@ -167,12 +153,18 @@ Planes apply(const Flip& operation, const Planes& in, Canvases& canvases) {
   return out;
 }
 
-Planes apply(const Affine& operation, const Planes& in, Canvases& canvases) {
-  if (operation.filter > Filter::bicubic) throw Declined("Pillow has no affine transform with this filter");
-  const Planes out = filled(in.shape, operation.fill, canvases);
-  if (operation.filter == Filter::nearest) sample_nearest(operation.matrix, in, out);
-  if (operation.filter == Filter::bilinear) sample_smoothly<2>(operation.matrix, in, out);
-  if (operation.filter == Filter::bicubic) sample_smoothly<4>(operation.matrix, in, out);
+Planes apply(const Warp& operation, const Planes& in, Canvases& canvases) {
+  const auto& [matrix, filter, fill] = operation.affine;
+  if (filter > Filter::bicubic) throw Declined("Pillow has no transform with this filter");
+  check_places(operation);
+  const Shape shape{in.shape.channels, operation.size};
+  if (filter == Filter::nearest && !operation.perspective) {
+    const Planes out = filled(shape, fill, canvases);
+    sample_nearest(matrix, in, out);
+    return out;
+  }
+  const Planes out = canvases.next(shape);
+  kernels().warp(operation, with_border(in, canvases), out);
   return out;
 }
 

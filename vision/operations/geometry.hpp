@@ -13,6 +13,6 @@ Planes apply(const Pad& pad, Size input, Box wanted, const Planes& in, Canvases&
 
 Planes apply(const Flip& operation, const Planes& in, Canvases& canvases);
 /// It needs the whole image.
-Planes apply(const Affine& operation, const Planes& in, Canvases& canvases);
+Planes apply(const Warp& operation, const Planes& in, Canvases& canvases);
 
 }  // namespace spawnloader::vision

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <variant>
 
 #include "vision/image.hpp"
@@ -69,13 +70,21 @@ struct Tone {
   double amount = 0;  ///< The bits to keep, or the threshold.
 };
 
-/// `Image.transform` with a matrix that takes a place in the result to one in the source.
+/// A matrix that takes a place in the result to one in the source.
 struct Affine {
   std::array<double, 6> matrix{};
   Filter filter = Filter::nearest;  ///< Nearest, bilinear or bicubic.
   Colour fill{};
 };
 
-using Operation = std::variant<Crop, Pad, Scale, Flip, Grayscale, Enhance, ShiftHue, Tone, Affine>;
+/// `Image.transform`
+struct Warp {
+  Affine affine;
+  Size size;
+  /// The factors of x and y in the divisor of a perspective transform.
+  std::optional<std::array<double, 2>> perspective{};
+};
+
+using Operation = std::variant<Crop, Pad, Scale, Flip, Grayscale, Enhance, ShiftHue, Tone, Warp>;
 
 }  // namespace spawnloader::vision

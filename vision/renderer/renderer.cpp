@@ -16,7 +16,7 @@ bool needs_whole_image(const Operation& operation) {
   if (const auto* const enhance = std::get_if<Enhance>(&operation)) {
     return enhance->kind == Enhance::Kind::contrast || enhance->kind == Enhance::Kind::sharpness;
   }
-  return std::holds_alternative<Tone>(operation) || std::holds_alternative<Affine>(operation);
+  return std::holds_alternative<Tone>(operation) || std::holds_alternative<Warp>(operation);
 }
 
 Planes part_of(const Planes& image, Box box) {

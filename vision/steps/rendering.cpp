@@ -136,6 +136,8 @@ class Drawer {
     rendering_->output.channels = step.channels;
   }
 
+  void operator()(const Warp& step) { add(step, step.size); }
+
   void operator()(const ColorJitter& step) {
     std::array<std::size_t, 4> order{0, 1, 2, 3};
     for (std::size_t i = 0; i < 3; ++i) {  // torch.randperm
@@ -172,8 +174,7 @@ class Drawer {
     if (step.shear_x) drawn.shear_x = uniform(*step.shear_x);
     if (step.shear_y) drawn.shear_y = uniform(*step.shear_y);
     if (!(drawn.scale > 0)) throw Declined("a scale is not positive");
-    add(Affine{affine_matrix(drawn, size(), step.v2, math_->trigonometry), step.affine.filter, step.affine.fill},
-        size());
+    apply(Affine{affine_matrix(drawn, size(), step.v2, math_->trigonometry), step.affine.filter, step.affine.fill});
   }
 
   void operator()(const Augment& step) {
@@ -288,6 +289,7 @@ class Drawer {
 
   void apply(std::monostate) const noexcept {}
   void apply(const Operation& operation) { add(operation, size()); }
+  void apply(const Affine& affine) { (*this)(Warp{affine, size()}); }
 
   void apply(Rotate rotate) {
     auto& matrix = rotate.affine.matrix;
@@ -295,7 +297,7 @@ class Drawer {
     const double y = size().height / 2.0;
     matrix[2] = matrix[0] * -x + matrix[1] * -y + x;
     matrix[5] = matrix[3] * -x + matrix[4] * -y + y;
-    add(rotate.affine, size());
+    apply(rotate.affine);
   }
 
   void apply(Translate translate) {
@@ -305,7 +307,7 @@ class Drawer {
       throw Declined("a translation is too near a whole number");
     }
     translate.affine.matrix[translate.horizontal ? 2 : 5] = -std::trunc(distance);
-    add(translate.affine, size());
+    apply(translate.affine);
   }
 
   std::int64_t most_pixels_;

@@ -116,6 +116,6 @@ struct Erase {
 
 using Step =
     std::variant<Maybe, Crop, Pad, Scale, ScaleShortSide, CenterCrop, RandomCrop, ResizedCrop, RandomResizedCrop, Flip,
-                 Grayscale, ColorJitter, RandomRotation, RandomAffine, Augment, BecomeTensor, Erase>;
+                 Grayscale, Warp, ColorJitter, RandomRotation, RandomAffine, Augment, BecomeTensor, Erase>;
 
 }  // namespace spawnloader::vision

@@ -236,6 +236,13 @@ def is_plain(tensor: torch.Tensor) -> bool:
     return tensor.is_cpu and tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_quantized)
 
 
+def convolution_settings() -> tuple[Any, ...]:
+    """All that may change the bits of a convolution on the CPU, beside its arguments."""
+    precision = getattr(getattr(torch.backends.mkldnn, "conv", None), "fp32_precision", None)
+    modes = torch._C._is_any_autocast_enabled(), torch._C._len_torch_dispatch_stack()
+    return torch.get_num_threads(), torch.backends.mkldnn.enabled, precision, *modes
+
+
 def reduce_subclass(tensor: torch.Tensor) -> Any:
     """The subclass's own reduction, changed to hold a plain tensor in place of the whole storage."""
     reduced: Any = tensor.__reduce_ex__(4)

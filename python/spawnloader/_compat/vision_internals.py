@@ -20,9 +20,12 @@ _TRANSFORM_NAMES = {
     "PIL.Image:Image": "convert copy crop filter histogram load paste point resize rotate split tobytes transform "
     "transpose __array_interface__",
 }
+WARP_METHOD = "_Image__transformer"  # Of `Image`. `transform` calls it on the new image.
+BLURRING_MODULES = ("torchvision.transforms._functional_tensor", f"{_V2}.functional._misc")
 _IMAGE_NAMES = {
     "PIL.Image": "frombytes new _getdecoder _getencoder",
-    "PIL.Image:Image": "convert copy crop frombytes load reduce resize tobytes transpose im _crop _new",
+    "PIL.Image:Image": "convert copy crop frombytes load reduce resize tobytes transform transpose im _crop _new "
+    + WARP_METHOD,
     "PIL.ImageFile:ImageFile": "__init__ load load_prepare load_end",
 }
 _JPEG_NAMES = {"PIL.JpegImagePlugin:JpegImageFile": "convert load load_read load_prepare load_end"}

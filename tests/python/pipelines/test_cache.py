@@ -30,6 +30,8 @@ from pictures import OwnDataset, encoded, picture, training, write_folder
 from spawnloader import _native, _vision
 from spawnloader._cli import run
 from spawnloader._pipelines.cache import owner
+from spawnloader._pipelines.lazy import images
+from spawnloader._pipelines.lazy.calls import Call
 from spawnloader._pipelines.lazy.images import CORE
 from spawnloader._trainer import iterator
 from support import assert_same, eventually, host_pids
@@ -373,3 +375,32 @@ def test_random_kills_during_a_fill_leave_right_data(tmp_path, light_hosts):
     assert found == expected and loader.stats()["restarts"] >= 3
     assert list(loader) == list(loader) == expected and loader.stats()["cache"]["hits"] > 50
     loader.close()
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_rotations_and_transforms_need_no_pillow(mode, in_memory, tmp_path, monkeypatch):
+    paths = sorted(write_folder(tmp_path, [encoded(picture(130, 140, 0, mode), "PNG")]).glob("*/*"))
+
+    def load(path):
+        image = picture(130, 140, 0, mode) if in_memory else Image.open(path)
+        image = image.rotate(random.uniform(-40, 40), Image.BICUBIC, True, fillcolor="grey")
+        return described(v1.RandomPerspective(p=1)(v1.functional.affine(image, 9, [1, 2], 1.1, [3])))
+
+    warps, run = [], Call.by_pillow
+    monkeypatch.setattr(Call, "by_pillow", lambda *arguments: warps.append("Pillow") or run(*arguments))
+    warped = images.LazyCore.warped
+    monkeypatch.setattr(images.LazyCore, "warped", lambda *arguments: warps.append(warped(*arguments)) or warps[-1])
+    assert_epochs_as_stock(loading(paths, load))
+    assert list(map(type, warps)) == [images.LazyCore] * 9
+
+
+def test_only_the_small_mask_is_kept_and_it_has_its_palette(tmp_path):
+    files = [encoded(picture(100, 120, seed).quantize(9), "PNG", transparency=3) for seed in range(4)]
+
+    def load(path):
+        mask = Image.open(path).resize((30, 20), Image.NEAREST).transpose(0).rotate(random.randrange(30))
+        return described(mask), described(mask.convert("RGBA"))
+
+    figures = assert_epochs_as_stock(loading(sorted(write_folder(tmp_path, files).glob("*/*")), load))
+    assert counts(figures) == [(0, 4), (4, 0), (4, 0)] and owner.counters().used < 100 * 120

@@ -155,11 +155,11 @@ def test_pipeline_with_no_native_step_is_soon_left_alone_and_still_in_the_stats(
 
 
 def test_description_has_paths_and_never_calls_the_dataset(photos):
-    own = OwnDataset([], {"train": v1.Compose([v1.Resize(9), v1.GaussianBlur(3), v1.ToTensor()])}, load=pytest.fail)
+    own = OwnDataset([], {"train": v1.Compose([v1.Resize(9), v1.RandomInvert(), v1.ToTensor()])}, load=pytest.fail)
     assert [tuple(step) for step in _pipelines.describe(Subset(own, []), default_collate, True)] == [
         ("dataset", "Subset", False, "OwnDataset has no native form"),
         ("dataset.dataset.transform['train'].transforms[0]", "Resize", True, ""),
-        ("dataset.dataset.transform['train'].transforms[1]", "GaussianBlur", False, "it has no native form"),
+        ("dataset.dataset.transform['train'].transforms[1]", "RandomInvert", False, "it has no native form"),
         ("dataset.dataset.transform['train'].transforms[2]", "ToTensor", True, ""),
     ]
     steps = _pipelines.describe(ImageFolder(photos, training()), default_collate, False)

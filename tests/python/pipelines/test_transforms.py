@@ -218,3 +218,41 @@ def test_table_of_exp_agrees_with_single_calls_to_torch():
     for number in numbers:
         ratio = torch.exp(torch.empty(1).uniform_(*bounds, generator=generator))
         assert from_table(bounds, number) == bool(ratio.view(torch.int32) & 1)
+
+
+@pytest.mark.parametrize("path", _vision.vector_paths())
+def test_convolution_adds_up_its_terms_in_order(path):
+    chance = np.random.default_rng(0)
+    _vision.use_vector_path(path)
+    try:
+        for planes, height, width, channels, *window in chance.integers(1, (3, 5, 130, 4, 6, 6), (40, 6)):
+            # Products of such numbers are exact, so that only the sums round, with a fused multiplication or without.
+            source = chance.integers(0, 4096, (planes, height + window[0] - 1, width + window[1] - 1, channels))
+            weights, out = (
+                chance.integers(0, 4096, window).astype("f"),
+                np.empty((planes, height, width, channels), "f"),
+            )
+            expected = np.zeros_like(out)
+            for (y, x), weight in np.ndenumerate(weights):
+                expected += source[:, y : y + height, x : x + width].astype("f") * weight
+            _vision.convolve(source.astype("f"), weights, out)
+            assert np.array_equal(out, expected)
+    finally:
+        _vision.use_vector_path(_vision.vector_paths()[0])
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+@pytest.mark.parametrize("module", [v1, v2])
+def test_blur_gives_torchs_bits_whether_or_not_the_extension_does(module, is_right, monkeypatch):
+    convolve, runs = _vision.convolve, []
+
+    def counted(source, weights, out):
+        runs.append(convolve(source, weights, out))
+        out.flat[-1] += not is_right
+
+    monkeypatch.setattr(_vision, "convolve", counted)
+    blur = module.GaussianBlur((5, 7))
+    for steps in ([blur, v1.ToTensor()], [v1.ToTensor(), blur], [v1.Grayscale(), v1.PILToTensor(), blur]):
+        assert_samples_as_stock(in_memory(module.Compose(steps), lambda seed: picture(70, 90, seed)))
+    assert len(runs) >= 3 if is_right else len(runs) == 3
+    assert "convolution is native" in python_steps(in_memory(module.Compose([blur])))["GaussianBlur"]

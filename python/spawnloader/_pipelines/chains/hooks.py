@@ -1,7 +1,7 @@
 """Makes every `Compose` run its recognised steps natively while a batch is fetched, wherever the dataset keeps it.
 
-For that time it replaces the methods that call a `Compose`, and the functions that turn an image into a tensor. The
-user's objects are not touched, and other threads get the original methods.
+For that time it replaces the methods that call a `Compose`, the functions that turn an image into a tensor, and the
+convolution of a blur. The user's objects are not touched, and other threads get the original methods.
 """
 
 import functools
@@ -10,12 +10,14 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
+import torch
 from PIL import Image
 
 from spawnloader._pipelines.chains.recognition import NO_FORM, NO_TYPE, Match, Recogniser, display_name
 from spawnloader._pipelines.engine import hooks, image_types, unchanged
 from spawnloader._pipelines.lazy.evaluator import Evaluator
 from spawnloader._pipelines.libraries import translation
+from spawnloader._pipelines.libraries.torchvision import blur
 
 _V1 = "torchvision.transforms"
 _COMPOSES = ((_V1, "__call__"), (f"{_V1}.v2", "forward"))
@@ -29,6 +31,7 @@ class ChainHooks:
         self.native_runs = 0
         self._recogniser, self._evaluator, self._load = recogniser, evaluator, load
         self._made: dict[tuple[Any, str], hooks.Hook] = {}
+        self._convolver = blur.Convolver()
 
     def call(self, function: Callable[[Any], Any], argument: Any) -> Any:
         found = []
@@ -37,6 +40,8 @@ class ChainHooks:
                 found += self._hook(compose, name, self._compose)
         for name, cls in _FUNCTIONS.items():
             found += self._hook(sys.modules[_V1].functional, name, functools.partial(self._function, cls))
+        for owner in blur.modules():
+            found += self._hook(owner, "conv2d", self._convolution)
         return hooks.call(self._evaluator, found, function, argument)
 
     def _hook(self, owner: Any, name: str, make: Callable[[Any], Any]) -> list[hooks.Hook]:
@@ -65,6 +70,16 @@ class ChainHooks:
             if is_usual and translation.name_of(transforms[0]) and (match := self._match(transforms, inputs[0])).chain:
                 return self._run_chain(match, transforms, inputs[0])
             return original(*inputs, **keywords)
+
+        return call
+
+    def _convolution(self, original: Any) -> Any:
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            is_ours = hooks.are_on(self._evaluator) and original is torch.conv2d
+            if not is_ours or (result := self._convolver.run(original, *arguments, **keywords)) is None:
+                return original(*arguments, **keywords)
+            self.native_runs += 1
+            return result
 
         return call
 

@@ -15,6 +15,8 @@ from spawnloader._pipelines.engine.recipe import ITEMS, Recipe, Unsupported
 
 # From 61 x 47 these shrink and grow each axis. The last three are on both sides of Pillow's choice of the first pass.
 _SIZES = ((23, 19), (75, 58), (70, 11), (9, 50), (40, 37), (41, 37))
+# Pillow has code of its own for a scaling, for any other affine transform, and for a perspective.
+_WARPS = ((0.9, 0, -1.3, 0, 1.1, -2.6), (0.87, 0.31, -9.2, -0.29, 0.93, 4.4), (1.1, 0.2, -5, 0.1, 1.2, -7, 2e-3, -1e-3))
 
 
 @functools.lru_cache(maxsize=8)
@@ -88,6 +90,21 @@ def greys_like_pillow() -> bool:
     if not (agrees := run_step(steps.Grayscale(1), source, source.shape) == _picture(3).convert("L").tobytes()):
         differs("Pillow's conversion to grey")
     return bool(agrees)
+
+
+@functools.cache
+@hooks.suspended()
+def warps_like_pillow(number: int) -> bool:
+    """For the filter that has this number in Pillow."""
+    source, fill = noise(61, 47, 3).transpose(2, 0, 1), (7, 8, 9)
+    for data in _WARPS:
+        method = Image.Transform.AFFINE if len(data) == 6 else Image.Transform.PERSPECTIVE
+        step = steps.Warp(steps.Affine(data[:6], steps.PILLOW_FILTERS[number], fill), (70, 55), data[6:] or None)
+        expected = _picture(3).transform((55, 70), method, data, number, fillcolor=fill)
+        if run_step(step, source, source.shape) != expected.tobytes():
+            differs("Pillow's transform")
+            return False
+    return True
 
 
 @functools.cache

@@ -96,6 +96,12 @@ class Affine(NamedTuple):
     fill: Colour
 
 
+class Warp(NamedTuple):
+    affine: Affine
+    size: Size
+    perspective: tuple[float, ...] | None
+
+
 class Rotate(NamedTuple):
     affine: Affine
 

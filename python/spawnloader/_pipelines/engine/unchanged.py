@@ -47,7 +47,8 @@ def _check(namespaces: Iterable[tuple[str, dict[str, Any]]]) -> Code:
         for name, value in namespace.items():
             if is_foreign(value):
                 raise Unsupported(f"{owner}.{name} has been patched")
-            code.append(_without_hook(value) if type(value) is FunctionType else id(value))
+            original = _without_hook(value) if type(value) is FunctionType else value
+            code.append(original if type(original) is FunctionType else id(original))
     return tuple(code)
 
 

@@ -3,10 +3,12 @@
 import functools
 from typing import Any, NamedTuple
 
-from spawnloader._pipelines.engine import steps
+from spawnloader._compat import vision_internals
+from spawnloader._pipelines.engine import hooks, steps
 
 Size = tuple[int, int]  # Width and height, as Pillow has them.
 CHANNELS = {"L": 1, "RGB": 3}  # The modes that native steps take.
+PLANES = CHANNELS | {"P": 1}  # Those that steps take which only move pixels.
 _MODES = {1: "L", 3: "RGB"}
 _SHRINKING = ("resize", "reduce")
 
@@ -19,6 +21,13 @@ class Call(NamedTuple):
     mode: str
     size: Size
     step: Any  # Its native form, or None.
+
+    def by_pillow(self, core: Any) -> Any:
+        assert self.arguments is not None
+        if self.name != "transform":
+            return getattr(core, self.name)(*self.arguments)
+        with hooks.suspended():  # The core's own method differs between versions, and needs a second image.
+            return vision_internals.image_over(core).transform(*self.arguments).im
 
 
 @functools.lru_cache(maxsize=256)

@@ -17,7 +17,7 @@ from spawnloader._pipelines.cache.view import FIRST_SIGHT, SAME_USE, CacheView
 from spawnloader._pipelines.engine import rounding
 from spawnloader._pipelines.engine.recipe import ITEMS, Recipe, Unsupported
 from spawnloader._pipelines.lazy import calls as lazy_calls
-from spawnloader._pipelines.lazy.calls import CHANNELS, Call, Size
+from spawnloader._pipelines.lazy.calls import PLANES, Call, Size
 from spawnloader._pipelines.lazy.origins import JpegOrigin, Origin, Raster, pixel_size
 from spawnloader._pipelines.times import Times
 
@@ -72,7 +72,8 @@ class Evaluator:
         if is_new:
             origin.is_first_sight = sighting == FIRST_SIGHT
         unknown = {call.name for call in calls[: min(count, len(calls) - fixed)]}
-        is_fixed = unknown <= {"convert"} or sighting == SAME_USE or (sighting == FIRST_SIGHT and "crop" not in unknown)
+        may_be_fixed = sighting == FIRST_SIGHT and unknown.isdisjoint(("crop", "transform"))
+        is_fixed = unknown <= {"convert"} or sighting == SAME_USE or may_be_fixed
         if count and is_fixed:
             if self._admits(origin, calls[:count], True):
                 return self._store(origin, use, self._apply(origin, whole, calls[:count])), calls[count:]
@@ -115,7 +116,7 @@ class Evaluator:
 
     def _copier(self, mode: str, size: Size) -> tuple[_vision.Program, Any]:
         """A program without steps that is ready for an image of this mode and size, and memory for its result."""
-        channels = CHANNELS[mode]
+        channels = PLANES[mode]
         if channels not in self._copiers:
             recipe = Recipe((), bytes(range(256)) * channels, ITEMS["uint8"], rounding.Uniform(True, True))
             self._copiers[channels] = recipe.program()
@@ -175,5 +176,5 @@ def _by_pillow(raster: Raster, calls: Calls) -> Raster:
     for call in calls:
         if call.arguments is None:
             raise Unsupported("the extension declines a step")
-        core = getattr(core, call.name)(*call.arguments)
+        core = call.by_pillow(core)
     return Raster(core.mode, core.size, core, False)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from spawnloader._compat import vision_internals
 from spawnloader._pipelines.engine import library_probes, steps
-from spawnloader._pipelines.lazy.calls import CHANNELS, Call, Size
+from spawnloader._pipelines.lazy.calls import CHANNELS, PLANES, Call, Size
 from spawnloader._pipelines.lazy.evaluator import Calls, Evaluator
 from spawnloader._pipelines.lazy.origins import Origin
 
@@ -20,22 +20,24 @@ CORE = vision_internals.core_attribute()
 _LAZY_CORE = "_spawnloader_core"
 _FILTERS = dict(enumerate(steps.PILLOW_FILTERS))
 _FLIPS = {0: steps.Flip(True), 1: steps.Flip(False)}
+_COEFFICIENTS = {0: 6, 2: 8}  # Of an affine and of a perspective transform.
 _SWAPS_SIDES = (2, 4, 5, 6)
 _LONGEST_SIDE = 1 << 15
 _MOST_CALLS = 32
 
 
 class LazyCore:
-    """Stands for a core image without a palette. It records the calls that cannot fail, and passes on all others.
+    """Stands for a core image. It records the calls that cannot fail, and passes on all others.
 
-    Only Pillow's own `copy`, `crop`, `resize`, `reduce`, `transpose` and `convert` ever get to see one. They call its
-    methods, and never hand it to C code.
+    Only Pillow's own `copy`, `crop`, `resize`, `reduce`, `transpose`, `transform` and `convert` ever get to see one.
+    They call its methods, and never hand it to C code.
     """
 
     readonly = 0
 
-    def __init__(self, evaluator: Evaluator, origin: Origin, calls: Calls = ()) -> None:
-        self.evaluator, self.origin, self.calls = evaluator, origin, calls
+    def __init__(self, evaluator: Evaluator, origin: Origin, calls: Calls = (), palette: Any = None) -> None:
+        """For the mode "P", `palette` is a core image of one pixel that has the palette."""
+        self.evaluator, self.origin, self.calls, self.palette = evaluator, origin, calls, palette
         last = calls[-1] if calls else origin
         self.mode, self.size = last.mode, last.size
         self.core: Any = None  # Once it is set, the user's code may have drawn on it.
@@ -45,6 +47,9 @@ class LazyCore:
         if self.core is None:
             raster = self.evaluator.raster(self.origin, self.calls)
             core = raster.core().copy() if raster is self.origin.raster and not raster.is_packed else raster.core()
+            if self.palette is not None:
+                core, pixels = self.palette.crop((0, 0, *self.size)), core
+                core.paste(pixels, (0, 0, *self.size))
             if self.core is None:  # Another thread may have been quicker.
                 self.core = core
         return self.core
@@ -58,8 +63,8 @@ class LazyCore:
         """With a size of None, the call is made at once."""
         if size is None or self.core is not None or len(self.calls) == _MOST_CALLS:
             return getattr(self.real(), name)(*arguments)
-        call = Call(name, arguments, mode or self.mode, size, step if self.mode in CHANNELS else None)
-        return LazyCore(self.evaluator, self.origin, (*self.calls, call))
+        call = Call(name, arguments, mode or self.mode, size, step if self.mode in PLANES else None)
+        return LazyCore(self.evaluator, self.origin, (*self.calls, call), self.palette)
 
     def _holds(self, box: Any, types: tuple[type, ...] = (int,)) -> bool:
         is_plain = type(box) is tuple and len(box) == 4 and all(type(each) in types for each in box)
@@ -69,7 +74,9 @@ class LazyCore:
         """`load` asks for it, and the methods that see this object drop the result."""
 
     def copy(self) -> Any:
-        return LazyCore(self.evaluator, self.origin, self.calls) if self.core is None else self.core.copy()
+        if self.core is not None:
+            return self.core.copy()
+        return LazyCore(self.evaluator, self.origin, self.calls, self.palette)
 
     def crop(self, box: Any) -> Any:
         if not self._holds(box):
@@ -84,7 +91,7 @@ class LazyCore:
             return self._then("resize", arguments, None)
         if not _works(self.mode, "resize", (1, 1), int(number)):
             return self._then("resize", arguments, None)
-        name = _FILTERS.get(number, "") if self.mode in CHANNELS and box == (0, 0, *self.size) else ""
+        name = _FILTERS.get(number, "") if self.mode in PLANES and box == (0, 0, *self.size) else ""
         resizer = name and library_probes.known_pillow_resizer(name)
         step = steps.Scale(size[::-1], name, resizer) if resizer else None
         return self._then("resize", (size, int(number), box), size, step)
@@ -105,11 +112,46 @@ class LazyCore:
 
     def convert(self, mode: Any, *rest: Any) -> Any:
         is_plain = type(mode) is str and mode not in ("P", "PA") and all(isinstance(each, int) for each in rest)
-        if not (is_plain and _works(self.mode, "convert", mode, *map(int, rest))):
+        if not (is_plain and self.palette is None and _works(self.mode, "convert", mode, *map(int, rest))):
             return self._then("convert", (mode, *rest), None)
         is_native = self.mode in CHANNELS and mode in CHANNELS and library_probes.greys_like_pillow()
         step = steps.Grayscale(CHANNELS[mode]) if is_native and mode != self.mode else None
         return self._then("convert", (mode, *map(int, rest)), self.size, step, mode)
+
+    def warped(self, size: Size, method: Any, data: Any, number: Any, fill: Any) -> "LazyCore | None":
+        """What `transform` makes of it, in an image of the colour `fill`. Returns None if Pillow must do that."""
+        is_plain = isinstance(method, int) and isinstance(number, int) and type(data) in (list, tuple)
+        if not (is_plain and len(data) == _COEFFICIENTS.get(method) and _is_size(size) and self.mode in PLANES):
+            return None
+        if not all(isinstance(each, int | float) and abs(each) < 1e100 for each in data):
+            return None
+        if self.core is not None or len(self.calls) == _MOST_CALLS or not library_probes.warps_like_pillow(int(number)):
+            return None
+        data = tuple(map(float, data))
+        affine = steps.Affine(data[:6], _FILTERS[number], fill if type(fill) is tuple else (fill,) * 3)
+        step = steps.Warp(affine, size[::-1], data[6:] or None)
+        warped: LazyCore = self._then("transform", (size, int(method), data, int(number), 1, fill), size, step)
+        return warped
+
+
+class WarpTarget:
+    """Stands for the new core image of one colour into which Pillow's `transform` writes."""
+
+    readonly = 0
+
+    def __init__(self, core: Any) -> None:
+        self._core = core
+        self.result: LazyCore | None = None
+
+    def pixel_access(self, *_: Any) -> None:
+        """`load` asks for it, and `transform` drops the result."""
+
+    def transform(self, box: Any, source: LazyCore, method: Any, data: Any, number: Any, clears: bool) -> None:
+        if box == (0, 0, *self._core.size) and self._core.mode == source.mode:
+            fill = 0 if clears else self._core.getpixel((0, 0))
+            self.result = source.warped(self._core.size, method, data, number, fill)
+
+    transform2 = transform  # Its name up to Pillow 10.
 
 
 def _is_size(size: Any) -> bool:
@@ -128,10 +170,14 @@ def _works(mode: str, name: str, *arguments: Any) -> bool:
 
 
 def core_of(image: Any) -> LazyCore | None:
-    """None unless the image is lazy."""
+    """None unless the image is lazy. A palette that has been changed needs the real core."""
     attributes = vars(image)
     lazy: LazyCore | None = attributes.get(_LAZY_CORE)
-    return lazy if lazy is not None and lazy.core is None and CORE not in attributes else None
+    return lazy if lazy and lazy.core is None and CORE not in attributes and not has_new_palette(image) else None
+
+
+def has_new_palette(image: Any) -> bool:
+    return bool(image.palette and image.palette.dirty)
 
 
 def _make_ordinary(image: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from spawnloader import _vision
 from spawnloader._pipelines.cache.view import CacheView
-from spawnloader._pipelines.lazy.calls import CHANNELS, Size
+from spawnloader._pipelines.lazy.calls import PLANES, Size
 
 
 class Raster(NamedTuple):
@@ -38,15 +38,15 @@ class Raster(NamedTuple):
 
     def array(self) -> Any:
         """By channel, row and column, for a mode that native steps take."""
-        (width, height), channels = self.size, CHANNELS[self.mode]
+        (width, height), channels = self.size, PLANES[self.mode]
         return np.ndarray((channels, height, width), np.uint8, self.packed(), 0, (1, width * channels, channels))
 
 
 @functools.cache
 def pixel_size(mode: str) -> float:
     """In bytes, when it is packed."""
-    if mode in CHANNELS:
-        return CHANNELS[mode]
+    if mode in PLANES:
+        return PLANES[mode]
     from PIL import Image
 
     return len(Image.new(mode, (8, 1)).tobytes()) / 8

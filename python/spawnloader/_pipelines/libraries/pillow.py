@@ -1,9 +1,10 @@
-"""Makes Pillow's images lazy: those that are loaded from a file, and those that are resized.
+"""Makes Pillow's images lazy: those that are loaded from a file, and those that are resized or warped.
 
 The hooked methods run Pillow's own Python code, on an image whose core only records what is asked of it. So the checks
 of arguments, `info`, warnings and errors are those of whichever Pillow is installed.
 """
 
+import contextlib
 import weakref
 from typing import Any
 
@@ -21,7 +22,7 @@ from spawnloader._pipelines.lazy.origins import Origin, Raster
 from spawnloader._pipelines.libraries import pillow_files
 
 _LAZY_METHODS = ("convert", "copy", "crop", "reduce", "resize", "transpose")
-# Pillow resizes a smaller image in less time than it takes to get at its pixels.
+# Pillow resizes or warps a smaller image in less time than it takes to get at its pixels.
 _LEAST_PIXELS_TO_COPY = 128 * 128
 
 
@@ -39,6 +40,8 @@ class Library:
             return
         self._hooks += [hooks.hook(Image.Image, name, self._lazily) for name in _LAZY_METHODS]
         self._hooks.append(hooks.hook(Image.Image, "tobytes", self._tobytes))
+        if vision_internals.WARP_METHOD in vars(Image.Image):
+            self._hooks.append(hooks.hook(Image.Image, vision_internals.WARP_METHOD, self._warping))
         self._hooks += [hooks.hook(cls, "load", self._loading(cls)) for cls in (Image.Image, ImageFile.ImageFile)]
 
     def hooks(self) -> list[Hook]:
@@ -63,9 +66,12 @@ class Library:
                 return None
             lazy = LazyCore(self._evaluator, origin)
             self._images.add(image, lazy)
-            if image.palette is not None or image.mode in ("P", "PA"):
+            if image.mode == "P":
+                lazy.palette = Image.new("P", (1, 1), None).im
+                Image.Image.load(_twin(image, lazy.palette))  # It hands the palette to the core.
+            elif image.palette is not None or image.mode == "PA":
                 lazy.real()
-                Image.Image.load(image)  # It hands the palette to the core.
+                Image.Image.load(image)
             pillow_files.finish_loading(image)
         return core_of(image)
 
@@ -101,20 +107,32 @@ class Library:
         def method(image: Any, *arguments: Any, **keywords: Any) -> Any:
             lazy = self.lazy_core(image) if are_on(self._evaluator) and _is_pillows(image) else None
             if lazy is None and may_copy:
-                lazy = self._copy_for_resizing(image, arguments[1] if arguments[1:] else keywords.get("resample"))
+                lazy = self._copy_for_resampling(image, arguments[1] if arguments[1:] else keywords.get("resample"))
             if lazy is None:
                 return original(image, *arguments, **keywords)
-            twin = object.__new__(Image.Image)
-            vars(twin).update(vars(image))
-            vars(twin)[CORE] = lazy
-            result = original(twin, *arguments, **keywords)
+            result = original(_twin(image, lazy), *arguments, **keywords)
             if type(core := vars(result)[CORE]) is LazyCore:
                 self._images.add(result, core)
             return result
 
         return method
 
-    def _copy_for_resizing(self, image: Any, resample: Any) -> LazyCore | None:
+    def _warping(self, original: Any) -> Any:
+        def warp(target: Any, box: Any, image: Any, method: Any, data: Any, resample: Any, *rest: Any) -> None:
+            if are_on(self._evaluator) and _is_pillows(image) and not images.has_new_palette(target):
+                lazy = self.lazy_core(image) or self._copy_for_resampling(image, resample)
+                if lazy is not None and self._is_installed():
+                    core = images.WarpTarget(vars(target)[CORE])
+                    with contextlib.suppress(Exception):  # The call below raises it again.
+                        original(_twin(target, core), box, _twin(image, lazy), method, data, resample, *rest)
+                    if core.result is not None:
+                        return self._images.add(target, core.result)
+            original(target, box, image, method, data, resample, *rest)
+            return None
+
+        return warp
+
+    def _copy_for_resampling(self, image: Any, resample: Any) -> LazyCore | None:
         if not (are_on(self._evaluator) and self._is_installed() and _is_pillows(image) and image.mode in CHANNELS):
             return None
         core = vars(image).get(CORE)
@@ -142,6 +160,14 @@ class Library:
             return bytes(self._evaluator.raster(lazy.origin, lazy.calls).packed())
 
         return tobytes
+
+
+def _twin(image: Any, core: Any) -> Any:
+    """The same image over another core."""
+    twin = object.__new__(Image.Image)
+    vars(twin).update(vars(image))
+    vars(twin)[CORE] = core
+    return twin
 
 
 def _is_pillows(image: Any) -> bool:

@@ -12,7 +12,7 @@ from spawnloader._pipelines.libraries.registry import RECORDS, translates
 from spawnloader._pipelines.libraries.torchvision import arguments
 
 CONTAINERS = ("Compose", "RandomApply")
-_FILES = ("timm", *(f"torchvision.{name}" for name in ("affine", "augment", "colour", "geometry", "values")))
+_FILES = ("timm", *(f"torchvision.{name}" for name in ("affine", "augment", "blur", "colour", "geometry", "values")))
 
 for _name in _FILES:
     importlib.import_module(f"spawnloader._pipelines.libraries.{_name}")

@@ -1,10 +1,11 @@
-"""`RandomRotation` and `RandomAffine` of a Pillow image."""
+"""`RandomRotation`, `RandomAffine` and `RandomPerspective` of a Pillow image."""
 
 from typing import Any
 
 from spawnloader._pipelines.engine import steps
 from spawnloader._pipelines.engine.draft import Draft
 from spawnloader._pipelines.engine.image_types import PILLOW
+from spawnloader._pipelines.engine.recipe import Unsupported
 from spawnloader._pipelines.libraries.registry import translates
 from spawnloader._pipelines.libraries.torchvision import arguments
 
@@ -36,3 +37,10 @@ def _affine(draft: Draft, transform: Any, v2: bool) -> Draft | None:
     shear_x, shear_y, *_ = *(arguments.bounds("shear", each, -1e6) for each in shears), None, None
     scale = None if scale is None else arguments.bounds("scale", scale)
     return draft.with_steps(steps.RandomAffine(degrees, translate, scale, shear_x, shear_y, blank, v2))
+
+
+@translates("RandomPerspective")
+def _perspective(draft: Draft, transform: Any, v2: bool) -> Draft | None:
+    if draft.form != PILLOW:
+        return None
+    raise Unsupported("torch solves for its coefficients. Its pixels are computed natively")
