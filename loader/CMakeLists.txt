@@ -3,6 +3,7 @@ add_library(spawnloader STATIC
   src/batch_source.cpp
   src/epoch.cpp
   src/host_program.cpp
+  src/image_cache.cpp
   src/loader.cpp
   src/upload.cpp)
 add_library(spawnloader::spawnloader ALIAS spawnloader)
@@ -18,10 +19,10 @@ add_dependencies(spawnloader spawnloader-host)
 spawnloader_settings(spawnloader)
 
 # For dataset libraries, which need none of the above.
-add_library(spawnloader_image_folder STATIC src/image_folder.cpp src/transforms.cpp)
+add_library(spawnloader_image_folder STATIC src/cached_renderer.cpp src/image_folder.cpp src/transforms.cpp)
 add_library(spawnloader::image_folder ALIAS spawnloader_image_folder)
 set_target_properties(spawnloader_image_folder PROPERTIES EXPORT_NAME image_folder)
 target_include_directories(spawnloader_image_folder PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")
-target_link_libraries(spawnloader_image_folder PUBLIC spawnloader_dataset PRIVATE spawnloader_vision)
+target_link_libraries(spawnloader_image_folder PUBLIC spawnloader_dataset PRIVATE spawnloader_shm spawnloader_vision)
 spawnloader_settings(spawnloader_image_folder)

@@ -1,5 +1,6 @@
 add_library(spawnloader_shm STATIC
   cache.cpp
+  cache_growth.cpp
   doorbell_${SPAWNLOADER_OS}.cpp
   names_${SPAWNLOADER_OS}.cpp
   pool.cpp

@@ -67,10 +67,12 @@ Batch assemble(native::BatchData made, std::vector<std::int64_t> indices) {
 
 BatchSource::BatchSource(const std::filesystem::path& library, Options options, const char* installed_host)
     : options_(checked(std::move(options))),
-      open_arguments_{to_utf8(find_library(library)), options_.argument, to_utf8(std::filesystem::current_path())} {
+      cache_(options_),
+      open_arguments_{to_utf8(find_library(library)), options_.argument, to_utf8(std::filesystem::current_path()),
+                      cache_.location()} {
   if (options_.workers == 0) {
     try {
-      dataset_size_ = dataset_.emplace(from_utf8(open_arguments_.library), open_arguments_.argument).size();
+      dataset_size_ = dataset_.emplace(from_utf8(open_arguments_.library), options_.argument, cache_.location()).size();
     } catch (const std::runtime_error& error) {
       throw LoadError(error.what());
     }
@@ -96,6 +98,7 @@ void BatchSource::start_workers() {
 
 void BatchSource::start(std::uint64_t epoch) {
   epoch_ = Epoch(options_, dataset_size_, epoch);
+  cache_.begin_epoch();
   if (dataset_) return;
   in_flight_.clear();
   if (group_->wait_until_stopped({})) {
@@ -160,6 +163,13 @@ native::BatchData BatchSource::open(Delivery delivery, const std::vector<std::in
 }
 
 std::optional<Batch> BatchSource::next(bool may_wait) {
+  const auto asked = shm::Clock::now();
+  std::optional<Batch> batch = make_or_receive(may_wait);
+  if (batch || may_wait) cache_.after_batch(asked, !batch);
+  return batch;
+}
+
+std::optional<Batch> BatchSource::make_or_receive(bool may_wait) {
   if (dataset_) {
     auto request = may_wait ? epoch_.next() : std::nullopt;
     if (!request) return std::nullopt;

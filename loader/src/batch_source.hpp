@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "epoch.hpp"
+#include "image_cache.hpp"
 #include "workers/scheduling/worker_group.hpp"
 
 namespace spawnloader {
@@ -29,10 +30,12 @@ class BatchSource {
   /// Returns false at the end of the epoch.
   bool submit();
   void prefetch();
+  std::optional<Batch> make_or_receive(bool may_wait);
   std::optional<workers::Delivery> receive(bool may_wait);
   workers::native::BatchData open(workers::Delivery delivery, const std::vector<std::int64_t>& indices) const;
 
   Options options_;
+  ImageCache cache_;
   workers::native::OpenArguments open_arguments_;
   std::filesystem::path host_;
   std::optional<workers::native::Dataset> dataset_;

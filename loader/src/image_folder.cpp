@@ -3,14 +3,13 @@
 
 #include <filesystem>
 #include <fstream>
-#include <numeric>
 #include <set>
 #include <span>
 #include <stdexcept>
 #include <utility>
 
+#include "cached_renderer.hpp"
 #include "transforms_contents.hpp"
-#include "vision/renderer/renderer.hpp"
 
 namespace spawnloader {
 namespace {
@@ -48,10 +47,9 @@ struct ImageFolder::State {
   Transforms transforms;
   std::vector<std::string> classes;
   std::vector<std::pair<std::u8string, std::int64_t>> samples;
-  std::vector<std::uint8_t> unchanged_values;  // The table for an image that stays uint8.
   std::vector<std::uint8_t> file;
   vision::Rendering rendering;
-  vision::Renderer renderer;
+  CachedRenderer renderer;
 
   void add_class(const fs::path& folder) {
     std::set<std::pair<std::u8string, std::u8string>> files;
@@ -70,20 +68,17 @@ struct ImageFolder::State {
     vision::Generator generator(sample.seed());
     const Transforms::Contents& contents = transforms.contents();
     vision::draw_rendering(contents.steps, {3, decoder->shape().size}, most_pixels, {}, generator, rendering);
-    renderer.prepare(rendering);
-    const auto write = [&]<class Item>(const std::vector<Item>& table) {
+    const auto write = [&]<class Item>(std::span<const Item> table) {
       const auto& [channels, size] = rendering.output;
       const std::span out = sample.field<Item>("image", {channels, size.height, size.width});
-      renderer.render(rendering, *decoder, {std::as_writable_bytes(out), std::as_bytes(std::span(table))});
+      renderer.render(rendering, file, *decoder, {std::as_writable_bytes(out), std::as_bytes(table)});
     };
-    contents.table.empty() ? write(unchanged_values) : write(contents.table);
+    contents.table.empty() ? write(unchanged_values(contents.channels)) : write(std::span(contents.table));
   }
 };
 
 ImageFolder::ImageFolder(const std::string& folder, Transforms transforms) : state_(std::make_unique<State>()) {
   state_->transforms = std::move(transforms);
-  state_->unchanged_values.resize(256 * static_cast<std::size_t>(state_->transforms.contents().channels));
-  std::iota(state_->unchanged_values.begin(), state_->unchanged_values.end(), std::uint8_t{0});
   std::set<std::u8string> subfolders;
   for (const auto& entry : fs::directory_iterator(fs::absolute(std::u8string(folder.begin(), folder.end())))) {
     if (entry.is_directory()) subfolders.insert(entry.path().u8string());
@@ -100,6 +95,7 @@ const std::vector<std::string>& ImageFolder::classes() const noexcept { return s
 void ImageFolder::get(std::int64_t index, Sample& sample) {
   const auto& [path, label] = state_->samples.at(static_cast<std::size_t>(index));
   try {
+    state_->renderer.use_cache_of(*sample.sample_);
     state_->render(path, sample);
   } catch (const std::exception& error) {
     throw std::runtime_error(to_utf8(path) + ": " + error.what());

@@ -1,10 +1,13 @@
 // Exposes the shared cache to Python. Keys are strings of 16 bytes. Every call holds the GIL, which is its lock.
 #include "shm/cache.hpp"
 
+#include <pybind11/functional.h>
+
 #include <cstring>
 #include <string_view>
 
 #include "bindings.hpp"
+#include "shm/cache_growth.hpp"
 
 namespace spawnloader::python {
 namespace {
@@ -63,10 +66,14 @@ void bind_cache(py::module_& module) {
                                    now.needed);
            })
       .def("is_closed", &Cache::is_closed)
-      .def("grow", &Cache::grow)
-      .def("shrink", &Cache::shrink)
-      .def("trim", &Cache::trim)
+      .def("needed_budget", &shm::needed_budget)
+      .def("make_room", &shm::make_room)
       .def("close", &Cache::close);
+  py::class_<shm::CacheGrowth>(module, "CacheGrowth")
+      .def(py::init<shm::Headroom>())
+      .def("begin_epoch", &shm::CacheGrowth::begin_epoch)
+      .def("after_batch", &shm::CacheGrowth::after_batch)
+      .def("grow", &shm::CacheGrowth::grow);
 }
 
 }  // namespace spawnloader::python

@@ -72,9 +72,10 @@ void bind_native(py::module_& module) {
       .def("__len__", &OpenDataset::size)
       .def("make", &OpenDataset::make);
 
-  module.def("encode_open_arguments", [](std::string library, std::string argument, std::string directory) {
-    return py::bytes(
-        wire::encode(native::OpenArguments{std::move(library), std::move(argument), std::move(directory)}));
+  module.def("encode_open_arguments", [](std::string library, std::string argument, std::string directory,
+                                         std::string cache_name, std::uint64_t cache_size) {
+    return py::bytes(wire::encode(native::OpenArguments{
+        std::move(library), std::move(argument), std::move(directory), {std::move(cache_name), cache_size}}));
   });
   module.def("encode_batch_request", [](Indices indices, std::uint64_t seed) {
     return py::bytes(wire::encode(native::BatchRequest{seed, std::move(indices)}));

@@ -25,6 +25,9 @@ add_executable(spawnloader_tests
 target_include_directories(spawnloader_tests PRIVATE .)
 target_link_libraries(spawnloader_tests PRIVATE spawnloader spawnloader_workers spawnloader_cuda_ipc DLPack::headers GTest::gtest)
 add_dependencies(spawnloader_tests spawnloader_test_libraries spawnloader_consumer)
+if(SPAWNLOADER_PYTHON) # Only then is its dataset built.
+  target_sources(spawnloader_tests PRIVATE loader/image_cache_test.cpp)
+endif()
 if(WIN32)
   target_sources(spawnloader_tests PRIVATE workers/os/paging_file_test.cpp workers/os/strict_windows_test.cpp)
   set_source_files_properties(workers/os/strict_windows_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -35,6 +38,7 @@ target_compile_definitions(spawnloader_tests PRIVATE CUDA_DOUBLE="$<TARGET_FILE_
 spawnloader_settings(spawnloader_tests)
 # `dev.py fuzz` builds it with libFuzzer. It is here for the linters.
 add_library(spawnloader_fuzz OBJECT EXCLUDE_FROM_ALL ../fuzz/decoders.cpp ../fuzz/images.cpp)
+set_target_properties(spawnloader_fuzz PROPERTIES UNITY_BUILD OFF) # Each defines the entry point.
 target_link_libraries(spawnloader_fuzz PRIVATE spawnloader_workers Deflate::deflate JpegTurbo::jpeg)
 
 add_test(NAME spawnloader_tests COMMAND spawnloader_tests)

@@ -10,6 +10,7 @@ function(test_library name kind source)
 endfunction()
 
 test_library(obedient MODULE obedient.cpp)
+test_library(first_version MODULE first_version.cpp)
 test_library(stuck_at_exit MODULE stuck_at_exit.cpp)
 test_library(no_symbol MODULE unloadable.cpp ENTRY=something_else)
 test_library(wrong_version MODULE unloadable.cpp ENTRY=spawnloader_dataset)
@@ -22,7 +23,7 @@ test_library(needs_helper MODULE unloadable.cpp ENTRY=spawnloader_dataset NEEDS_
 target_link_libraries(needs_helper PRIVATE lost_helper)
 set_target_properties(needs_helper PROPERTIES SKIP_BUILD_RPATH ON)
 
-if(SPAWNLOADER_PYTHON) # Only the Python tests use it, and the sanitizers' builds are quicker without its kernels.
+if(SPAWNLOADER_PYTHON) # The sanitizers' builds are quicker without its kernels.
   test_library(every_transform MODULE every_transform.cpp)
   target_link_libraries(every_transform PRIVATE spawnloader::image_folder)
 endif()

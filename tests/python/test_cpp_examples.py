@@ -13,6 +13,7 @@ from torchvision import transforms as v1
 import pictures
 import png_files
 from spawnloader import DataLoader, NativeDataset
+from spawnloader._pipelines.cache import owner
 from support import BUILT, EXAMPLES, FASHION_MNIST, PRESET
 
 
@@ -64,12 +65,19 @@ def test_the_image_folder_gives_torchvisions_bytes(folder):
     theirs = datasets.ImageFolder(folder / "données", v1.Compose(steps))
     loader = DataLoader(NativeDataset(BUILT / "every_transform", folder / "données"), len(files), num_workers=1)
     torch.manual_seed(0)
-    for _ in range(6):
+    stored = []
+    for epoch in range(6):
         [batch] = loader
         assert batch["label"].tolist() == theirs.targets
         for index, (image, seed) in enumerate(zip(batch["image"], batch["seed"].tolist(), strict=True)):
             torch.manual_seed(seed)
             assert torch.equal(image, theirs[index][0]), theirs.samples[index]
+        stored.append(owner.counters())
+        if epoch == 3:
+            photo(500, 376).save(folder / "données/b/plain.jpg")
+    # The small results are stored in the second epoch and found in the next two. So is the new file.
+    assert 0 == stored[0].used < stored[1].used == stored[3].used < stored[5].used < 500 * 375 * 3
+    assert stored[1].offered == stored[3].offered
     [batch] = DataLoader(NativeDataset(EXAMPLES / "image_folder", folder / "données"), len(files), num_workers=1)
     assert batch["image"].shape == (len(files), 3, 224, 224)
 
@@ -80,6 +88,18 @@ def test_the_image_folder_reads_every_kind_of_png_file_as_pillow_does(folder):
     for index, sample in enumerate(DataLoader(NativeDataset(BUILT / "every_transform", root), num_workers=1)):
         assert torch.equal(sample["image"][0], theirs[index][0]), theirs.samples[index]
     assert index == len(theirs) - 1 > 50
+
+
+@pytest.mark.parametrize("cache_bytes", [None, 0])
+def test_the_image_folder_keeps_whole_images_for_random_crops(cache_bytes, folder):
+    files = [pictures.encoded(photo(90, 70).convert(mode), kind) for mode in ("L", "RGB") for kind in ("JPEG", "PNG")]
+    dataset = NativeDataset(EXAMPLES / "image_folder", pictures.write_folder(folder, files))
+    loader, epochs = DataLoader(dataset, 4, num_workers=1, cache_bytes=cache_bytes), []
+    for _ in range(4):
+        torch.manual_seed(0)
+        epochs += [batch["image"] for batch in loader]
+    assert len(epochs) == 4 and all(torch.equal(each, epochs[0]) for each in epochs)
+    assert owner.counters().used // (90 * 70) == (0 if cache_bytes == 0 else 1 + 1 + 3 + 3)
 
 
 @pytest.mark.parametrize(

@@ -35,8 +35,8 @@ bool is_supported(std::uint32_t kind, std::uint32_t bits) {
 /// Gives each field of each sample its memory, and rejects a batch whose samples do not all have the same fields.
 class Builder : public spawnloader_sample {
  public:
-  Builder(std::size_t samples, const Dataset::Allocate& allocate)
-      : spawnloader_sample{0, add_field}, samples_(samples), allocate_(&allocate) {}
+  Builder(std::size_t samples, const Dataset::Allocate& allocate, const CacheLocation& cache)
+      : spawnloader_sample{0, add_field, cache.name.c_str(), cache.size}, samples_(samples), allocate_(&allocate) {}
 
   /// Returns what is wrong with the sample that has just been written, or an empty string.
   std::string end_sample() {
@@ -151,14 +151,16 @@ void Contents::check(std::span<const Array> leaves) const {
   if (!leaves.empty()) throw shm::Corruption("a batch has too many leaves");
 }
 
-Dataset::Dataset(const std::filesystem::path& library, const std::string& argument) : library_(library) {
+Dataset::Dataset(const std::filesystem::path& library, const std::string& argument, CacheLocation cache)
+    : library_(library), cache_(std::move(cache)) {
   const std::string name = to_utf8(library);
   auto* const entry = std::bit_cast<spawnloader_dataset_entry*>(library_.symbol("spawnloader_dataset"));
   functions_ = entry != nullptr ? entry() : nullptr;
   if (functions_ == nullptr) {
     throw std::runtime_error(name + " lacks the symbol spawnloader_dataset: add SPAWNLOADER_DATASET(YourClass) to it");
   }
-  if (functions_->version != SPAWNLOADER_DATASET_VERSION) {
+  // Later versions only add to the end of a sample, which a library of an earlier one does not read.
+  if (functions_->version == 0 || functions_->version > SPAWNLOADER_DATASET_VERSION) {
     throw std::runtime_error(name + " is built for version " + std::to_string(functions_->version) +
                              " of the dataset interface, and this spawnloader has version " +
                              std::to_string(SPAWNLOADER_DATASET_VERSION) + ": build it with this one's headers");
@@ -174,7 +176,7 @@ Dataset::Dataset(const std::filesystem::path& library, const std::string& argume
 }
 
 BatchData Dataset::make(const BatchRequest& request, const Allocate& allocate, const BeforeSample& before_sample) {
-  Builder builder(request.indices.size(), allocate);
+  Builder builder(request.indices.size(), allocate, cache_);
   spawnloader_error error;
   for (std::size_t position = 0; position < request.indices.size(); ++position) {
     const std::int64_t given = request.indices[position];

@@ -13,13 +13,22 @@
 
 namespace spawnloader::workers::native {
 
+/// The index of a cache of decoded images. Its name is empty if there is none.
+struct CacheLocation {
+  std::string name;
+  std::uint64_t size = 0;
+
+  static auto fields(auto& self) { return std::tie(self.name, self.size); }
+};
+
 /// The payload of Begin. Paths are UTF-8.
 struct OpenArguments {
   std::string library;
   std::string argument;
   std::string directory;
+  CacheLocation cache;
 
-  static auto fields(auto& self) { return std::tie(self.library, self.argument, self.directory); }
+  static auto fields(auto& self) { return std::tie(self.library, self.argument, self.directory, self.cache); }
 };
 
 /// The payload of a Task. With no indices it asks only for the dataset's size.
@@ -72,7 +81,7 @@ class Dataset {
   using BeforeSample = std::function<void(std::size_t)>;
 
   /// Throws std::runtime_error.
-  Dataset(const std::filesystem::path& library, const std::string& argument);
+  Dataset(const std::filesystem::path& library, const std::string& argument, CacheLocation cache = {});
   Dataset(Dataset&&) = delete;
   ~Dataset() { functions_->close(object_); }
 
@@ -84,6 +93,7 @@ class Dataset {
 
  private:
   Library library_;
+  CacheLocation cache_;
   const spawnloader_dataset_functions* functions_ = nullptr;
   void* object_ = nullptr;
   std::int64_t size_ = 0;

@@ -25,7 +25,7 @@ class Server final : public Handler {
       // The library is loaded first by itself, so that an assert() in the dataset's constructor shows no dialog either.
       const Library library(from_utf8(arguments.library));
       report_assertions_on_stderr();
-      dataset_.emplace(from_utf8(arguments.library), arguments.argument);
+      dataset_.emplace(from_utf8(arguments.library), arguments.argument, arguments.cache);
     } catch (const std::exception& error) {
       problem_ = error.what();
     }

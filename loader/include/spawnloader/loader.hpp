@@ -48,6 +48,9 @@ struct Options {
   /// The path of spawnloader-host. If it is empty, the loader tries the variable SPAWNLOADER_HOST, this program's
   /// folder, ../bin, and the place where CMake found it.
   std::filesystem::path host;
+  /// The most memory that the cache of an `ImageFolder`'s decoded images may take. Zero turns it off. The default is a
+  /// quarter of the free memory, divided among the ranks.
+  std::optional<std::uint64_t> cache_bytes;
 };
 
 /// Loads batches from a dataset's shared library in worker processes. Use it from one thread at a time.

@@ -149,6 +149,10 @@ TEST(Loader, ATimeoutSaysWhatWorkersAreDoing) {
   EXPECT_MENTIONS(error_text<Timeout>([&] { loader.next(); }), "is fetching sample 0");
 }
 
+TEST(Loader, ALibraryOfTheFirstInterfaceVersionStillLoads) {
+  EXPECT_EQ(Loader("first_version", {.workers = 1}).next().value()["answer"].as<std::int32_t>()[0], 42);
+}
+
 TEST(Loader, SaysWhyALibraryDoesNotLoad) {
   namespace fs = std::filesystem;
   const fs::path folder = workers::own_program().parent_path();

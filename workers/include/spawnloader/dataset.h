@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#define SPAWNLOADER_DATASET_VERSION 1
+#define SPAWNLOADER_DATASET_VERSION 2
 
 #ifdef _WIN32
 #define SPAWNLOADER_EXPORT __declspec(dllexport)
@@ -41,6 +41,9 @@ typedef struct spawnloader_sample {
   // Returns uninitialised memory in the batch for the field. If it returns null, get() should return at once;
   // spawnloader has recorded the reason.
   void* (*add)(struct spawnloader_sample* sample, const spawnloader_field* field);
+  // Since version 2: where the loader's cache of decoded images is, for spawnloader::ImageFolder. The name may be null.
+  const char* cache_name;
+  uint64_t cache_size;
 } spawnloader_sample;
 
 typedef struct spawnloader_error {

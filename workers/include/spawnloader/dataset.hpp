@@ -59,6 +59,8 @@ class Sample {
   }
 
  private:
+  friend class ImageFolder;
+
   template <class T>
   std::span<T> typed(const char* name, Shape shape, bool is_ragged) {
     void* const data = add(name, DataType::of<T>(), {shape.begin(), shape.size()}, is_ragged);
