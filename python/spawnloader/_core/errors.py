@@ -49,6 +49,7 @@ class CompatibilityWarning(RuntimeWarning):
     __module__ = "spawnloader"
 
 
+_OWN_FRAMES = ("spawnloader", "torch", "contextlib")
 _warned: set[str] = set()
 
 
@@ -61,6 +62,6 @@ def warn_once(text: str, category: type[Warning] = CompatibilityWarning) -> None
 def _callers_level() -> int:
     """The stack level of the nearest line outside this package and torch, which is the one that the user knows."""
     level, frame = 1, sys._getframe(1)
-    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in ("spawnloader", "torch"):
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _OWN_FRAMES:
         level, frame = level + 1, frame.f_back
     return level

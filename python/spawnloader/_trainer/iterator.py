@@ -11,7 +11,7 @@ from typing import Any
 from torch.autograd.profiler import record_function
 
 from spawnloader._compat import lightning_internals, torch_internals
-from spawnloader._core import nested, pools, worker_positions
+from spawnloader._core import interrupts, nested, pools, worker_positions
 from spawnloader._core.errors import WorkerDied
 from spawnloader._core.messages import EpochSettings, UserObjects
 from spawnloader._core.options import Options, saves_state
@@ -54,6 +54,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
     _shutdown = True
     _is_finalizing = staticmethod(sys.is_finalizing)  # This module's globals are gone by then.
 
+    @interrupts.never_dropped()
     def __init__(self, loader: Any, options: Options) -> None:
         sys.audit("spawnloader.iterate")
         clock = self.clock = WaitClock()
@@ -105,8 +106,7 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         clock.end_iter()
 
     def begin_caching(self) -> None:
-        budget = 0 if self.needs_no_python else self.options.cache_budget
-        self.cache = self.history.cache.begin_epoch(budget, self._num_workers, self.window)
+        self.cache = self.history.cache.begin_epoch(self.options.cache_budget, self._num_workers, self.window)
 
     def make_protocol(self, objects: UserObjects, name: str) -> WorkerProtocol | None:
         """None if the loader must stay in the trainer."""
@@ -314,7 +314,8 @@ class Iterator(torch_internals.Members, torch_internals.StockIterator):  # type:
         if (lookahead := self.lookahead) is not None:
             self.lookahead = None
             lookahead.close()
-        group.close(seconds)
+        with interrupts.never_dropped():
+            group.close(seconds)
 
     def _shutdown_workers(self) -> None:
         self.close()

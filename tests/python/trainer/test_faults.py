@@ -16,6 +16,7 @@ import spawnloader
 from calls import Calls, pid
 from fault_table import KILL, nothing_idle, test_fault_table  # noqa: F401
 from spawnloader import WorkerDied, _native
+from spawnloader._trainer.group.worker_group import WorkerGroup
 from support import BUILT, eventually, host_pids, host_states, loader_of, run_python
 
 pytestmark = pytest.mark.usefixtures("light_hosts")
@@ -119,6 +120,24 @@ def test_an_interrupt_at_each_call_inside_next_loses_nothing_silently():
             except RuntimeError as error:
                 assert "iterate the loader again" in str(error)
     assert call > 10
+
+
+@pytest.mark.parametrize("step", ["__init__", "close"])
+def test_an_interrupt_inside_a_finalizer_is_not_dropped(step, monkeypatch):
+    class Struck:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def and_finalize(*arguments):
+        monkeypatch.undo()
+        original(*arguments)
+        Struck()
+
+    loader, original, hook = loader_of(int, 4, 1), getattr(WorkerGroup, step), sys.unraisablehook
+    monkeypatch.setattr(WorkerGroup, step, and_finalize)
+    with pytest.raises(KeyboardInterrupt):
+        list(loader)
+    assert list(loader) == [0, 1, 2, 3] and sys.unraisablehook is hook
 
 
 def test_an_abandoned_worker_finishes_its_sample_and_no_more(tmp_path):
