@@ -16,6 +16,7 @@ from pathlib import Path
 import spawnloader
 from calls import Calls, same
 from spawnloader._core import pools
+from spawnloader._transfer import snapshots
 
 HAS_FORK = "fork" in multiprocessing.get_all_start_methods()
 STOCK_METHOD = "fork" if HAS_FORK else "spawn"
@@ -137,3 +138,8 @@ def in_worker(function, **options):
     [(result, pid)] = loader_of(lambda _: (function(), os.getpid()), 1, 1, **options)
     assert pid != os.getpid()
     return result
+
+
+def snapshot_bytes(loader):
+    """The size of the shared copies of arrays that its latest iterator has made or reused."""
+    return sum(each.segment.size for each in loader._spawnloader.snapshots if type(each) is snapshots.Snapshot)

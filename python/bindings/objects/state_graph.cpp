@@ -69,7 +69,8 @@ std::uint32_t StateGraph::add(PyObject* object, const py::object& owner) {
     if (node.kind >= NodeKind::function) {
       if (PyObject* const home = home_of(object, node.kind); home != nullptr && PyUnicode_CheckExact(home)) {
         node.owner = held(home);
-        const py::object kind = hooks_.attr("homes")[node.owner];
+        const bool is_closure = node.kind == NodeKind::function && PyFunction_GET_CLOSURE(object) != nullptr;
+        const py::object kind = hooks_.attr(is_closure ? "homes_of_closures" : "homes")[node.owner];
         if (!kind.is_none()) node.kind = static_cast<NodeKind>(kind.cast<int>());
       }
       const auto flags = node.kind == NodeKind::klass ? reinterpret_cast<PyTypeObject*>(object)->tp_flags : 0;

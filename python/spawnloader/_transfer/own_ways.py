@@ -78,6 +78,8 @@ class LeftOutAttributes:
     def of(self, value: Any, reduced: tuple[Any, ...]) -> LeftOut:
         """Those that the worker's copy gets after its type has made it."""
         kind: Any = type(value)
+        if package_of(kind) == "spawnloader":  # Its own classes leave things out on purpose.
+            return LeftOut({}, {})
         state = _state_in(reduced) or {}
         lost = {name: each for name, each in attributes_of(value).items() if state.get(name, ABSENT) is not each}
         if not _unknown_ways(kind):  # The type knows nothing of an attribute that the program has added.

@@ -43,6 +43,12 @@ def overlap(regions: Sequence[tuple[int, ...]], others: Iterable[tuple[int, ...]
     return bool(regions) and any(at and regions[at - 1][1] > start for at, start in before)
 
 
+def lies_in(regions: Sequence[tuple[int, ...]], span: Range) -> bool:
+    """The regions are as for `overlap`."""
+    at = bisect.bisect_left(regions, (span[0] + 1,))
+    return at > 0 and regions[at - 1][1] >= span[1]
+
+
 class Spans:
     """The memory that one pickle refers to."""
 
@@ -110,15 +116,22 @@ class Manifest(NamedTuple):
     read_only: bool
 
 
-# In a worker, while it loads its dataset: each region's address in the trainer, and its memory here.
-_starts: list[int] = []
-_mapped: list[memoryview] = []
+class _Mapped(NamedTuple):
+    starts: list[int]  # Each region's address in the trainer.
+    memory: list[memoryview]
+
+
+# In a worker: the dataset's regions, and then those of each reply that it is loading.
+_opened: list[_Mapped] = []
 
 
 def region_at(address: int) -> tuple[int, memoryview]:
     """In a worker: the region that holds this address of the trainer, and where that region starts."""
-    position = bisect.bisect_right(_starts, address) - 1
-    return _starts[position], _mapped[position]
+    for starts, memory in (_opened[-1], _opened[0]):
+        at = bisect.bisect_right(starts, address) - 1
+        if at >= 0 and address <= starts[at] + len(memory[at]):
+            return starts[at], memory[at]
+    raise LookupError("an array's memory has not been sent")
 
 
 def memory_of(span: Range) -> memoryview:
@@ -134,13 +147,12 @@ def opened(manifest: Manifest) -> Iterator[list[_native.Segment]]:
     """
     segments: list[Any] = [_native.Segment.open(name, size, not manifest.read_only) for name, size in manifest.segments]
     views = [memoryview(segment) for segment in segments]
-    before = _starts[:], _mapped[:]
-    _starts[:] = [region[0] for region in manifest.regions]
-    _mapped[:] = [views[segment][offset : offset + end - start] for start, end, segment, offset in manifest.regions]
+    memory = [views[segment][offset : offset + end - start] for start, end, segment, offset in manifest.regions]
+    _opened.append(_Mapped([region[0] for region in manifest.regions], memory))
     try:
         yield segments
     finally:
-        _starts[:], _mapped[:] = before
+        _opened.pop()
 
 
 _recent: "weakref.WeakValueDictionary[tuple[Range, ...], Snapshot]" = weakref.WeakValueDictionary()
@@ -171,9 +183,12 @@ def view_of(place: Place) -> memoryview:
     return memoryview(_native.Segment.open(place.segment, place.size, False))[: place.length]
 
 
-def take(spans: Spans, workers: int) -> tuple[Manifest, list[Snapshot]]:
-    """Copies the spans, or reuses the snapshots that someone still holds and whose bytes are unchanged."""
-    regions = spans.regions()
+def take(spans: Spans, workers: int, mapped: Sequence[tuple[int, ...]] = ()) -> tuple[Manifest, list[Snapshot]]:
+    """Copies the spans, or reuses the snapshots that someone still holds and whose bytes are unchanged.
+
+    `mapped` are the dataset's regions, if workers have them. What lies in one must be that same memory there.
+    """
+    regions = [each for each in spans.regions() if not lies_in(mapped, each)]
     groups: list[tuple[Range, ...]] = [(region,) for region in regions if region[1] - region[0] >= _LARGE]
     if small := tuple(region for region in regions if region[1] - region[0] < _LARGE):
         groups.append(small)

@@ -22,7 +22,7 @@ import torch
 import spawnloader
 from calls import Calls, die_once
 from spawnloader import PerformanceWarning, TransferError
-from support import host_pids, in_worker, loader_of, run_as_main
+from support import host_pids, in_worker, loader_of, run_as_main, snapshot_bytes
 
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.filterwarnings("ignore::spawnloader.PerformanceWarning")]
 
@@ -290,9 +290,8 @@ def test_a_models_weights_travel_only_when_a_worker_uses_them():
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
 
     def shared_bytes(function):
-        batches = iter(loader_of(function, 1, 1))
-        [result] = batches
-        return result, sum(each.segment.size for each in batches.history.snapshots)
+        [result] = loader = loader_of(function, 1, 1)
+        return result, snapshot_bytes(loader)
 
     assert shared_bytes(lambda _: (model.pad, optimizer.param_groups[0]["lr"])) == ((9, 0.1), 0)
 

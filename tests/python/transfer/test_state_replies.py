@@ -1,6 +1,7 @@
 """A later iterator gets the earlier answer about library state, unless anything that it rests on has changed."""
 
 import importlib
+import itertools
 
 import pytest
 
@@ -69,7 +70,7 @@ def test_a_change_after_unchanged_epochs_arrives(case, folder, monkeypatch):
     for _ in range(6):
         assert list(loader) == [before]
         counts.append(len(comparisons))
-    assert prepare or any(earlier == later for earlier, later in zip(counts, counts[1:]))
+    assert prepare or any(earlier == later for earlier, later in itertools.pairwise(counts))
     change(library)
     assert list(loader) == [repr(read(library))] != [before]
     if hasattr(library, "file"):

@@ -7,7 +7,7 @@ import pytest
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from support import in_worker, loader_of
+from support import in_worker, loader_of, snapshot_bytes
 
 ITEMS = 4 * 6 * 8 * 50
 
@@ -15,7 +15,7 @@ ITEMS = 4 * 6 * 8 * 50
 def sent_bytes(function):
     loader = loader_of(lambda _: function(), 1, 1)
     [result] = loader
-    return result, sum(each.segment.size for each in loader._spawnloader.snapshots)
+    return result, snapshot_bytes(loader)
 
 
 def make_base(draw):

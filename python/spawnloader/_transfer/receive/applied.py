@@ -114,8 +114,9 @@ class AppliedPlan:
             undo.later(early_torch.when_available(torch_names.DATASETS, self._compare))
         self._stage = LOADING
         own: list[Any] = []
-        with snapshots.opened(plan.manifest):
-            values = self._reader.run(plan.program, earlier, own)
+        undo.later((mappings := contextlib.ExitStack()).close)
+        mappings.enter_context(snapshots.opened(plan.manifest))  # Later replies may hold views of its arrays.
+        values = self._reader.run(plan.program, earlier, own)
         self._stage = LOADED
         self._programs += *earlier, own
         if not is_complete or self._is_behind:

@@ -10,7 +10,7 @@ from spawnloader import _native
 from spawnloader._core.errors import TransferError
 from spawnloader._core.introspection import attributes_of, is_a, is_constant, package_of
 from spawnloader._core.pickling import Call
-from spawnloader._transfer import instances, modules, packages
+from spawnloader._transfer import instances, modules, packages, snapshots
 from spawnloader._transfer.context import Context
 from spawnloader._transfer.plan import Change
 from spawnloader._transfer.receive import reader
@@ -109,7 +109,9 @@ class _Trial(NamedTuple):
     imports: set[str]
     obstacle: str
     is_users: bool  # Whether it holds the user's code.
-    needs_dataset: bool  # Whether it shares an object with the dataset's program, which the host has yet to load.
+    needs_dataset: (
+        bool  # Whether it shares an object or memory with the dataset's program, which the host has yet to load.
+    )
     natives: set[str]  # The packages whose native objects it holds, and cannot vouch for.
 
 
@@ -281,7 +283,6 @@ class Differences:
             ]
         )
         imports = {name for name in named if name not in bound and name not in self._tried}
-        program = writer.program
         return _Trial(
             {
                 name
@@ -290,9 +291,14 @@ class Differences:
             },
             next(obstacles, ""),
             any(map(modules.is_users_definition, writer.code.sent.values())),
-            any(program.native.overlaps(program.objects, each.native) for each in self._unloaded),
+            any(_shares_with(writer, each) for each in self._unloaded),
             {package_of(kind) for kind in writer.doubted if instances.is_native(kind)},
         )
+
+
+def _shares_with(writer: LateWriter, other: Program) -> bool:
+    has_view = any(snapshots.lies_in(other.regions, each) for each in writer.context.spans.regions())
+    return has_view or writer.program.native.overlaps(writer.program.objects, other.native)
 
 
 def _is_found_on_use(module: ModuleType, name: str, entry: tuple[Any, ...]) -> bool:

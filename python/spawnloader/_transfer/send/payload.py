@@ -273,6 +273,7 @@ class DatasetPayload:
         self.left = [value for value, _ in attempt.left]
         self.reduced, self.remade = attempt.reduced, attempt.remade
         manifest, self.copies = snapshots.take(self.context.spans, workers)
+        self.program.regions = manifest.regions
         self.copies += (copy for each in self.bulk for copy in each.copies)
         self._program_segment, place = snapshots.share(self.program.native.program(), "the dataset's Python objects")
         self.program.native.forget_program()

@@ -41,6 +41,7 @@ class Program:
         )
         self.graph = graph
         self.objects: list[Any] = []
+        self.regions: Sequence[tuple[int, ...]] = ()  # For the dataset's program: the memory of its arrays.
 
 
 class Writer:

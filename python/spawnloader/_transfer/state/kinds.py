@@ -60,8 +60,8 @@ _MACHINERY = frozenset(
 class _Homes(dict[str, int | None]):
     """For the name of a module, the kind of what it defines. None if that is looked into."""
 
-    def __init__(self, users_kind: int | None, installed_kind: int | None) -> None:
-        self._users_kind, self._installed_kind = users_kind, installed_kind
+    def __init__(self, users_kind: int | None, installed_kind: int | None, enters_standard: bool = False) -> None:
+        self._users_kind, self._installed_kind, self._enters_standard = users_kind, installed_kind, enters_standard
 
     def __missing__(self, name: str) -> int | None:
         kind = self._installed_kind
@@ -71,7 +71,9 @@ class _Homes(dict[str, int | None]):
             kind = self._users_kind
         elif packages.is_process_bound(name):
             kind = LEAF
-        elif kind == LEAF and packages.can_be_unloaded(name):
+        elif kind == LEAF and (
+            packages.can_be_unloaded(name) or (self._enters_standard and packages.is_standard(name))
+        ):
             kind = None
         self[name] = kind
         return kind
@@ -82,6 +84,8 @@ class Rules:
 
     def __init__(self, of_libraries: bool) -> None:
         self.homes = _Homes(FOREIGN, None) if of_libraries else _Homes(None, LEAF)
+        # The standard library's decorators keep the user's state in closures, as `singledispatch` does.
+        self.homes_of_closures = self.homes if of_libraries else _Homes(None, LEAF, True)
         self.skipped: dict[str | None, frozenset[str]] = {None: _MACHINERY}
         self.skipped |= {name: _MACHINERY.union(names) for name, names in packages.PROCESS_BOUND_GLOBALS.items()}
         self._of_libraries = of_libraries
