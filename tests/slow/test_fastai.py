@@ -1,6 +1,7 @@
 """fastai under install(). It makes torch's iterator itself, from a stand-in for a loader."""
 
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,11 +9,18 @@ import torch
 import spawnloader
 from support import assert_same
 
-pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.timeout(900)]
+pytestmark = [
+    pytest.mark.usefixtures("folder"),
+    pytest.mark.timeout(900),
+    pytest.mark.filterwarnings("error::spawnloader.PerformanceWarning"),
+]
 
 
-def in_host():
-    return sys.modules["spawnloader._core.pools"].is_host
+def in_worker():
+    """fastai's own ways to pickle are doubts, so the trainer makes some samples too, which must equal a host's."""
+    if sys.modules["spawnloader._core.pools"].is_host:
+        Path("a host was here").touch()
+    return torch.utils.data.get_worker_info() is not None
 
 
 @pytest.mark.parametrize("options", [{}, {"seeding": "batch"}, {"device": "cpu"}], ids=str)
@@ -22,7 +30,7 @@ def test_its_loader_gives_the_batches_that_it_gives_without_workers(options):
 
     def epochs(workers):
         set_seed(0)
-        item = lambda number: torch.tensor([number, in_host() == (workers > 0)])
+        item = lambda number: torch.tensor([number, in_worker() == (workers > 0)])
         loader = DataLoader(range(11), bs=2, shuffle=True, num_workers=workers, after_item=item)
         return [list(loader) for _ in range(2)]
 
@@ -30,6 +38,7 @@ def test_its_loader_gives_the_batches_that_it_gives_without_workers(options):
     spawnloader.install(**options)
     assert_same(epochs(2), expected)
     assert_same(epochs(0), expected)
+    assert Path("a host was here").exists()
 
 
 def test_a_data_block_of_pictures_keeps_its_types_and_trains():
@@ -42,7 +51,7 @@ def test_a_data_block_of_pictures_keeps_its_types_and_trains():
     block = fastai.DataBlock(
         (fastai.ImageBlock, fastai.CategoryBlock),
         get_items=fastai.get_image_files,
-        get_y=lambda path: "host" if in_host() else ["host", "trainer"][int(path.stem) % 2],
+        get_y=lambda path: "host" if in_worker() else ["host", "trainer"][int(path.stem) % 2],
         splitter=fastai.IndexSplitter(range(4)),
         item_tfms=fastai.Resize(8),
     )
@@ -53,7 +62,7 @@ def test_a_data_block_of_pictures_keeps_its_types_and_trains():
     learner = fastai.Learner(loaders, torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(192, 2)))
     with learner.no_bar():
         learner.fit(1)
-    assert learner.get_preds()[1].tolist() == [0] * 4
+    assert learner.get_preds()[1].tolist() == [0] * 4 and Path("a host was here").exists()
 
 
 def test_a_notebook_keeps_its_workers():

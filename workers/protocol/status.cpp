@@ -5,7 +5,7 @@
 #include <chrono>
 #include <utility>
 
-#if defined(_M_X64)
+#ifdef _MSC_VER
 #include <intrin.h>
 #elif defined(__x86_64__)
 #include <x86intrin.h>
@@ -83,9 +83,8 @@ void Status::end_import() noexcept {
 }
 
 CurrentPhase Status::phase() const noexcept {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point since(
-      std::chrono::duration_cast<Clock::duration>(std::chrono::nanoseconds(phase_since.load())));
+  const std::chrono::steady_clock::time_point since(
+      std::chrono::duration_cast<std::chrono::steady_clock::duration>(std::chrono::nanoseconds(phase_since.load())));
   if (importing != 0) return {Phase::importing, since};
   switch (current()) {
     case Stage::starting:
