@@ -166,14 +166,16 @@ class Differences:
     def _rest_of_packages(self) -> set[str]:
         """A host cannot take back what a later import does to an object that the trainer has sent.
 
-        So before a package gets such an object, the host imports all of it that the trainer has.
+        Nor can it tell whether that import would have met a container before or after the trainer changed it. So before
+        a package gets either, the host imports all of it that the trainer has.
         """
         tops = set()
         for node, _, changed, _, _ in self._pairing.differences:
             owner = self._graph.owner(node)
             if not (packages.is_known(owner) or packages.has_no_import_effect(owner)):
                 flat = self._graph.recorded(node)[1]
-                if not all(is_constant(flat[2 * at + 1]) or is_a(flat[2 * at + 1], ModuleType) for at, _ in changed):
+                is_plain = all(is_constant(flat[2 * at + 1]) or is_a(flat[2 * at + 1], ModuleType) for at, _ in changed)
+                if not is_plain or is_a(self._graph.object(node), (list, set, dict)):
                     tops.add(packages.top(owner))
         names = (name for name in self._pairing.libraries.names() if packages.top(name) in tops) if tops else ()
         return {name for name in names if name not in self._tried and not self._pairing.has_module(name)}
