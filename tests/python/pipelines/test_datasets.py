@@ -1,5 +1,6 @@
 """Recognised datasets make whole batches, in the trainer, in workers, and in a process without torch."""
 
+import collections
 import pickle
 import sys
 import time
@@ -87,7 +88,8 @@ def test_what_cannot_be_gathered_gives_stocks_result_or_error(make):
 def test_target_transform_runs_and_shares_the_random_stream(renders):
     dataset = array_dataset("CIFAR10", augmenting(), target_transform=lambda label: label + torch.rand(1))
     assert_as_stock(dataset, batch_size=6)
-    assert python_steps(dataset) == {"CIFAR10": "it has a target_transform"} and renders["samples"] > 6
+    assert python_steps(dataset) == {"CIFAR10": "its target_transform does more than compute or look up an integer"}
+    assert renders["samples"] > 6
 
 
 def test_changed_collation_is_used(monkeypatch):
@@ -224,3 +226,30 @@ def test_extension_that_does_not_load_warns_and_leaves_the_pipeline_to_python(mo
     with pytest.warns(spawnloader.PerformanceWarning, match="does not load"):
         assert len(list(spawnloader.DataLoader(table(), batch_size=6))) == 2
     assert "does not load" in python_steps(table())["TensorDataset"]
+
+
+NEW_LABELS, COUNTER = {0: 7, 1: 8, 2: 9}, collections.Counter()
+RELABELLINGS = {
+    "sum": (lambda label: label + 1 if label else -1, True),
+    "table": (lambda label: NEW_LABELS[label], True),
+    "get": (NEW_LABELS.get, True),
+    "member": (lambda label, chosen=(1, 2): int(label in chosen), True),
+    "missing": (lambda label: (5,)[label], True),
+    "a bool later": (lambda label: label == 1 if label else 0, True),
+    "truth": (lambda label: label > 0, False),
+    "tensor": (lambda label: torch.tensor(label), False),
+    "draw": (lambda label: int(torch.randint(9, ())), False),
+    "subclass": (lambda label: COUNTER[label], False),
+}
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("name", RELABELLINGS)
+def test_target_transform_that_only_computes_keeps_the_batch_whole(name, workers, tmp_path):
+    function, is_whole = RELABELLINGS[name]
+    for label in range(3):
+        (tmp_path / str(label)).mkdir()
+        picture(50, 60, label).save(tmp_path / str(label) / "a.jpg")
+    folder = ImageFolder(tmp_path, training(), function)
+    assert_as_stock(folder, batch_size=2, num_workers=workers)
+    assert ("ImageFolder" not in python_steps(folder)) == is_whole

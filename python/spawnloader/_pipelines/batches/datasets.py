@@ -1,5 +1,6 @@
 """Recognises the datasets whose batches can be made natively from end to end."""
 
+import contextlib
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ import torch
 from spawnloader import _native
 from spawnloader._batch.tensors import PORTABLE
 from spawnloader._compat import torch_internals
-from spawnloader._pipelines.batches import described
+from spawnloader._pipelines.batches import described, relabelling
 from spawnloader._pipelines.engine import unchanged
 from spawnloader._pipelines.engine.recipe import ITEMS, Item, Recipe, Unsupported
 
@@ -70,8 +71,6 @@ class DatasetReader:
                 return described.Concatenation(parts, list(dataset.cumulative_sizes))
             if name == "TensorDataset":
                 return self._rows(dataset.tensors)
-            if dataset.target_transform is not None:
-                raise Unsupported("it has a target_transform")
             return self._files(dataset) if name in _FOLDERS else self._images(dataset, name)
         except AttributeError as error:
             raise Unsupported(f"the {name} has been changed: {error}") from None
@@ -149,7 +148,8 @@ class DatasetReader:
                 self.decoding_obstacle = ""
             except Unsupported as error:
                 self.decoding_obstacle = str(error)
-        return described.Files(samples, recipe, not self.decoding_obstacle, dataset.transform)
+        relabel = _target_transform(dataset, samples[0][1] if len(samples) else 0)
+        return described.Files(samples, recipe, not self.decoding_obstacle, dataset.transform, relabel)
 
     def _images(self, dataset: Any, name: str) -> described.Images:
         family, data = _FAMILIES[name], dataset.data
@@ -167,9 +167,18 @@ class DatasetReader:
         images = data.transpose(0, 3, 1, 2) if family == "CIFAR10" else data
         if family != "MNIST" and images.shape[1] != 3:
             raise Unsupported("its data are not RGB images")
-        return described.Images(
-            images, labels, self._recipe(dataset.transform, images.shape[1]), family, dataset.transform
-        )
+        relabel = _target_transform(dataset, int(labels[0]) if len(labels) else 0)
+        recipe = self._recipe(dataset.transform, images.shape[1])
+        return described.Images(images, labels, recipe, family, dataset.transform, relabel)
+
+
+def _target_transform(dataset: Any, label: int) -> Any:
+    if (function := dataset.target_transform) is None:
+        return None
+    with contextlib.suppress(Exception):
+        if relabelling.only_computes(function) and type(function(label)) is int:
+            return function
+    raise Unsupported("its target_transform does more than compute or look up an integer")
 
 
 def _is_list(values: Any) -> bool:

@@ -16,6 +16,7 @@ class Files(NamedTuple):
     recipe: Recipe
     decodes_jpeg: bool  # Otherwise Pillow decodes every file.
     transform: Any
+    target_transform: Any  # None, or a function that only computes.
 
 
 class Images(NamedTuple):
@@ -26,6 +27,7 @@ class Images(NamedTuple):
     recipe: Recipe
     family: str  # The name of a class of torchvision that reads its samples in the same way.
     transform: Any
+    target_transform: Any  # None, or a function that only computes.
 
 
 class Rows(NamedTuple):

@@ -80,6 +80,8 @@ class BatchMaker:
                 else:
                     with warnings:  # If the batch is declined, the original dataset gives them.
                         labels = self._render_files(leaf, inner, generator, columns, start)
+                if leaf.target_transform is not None:
+                    labels = list(map(leaf.target_transform, labels))
                 if not _vision.write_integers(labels, columns.rows(1, _LABEL, (), start, len(inner))):
                     raise Declined
             if width != len(columns.batch):

@@ -32,7 +32,7 @@ def rebuild(source: described.Source) -> Any:
         return _bare(data.TensorDataset, tensors=tuple(tensors))
     import torchvision.datasets
 
-    common = {"transform": pickle.loads(source.transform), "target_transform": None}
+    common = {"transform": pickle.loads(source.transform), "target_transform": source.target_transform}
     if isinstance(source, described.Files):
         loader = torchvision.datasets.folder.default_loader
         return _bare(torchvision.datasets.ImageFolder, samples=source.samples, loader=loader, **common)

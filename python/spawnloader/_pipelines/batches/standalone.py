@@ -17,7 +17,7 @@ from spawnloader._pipelines.times import Times
 
 
 class Standalone(NamedTuple):
-    """It holds only NumPy arrays, the dataset's own lists and plain data. Transforms are in it as pickles."""
+    """It holds NumPy arrays, the dataset's own lists, plain data and a `target_transform`. Transforms are pickles."""
 
     source: Source
     pillow: files.PillowSettings
