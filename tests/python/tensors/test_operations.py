@@ -43,6 +43,10 @@ def test_drawn_programs_give_torchs_values_strides_aliasing_errors_and_draws(mon
     assert [names for names, _ in light_forms() if not succeeded[names]] == []
 
 
+def test_programs_that_once_differed_equal_torch():
+    assert tensor_programs.run_programs([210433, 216184, 218547, 239079])[0] == []
+
+
 def test_every_probe_passes_and_leaves_the_generator_alone():
     before = torch.get_rng_state()
     assert probes.first_failure(None) is None

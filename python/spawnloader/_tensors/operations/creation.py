@@ -66,7 +66,7 @@ def _without_tensors(data: Any, kinds: set[Any], depth: int = 0) -> Any:
     elif kind is Tensor:
         data = data._array[()]
         require(not data.ndim and data.dtype in (INT64, FLOAT, DOUBLE))
-        kinds.add(type(data))
+        kinds |= {type(data), Tensor}
     else:
         kinds.add(kind)
     return data
@@ -79,14 +79,15 @@ def _from_numbers(data: Any, dtype: Any) -> Any:
         return np.fromiter(data, INT64, len(data))
     kinds: set[Any] = set()
     data = _without_tensors(data, kinds)
-    has_arrays = np.ndarray in kinds
-    kinds.discard(np.ndarray)
+    has_arrays, has_tensors = np.ndarray in kinds, Tensor in kinds
+    kinds -= {np.ndarray, Tensor}
     found = promote(*[_NUMBERS[each] for each in kinds]) if kinds else FLOAT
     dtype = found if dtype is None else dtype
     if dtype.kind == "b":
         require(found == BOOL or kinds <= {bool, int, float})
     else:
         require(np.bool_ not in kinds and (dtype.kind == "f" or np.float32 not in kinds))
+        require(dtype.kind == "f" or found.kind != "f" or not has_tensors)
     # torch reads each number as a double or as a 64-bit integer.
     array = np.array(data, DOUBLE if "f" in (found.kind, dtype.kind) else INT64)
     if not array.size:

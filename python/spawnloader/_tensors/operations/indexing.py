@@ -42,7 +42,7 @@ def _read(index: Any) -> Any:
     return array
 
 
-def _select(tensor: Tensor, index: Any) -> tuple[Any, int, Any]:
+def _select(tensor: Tensor, index: Any, is_kept: bool) -> tuple[Any, int, Any]:
     """Applies the basic indices. Returns the view, and the dimension and the array of the other index, if any."""
     parts = [_read(each) for each in (index if type(index) is tuple else (index,))]
     array, dim, picked_dim, picks = tensor._array, 0, 0, None
@@ -65,6 +65,8 @@ def _select(tensor: Tensor, index: Any) -> tuple[Any, int, Any]:
             before, array = array, array[(*(_ALL,) * dim, part, ...)]
             if type(part) is slice:
                 if not array.shape[dim]:  # NumPy ignores the step of an empty slice.
+                    # It also ignores the start, on which torch's errors for that view depend.
+                    require(not (is_kept and part.indices(before.shape[dim])[0]))
                     steps = list(before.strides)
                     steps[dim] *= part.step or 1
                     array = restride(array, array.shape, tuple(steps))
@@ -85,7 +87,7 @@ def get(self: Tensor, index: Any) -> Tensor:
         return wrap(self._array[index, ...], self)
     if _is_simple(parts := index if type(index) is tuple else (index,)) and (array := self._array[(*parts, ...)]).size:
         return wrap(array, self)
-    array, dim, picks = _select(self, index)
+    array, dim, picks = _select(self, index, True)
     if picks is None:
         return wrap(array.view(), self)
     require(array.size or (picks.dtype == BOOL and not picks.size))
@@ -107,7 +109,7 @@ def _is_plain(array: Any) -> bool:
 
 
 def put(self: Tensor, index: Any, value: Any) -> None:
-    array, dim, picks = _select(self, index)
+    array, dim, picks = _select(self, index, False)
     source = value._array if type(value) is Tensor else values.number(value, array.dtype)
     if picks is None:
         # `x[i] += 1` ends by assigning the view to itself.
