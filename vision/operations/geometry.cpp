@@ -64,14 +64,26 @@ void sample_nearest(const std::array<double, 6>& matrix, const Planes in, const 
   if (!(reach(0) < 32000 && reach(3) < 32000)) throw Declined("the image is too large for fixed point");
   const std::int64_t x_step = fixed(matrix[0]);
   const std::int64_t y_step = fixed(matrix[3]);
+  const auto is_inside = [source](std::int64_t x, std::int64_t y) {
+    return x >= 0 && x >> 16 < source.width && y >= 0 && y >> 16 < source.height;
+  };
   for (int y = 0; y < size.height; ++y) {
-    std::int64_t from_x = fixed(matrix[2] + matrix[0] * 0.5 + matrix[1] * 0.5) + y * fixed(matrix[1]);
-    std::int64_t from_y = fixed(matrix[5] + matrix[3] * 0.5 + matrix[4] * 0.5) + y * fixed(matrix[4]);
-    for (int x = 0; x < size.width; ++x, from_x += x_step, from_y += y_step) {
-      const auto column = static_cast<int>(from_x >> 16);
-      const auto row = static_cast<int>(from_y >> 16);
-      if (column < 0 || column >= source.width || row < 0 || row >= source.height) continue;
-      for (int channel = 0; channel < channels; ++channel) out.row(channel, y)[x] = in.row(channel, row)[column];
+    const std::int64_t first_x = fixed(matrix[2] + matrix[0] * 0.5 + matrix[1] * 0.5) + y * fixed(matrix[1]);
+    const std::int64_t first_y = fixed(matrix[5] + matrix[3] * 0.5 + matrix[4] * 0.5) + y * fixed(matrix[4]);
+    // A row is a line in the source, so the pixels that lie inside are consecutive.
+    int start = 0;
+    int end = size.width;
+    while (start < end && !is_inside(first_x + start * x_step, first_y + start * y_step)) ++start;
+    while (start < end && !is_inside(first_x + (end - 1) * x_step, first_y + (end - 1) * y_step)) --end;
+    std::int64_t from_x = first_x + start * x_step;
+    std::int64_t from_y = first_y + start * y_step;
+    std::uint8_t* const to = out.row(0, y);
+    for (int x = start; x < end; ++x, from_x += x_step, from_y += y_step) {
+      const std::uint8_t* const from = in.data + (from_y >> 16) * in.row_stride + (from_x >> 16);
+      to[x] = *from;
+      if (channels == 1) continue;
+      to[x + out.channel_stride] = from[in.channel_stride];
+      to[x + 2 * out.channel_stride] = from[2 * in.channel_stride];
     }
   }
 }
