@@ -2,11 +2,13 @@
 
 import importlib
 import itertools
-
-import pytest
+import os
+import sys
+from pathlib import Path
+from unittest import mock
 
 from spawnloader._transfer.send import supplier
-from support import loader_of, write
+from support import loader_of, run_python, write
 
 LIBRARY = """
     import numpy as np
@@ -51,27 +53,36 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_a_change_after_unchanged_epochs_arrives(case, folder, monkeypatch):
+def test_a_change_after_unchanged_epochs_arrives(folder):
+    # It needs a new process: no answer is kept once any test has left one of its objects in a library.
+    assert run_python(__file__)[0].splitlines() == list(CASES)
+
+
+def check(case):
     prepare, change, read = CASES[case]
     name = f"kept_state_{list(CASES).index(case)}"
-    write(f"libs/{name}.py", LIBRARY)
-    write(f"libs/{name}-1.dist-info/RECORD", f"{name}.py,,")
-    monkeypatch.syspath_prepend(folder / "libs")
+    write(f"libs{name}/{name}.py", LIBRARY)
+    write(f"libs{name}/{name}-1.dist-info/RECORD", f"{name}.py,,")
+    sys.path.insert(0, os.path.abspath(f"libs{name}"))
     library = importlib.import_module(name)
-    fill(library, folder / "data")
+    fill(library, Path("data"))
     if prepare:
         prepare(library)
-    comparisons, pairing = [], supplier.Pairing
-    monkeypatch.setattr(supplier, "Pairing", lambda *arguments: comparisons.append(1) or pairing(*arguments))
     loader, before = loader_of(lambda _, library=library: repr(read(library)), 1, 1), repr(read(library))
 
     counts = []
-    for _ in range(6):
-        assert list(loader) == [before]
-        counts.append(len(comparisons))
+    with mock.patch.object(supplier, "Pairing", wraps=supplier.Pairing) as comparison:
+        for _ in range(6):
+            assert list(loader) == [before]
+            counts.append(comparison.call_count)
     assert prepare or any(earlier == later for earlier, later in itertools.pairwise(counts))
     change(library)
     assert list(loader) == [repr(read(library))] != [before]
     if hasattr(library, "file"):
         library.file.close()
+
+
+if __name__ == "__main__":
+    for each in CASES:
+        check(each)
+        print(each)
