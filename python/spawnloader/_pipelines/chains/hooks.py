@@ -4,6 +4,7 @@ For that time it replaces the methods that call a `Compose`, the functions that 
 convolution of a blur. The user's objects are not touched, and other threads get the original methods.
 """
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable
@@ -75,11 +76,12 @@ class ChainHooks:
 
     def _convolution(self, original: Any) -> Any:
         def call(*arguments: Any, **keywords: Any) -> Any:
-            is_ours = hooks.are_on(self._evaluator) and original is torch.conv2d
-            if not is_ours or (result := self._convolver.run(original, *arguments, **keywords)) is None:
-                return original(*arguments, **keywords)
-            self.native_runs += 1
-            return result
+            if hooks.are_on(self._evaluator) and original is torch.conv2d:
+                with contextlib.suppress(Exception):  # If the arguments are at fault, torch raises below.
+                    if (result := self._convolver.run(original, *arguments, **keywords)) is not None:
+                        self.native_runs += 1
+                        return result
+            return original(*arguments, **keywords)
 
         return call
 
