@@ -20,7 +20,7 @@ def only_computes(function: Any) -> bool:
         return function.__name__ in ("get", "__getitem__", "index") and _is_data(function.__self__)
     if type(function) is not FunctionType or not _has_only_expressions(function.__code__):
         return False
-    names = function.__builtins__ | function.__globals__  # type: ignore[attr-defined]
+    names = function.__builtins__ | function.__globals__
     values = [names.get(name) for name in function.__code__.co_names if names.get(name) is not _BUILTINS.get(name)]
     try:
         values += [cell.cell_contents for cell in function.__closure__ or ()]

@@ -47,8 +47,8 @@ class CppProtocol:
 
     def begin(self, worker: int, settings: EpochSettings, position: WorkerPosition) -> bytes:
         dataset = self._dataset
-        paths = map(os.fsencode, (dataset.library, dataset.argument, dataset._directory))
-        return _native.encode_open_arguments(*paths, *settings.cache or ("", 0))
+        library, argument, directory = map(os.fsencode, (dataset.library, dataset.argument, dataset._directory))
+        return _native.encode_open_arguments(library, argument, directory, *settings.cache or ("", 0))
 
     def task(self, index: Any, settings: EpochSettings, seed: int | None) -> bytes:
         indices = index if self._batched else [index]
