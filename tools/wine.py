@@ -6,6 +6,7 @@ import select
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 from pathlib import Path
 from typing import IO
@@ -18,6 +19,11 @@ _WINE = "/usr/lib/wine/wine64" if os.path.exists("/usr/lib/wine/wine64") else "w
 _SERVER = "/usr/lib/wine/wineserver64"
 # Long enough to span the pauses between commands: a cold start costs each command two seconds.
 _SERVER_IDLE_SECONDS = 900
+# NumPy needs Microsoft's UCRT, and with Wine's C++ runtime any exception in torch corrupts the heap.
+_MICROSOFTS = "ucrtbase,vcruntime140,vcruntime140_1,msvcp140"
+# A crash must not wait for a debugger, nor the first boot for Mono. Each os.stat() would ask the mount manager, in
+# another process, for the volume's serial number: that is a third of the time to import torch.
+_DISABLED = "winedbg.exe,mscoree,mshtml,mountmgr.sys"
 
 
 def environment(home: Path = PYTHON) -> dict[str, str]:
@@ -27,9 +33,7 @@ def environment(home: Path = PYTHON) -> dict[str, str]:
         **os.environ,
         "WINEPREFIX": str(PREFIX),
         "WINEPATH": f"{windows_path(home)};{windows_path(home / 'Library' / 'bin')}",
-        # NumPy needs Microsoft's UCRT, and with Wine's C++ runtime any exception in torch corrupts the heap.
-        # A crash must not wait for a debugger, nor the first boot for Mono.
-        "WINEDLLOVERRIDES": "ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b;winedbg.exe=d;mscoree=d;mshtml=d",
+        "WINEDLLOVERRIDES": f"{_MICROSOFTS}=n,b;{_DISABLED}=d",
     }
 
 
@@ -55,9 +59,15 @@ def prepare() -> None:
 
 
 def _start_server() -> None:
+    # Most system calls are a request to the server. If it keeps to one core, its clients wake it sooner.
+    server = ["taskset", "--cpu-list", str(_last_core()), _SERVER, f"-p{_SERVER_IDLE_SECONDS}"]
     # Wine's services inherit the streams of the program that starts them, and would hold a caller's pipe open.
-    if _detached([_SERVER, f"-p{_SERVER_IDLE_SECONDS}"]) == 0:
+    if _detached(server) == 0:
         _detached([_WINE, "wineboot"])
+
+
+def _last_core() -> int:
+    return max(os.sched_getaffinity(0)) if sys.platform == "linux" else 0
 
 
 def _detached(command: list[str]) -> int:
