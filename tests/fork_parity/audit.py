@@ -42,7 +42,7 @@ def graph_of_a_worker(loader, indices, modules):
 
     options = {"batch_size": loader.batch_size}
     if indices is not None:
-        options = {"batch_sampler": indices} if loader.batch_sampler else {"sampler": indices, "batch_size": None}
+        options = {"batch_sampler": indices} if loader._auto_collation else {"sampler": indices, "batch_size": None}
     with tempfile.TemporaryDirectory() as folder:
         path, names = os.path.join(folder, "graph"), {"__name__": "audit_probe"}
         exec(COLLATE, names)
@@ -86,7 +86,7 @@ def audit(loader):
 
     is_stream = isinstance(loader.dataset, torch.utils.data.IterableDataset)
     with torch.random.fork_rng([]):
-        indices = None if is_stream else [next(iter(loader.batch_sampler or loader.sampler))]
+        indices = None if is_stream else [next(iter(loader._index_sampler))]
     title = f"audit: {type(loader.dataset).__name__}:"
     if (ours := graph_of_a_worker(loader, indices, None)) is None:
         print(title, "no worker made a batch", file=sys.stderr)

@@ -12,11 +12,13 @@ _PATHS = {
         r".*\.(__slotnames__|__annotations__|_abc_impl|_dirty_len)",
         r"(re\._cache2?|inspect\.(modulesbyfile|_filesbymodname)|typing|encodings|cloudpickle)\b.*",
         r".*\.(pythonapi\.\w+|_cache\[\d+\])",
+        r"(re|fnmatch|pathlib|urllib\.parse|PIL\.ImageMode)\.\w+ \(contents\)",
     ],
     "torch's own loader fills these in as it starts the fork.": [
         r"(platform\._\w+_cache|torch\.get_device_module).*",
         r".*\.(iinfo\._m(in|ax)_vals|signal_handling|reductions\.shared_cache)\b.*",
     ],
+    "torch draws these names at its import, for sharding models.": [r"torch\.distributed\._composable\.contract\.\w+_KEY"],
     "They describe code, or the place of a call.": [r".*\.(__doc__|__qualname__)"],
     "Devices and compilers keep tables of whatever has been imported or compiled.": [
         r"torch\.(cuda|mtia|xpu|_dynamo|_inductor|_ops|ops|_library|library|jit|_jit_internal|_sources)\b.*",
