@@ -41,12 +41,12 @@ class Refused(Exception):  # noqa: N818
 
 def decide(travelling: Travelling) -> tuple[Permit, Reachable]:
     """Raises `Refused` if hosts must use torch's own tensors."""
-    code, used = Reachable(travelling), _Used()
-    if not code.is_whole:
-        raise Refused("the dataset holds too many objects to look through")
+    used = _Used()
     for home, name in travelling.installed:
         if problem := used.check_held(home, name):
             raise Refused(f"the dataset holds {problem}")
+    if not (code := Reachable(travelling)).is_whole:
+        raise Refused("the dataset holds too many objects to look through")
     for module in code.modules:
         for name in code.names & vars(module).keys():
             if is_a(value := vars(module)[name], ModuleType) and not travelling.is_users(value):

@@ -6,7 +6,7 @@ import gc
 import importlib.util
 import sys
 import typing
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from types import FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from spawnloader._tensors import code_reader
 # The loader and torch's classes call these.
 _CALLED = ("forward", "state_dict", "load_state_dict")
 _CONSTRUCTORS = ("__init__", "__post_init__", "__init_subclass__")
+_CONTAINERS = (list, tuple, dict, set, frozenset)
 _ANY_NAME = ("getattr", "vars", "attrgetter", "methodcaller", "__getattribute__", "__dict__")
 
 
@@ -40,7 +41,7 @@ class Travelling(NamedTuple):
     """What goes to a worker."""
 
     roots: Iterable[Any]
-    plain: Container[int]  # The ids of containers that lead to no code which the roots do not lead to.
+    is_plain: Callable[[Any], bool]  # Whether a list or dict leads to no code which the roots do not lead to.
     installed: Iterable[tuple[str, str]]  # The modules that loading needs, each with a name in it or with "".
     is_users: Callable[[Any], bool]  # For a function, a class or a module.
     most_objects: int = 2_000_000  # The search gives up after this many.
@@ -51,7 +52,7 @@ class Reachable:
         self.functions: list[FunctionType] = []
         self.names = set(_CALLED)
         self.held: list[Any] = []  # The objects of torchvision's classes.
-        self._is_users, self._plain = travelling.is_users, travelling.plain
+        self._is_users, self._is_plain = travelling.is_users, travelling.is_plain
         self._seen: set[int] = set()
         self.classes: dict[type, bool] = {}  # For each, whether the code may make an instance.
         self.modules: list[ModuleType] = []  # The user's, which the code may do anything with.
@@ -68,10 +69,12 @@ class Reachable:
         """Returns what these values lead to."""
         following, containers = [], []
         for value in filter(gc.is_tracked, level):
-            if id(value) in self._seen or id(value) in self._plain:
+            kind = type(value)
+            if id(value) in self._seen:
                 continue
             self._seen.add(id(value))
-            kind = type(value)
+            if kind in _CONTAINERS and self._is_plain(value):
+                continue
             if kind is FunctionType:
                 following += self._read(value) if self._is_users(value) else []
             elif issubclass(kind, type):
@@ -86,7 +89,8 @@ class Reachable:
         if torchvisions := {kind for kind in kinds if package_of(kind) == "torchvision"}:
             self.held += [each for each in containers if type(each) in torchvisions]
         inside = filter(gc.is_tracked, gc.get_referents(*containers))
-        return following + [each for each in inside if not (is_a(each, type) and each in kinds)]
+        kind_ids = set(map(id, kinds))
+        return following + [each for each in inside if id(each) not in kind_ids]
 
     def _read(self, function: FunctionType) -> list[Any]:
         self.functions.append(function)
@@ -131,9 +135,7 @@ class Reachable:
         for module in self.modules:
             members = attributes_of(module).items()
             found += [each for name, each in members if self.reads_any_name or name in self.names]
-        return [
-            each for each in found if gc.is_tracked(each) and id(each) not in self._seen and id(each) not in self._plain
-        ]
+        return [each for each in found if gc.is_tracked(each) and id(each) not in self._seen]
 
 
 def _calls_no_methods(base: type) -> bool:

@@ -1,5 +1,6 @@
 """Hosts get light tensors only where no code could tell them from torch's."""
 
+import gc
 import textwrap
 
 import pytest
@@ -51,7 +52,7 @@ def why_not(sample="pass", setup=""):
     dataset = run_as_main(SCRIPT.format(textwrap.indent(sample, " " * 8), setup))["dataset"]
     objects = UserObjects(dataset, torch.utils.data.default_collate, None)
     attempt, _ = payload.write(objects, 1, True, [])
-    return light_tensors.decide(objects, attempt, ()).refused
+    return light_tensors.decide(objects, attempt, attempt.hints.bulk or ()).refused
 
 
 @pytest.mark.parametrize(
@@ -158,3 +159,16 @@ def test_a_changed_torch_or_torchvision_is_refused(monkeypatch):
         assert why_not() == "the default dtype is not float32"
     finally:
         torch.set_default_dtype(torch.float32)
+
+
+def test_records_of_a_long_list_are_not_searched_again_through_an_index(monkeypatch):
+    searched, referents = [], gc.get_referents
+    monkeypatch.setattr(gc, "get_referents", lambda *values: searched.extend(values) or referents(*values))
+    setup = """
+import collections
+dataset.records = [{"box": [number]} for number in range(3000)]
+dataset.by_image = collections.defaultdict(list, {0: dataset.records[:1000]})
+"""
+    assert why_not(setup=setup) == ""
+    assert 0 < len(searched) < 100
+    assert "uses torch.Tensor" in why_not(setup=setup + "dataset.by_image[0].append({'box': exact})")

@@ -119,7 +119,6 @@ class Bulk(Program):
             for root in roots:
                 with contextlib.suppress(_NotKept), writer.context.spans.unless_it_raises():
                     self.native.write(root, self.objects, writer)
-        self.roots = [id(root) for root in roots if self.native.has_copied(root)]
         self.imports, self.installed = writer.code.imports, writer.code.installed
         # One instance of each class of records, and what the host makes its instances of.
         instance_of = dict(zip(map(type, self.objects), self.objects, strict=True))

@@ -1,6 +1,6 @@
 """Asks whether the hosts of an iterator may use light tensors."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from spawnloader._tensors import permission
 from spawnloader._tensors.permit import Permit
 from spawnloader._tensors.reachable import Travelling
 from spawnloader._transfer import modules
+from spawnloader._transfer.send.bulk import Bulk
 from spawnloader._transfer.send.writer import Writer
 
 _MOST_OBJECTS_FOR_A_GUESS = 1000
@@ -28,8 +29,7 @@ def _is_users(value: Any) -> bool:
     return modules.is_users_definition(value)
 
 
-def decide(roots: Iterable[Any], writer: Writer, plain: Container[int], prepare: Prepare | None = None) -> Decision:
-    """`plain` has the ids of large containers in which there is no code but that of records among the roots."""
+def decide(roots: Iterable[Any], writer: Writer, bulk: Sequence[Bulk], prepare: Prepare | None = None) -> Decision:
     if not writer.context.is_light:
         return Decision(None, "light_hosts=False")
     if any(module.startswith("spawnloader._pipelines") for module, _ in writer.code.installed):
@@ -39,8 +39,14 @@ def decide(roots: Iterable[Any], writer: Writer, plain: Container[int], prepare:
     added = torch_internals.collators.keys() - torch_internals.stock_collators.keys()
     if not collate.is_stock() or any(not is_a(each, type) or issubclass(each, tuple) for each in added):
         return Decision(None, "default_collate has been changed")
+    # Large containers hold no code but that of their records' classes.
+    roots = [*roots, *(record for each in bulk for record, _ in each.records)]
+
+    def is_plain(value: Any) -> bool:
+        return any(each.native.has_copied(value) for each in bulk)
+
     try:
-        permit, code = permission.decide(Travelling(roots, plain, writer.code.installed, _is_users))
+        permit, code = permission.decide(Travelling(roots, is_plain, writer.code.installed, _is_users))
         if prepare and permit.torchvision_folder:
             permit = permit._replace(chains=prepare(code.held))
     except permission.Refused as reason:
@@ -52,4 +58,4 @@ def decide(roots: Iterable[Any], writer: Writer, plain: Container[int], prepare:
 
 def are_likely(roots: Iterable[Any]) -> bool:
     """Whether workers will probably do without torch."""
-    return permission.may_do_without_torch(Travelling(roots, (), (), _is_users, _MOST_OBJECTS_FOR_A_GUESS))
+    return permission.may_do_without_torch(Travelling(roots, lambda _: False, (), _is_users, _MOST_OBJECTS_FOR_A_GUESS))

@@ -265,9 +265,7 @@ class DatasetPayload:
                 self.light_tensors = light_tensors.Decision(None, f"in an earlier epoch, {needed_torch}")
                 imports.first.insert(0, "torch")
             else:
-                plain = {root for each in self.bulk for root in each.roots}
-                records = [record for each in self.bulk for record, _ in each.records]
-                self.light_tensors = light_tensors.decide([*objects, *records], attempt, plain, prepare)
+                self.light_tensors = light_tensors.decide(objects, attempt, self.bulk, prepare)
         self.context, self.code, self.program = attempt.context, attempt.code, attempt.program
         self.later_programs: list[Program] = []
         self.left = [value for value, _ in attempt.left]
