@@ -28,11 +28,12 @@ ODD_NUMBERS = [
     *("np.nan", "np.inf", "-np.inf", "-2.5", "False", "np.float32(0.1)", "np.uint8(200)", "np.int32(-7)", "np.True_"),
     *("np.float16(1.5)", "np.uint64(3)", "None", "'a'", "1j", "2049.0000001"),
 ]
+noise = np.random.RandomState()  # Making one takes twenty times as long as seeding it.
 
 
 def array(seed, shape, dtype, layout):
     """Layout 0 is contiguous. The others permute and skip, and 3 also has extreme values."""
-    noise = np.random.RandomState(seed)
+    noise.seed(seed)
     order = noise.permutation(len(shape)) if layout else np.arange(len(shape))
     steps = noise.randint(1, 3, len(shape)) if layout > 1 else np.ones(len(shape), int)
     whole = np.array(noise.uniform(-4, 9, [shape[each] * steps[each] for each in order]))
@@ -442,9 +443,9 @@ def describe(value):
         return repr(value)
 
 
-def execute(statement, names):
+def execute(code, names):
     try:
-        exec(statement, names)
+        exec(code, names)
     except Exception as error:
         return type(error)
     return None
@@ -478,13 +479,14 @@ class Run:
         for number in range(10):
             self.statements.append(statement := writer.statement(number))
             before = generator.get_state()
-            expected_error = execute(statement, self.real)
+            code = compile(statement, "<statement>", "exec")
+            expected_error = execute(code, self.real)
             after = generator.get_state()
             generator.set_state(before)
             if number == import_at:
                 self.load("torch", "")
             was_light = self.end is None
-            error = execute(statement, self.light)
+            error = execute(code, self.light)
             state = generator.get_state().numpy().tobytes() if self.end else draws.default.state()
             generator.set_state(after)
             expected = observe(self.real, after.numpy().tobytes()) | {"error": expected_error}
