@@ -106,6 +106,10 @@ Array from_tensor(py::handle tensor) {
   auto format = workers::Format::contiguous(static_cast<workers::Kind>(view.dtype.code), view.dtype.bits / 8U,
                                             {view.shape, view.shape + view.ndim});
   if (view.strides != nullptr) format.strides.assign(view.strides, view.strides + view.ndim);
+  // Older torch exports the stride 1 for these axes.
+  for (std::size_t axis = 0; axis < format.shape.size(); ++axis) {
+    if (format.shape[axis] < 2) format.strides[axis] = tensor.attr("stride")(axis).cast<std::int64_t>();
+  }
   return {held_by(std::move(capsule), static_cast<std::byte*>(view.data) + view.byte_offset), std::move(format)};
 }
 
