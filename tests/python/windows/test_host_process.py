@@ -16,6 +16,15 @@ from support import WINDOWS, in_worker
 pytestmark = [pytest.mark.skipif(not WINDOWS, reason="these are Windows' own"), pytest.mark.usefixtures("light_hosts")]
 
 
+def test_the_host_program_starts_this_python_with_the_trainers_string_hashes():
+    def program_and_hashes():
+        path = ctypes.create_unicode_buffer(2000)
+        ctypes.windll.kernel32.GetModuleFileNameW(None, path, len(path))
+        return Path(path.value).name, hash("__name__"), hash("a new string")
+
+    assert list(in_worker(program_and_hashes)) == ["spawnloader-host.exe", hash("__name__"), hash("a new string")]
+
+
 @pytest.mark.timeout(90)
 def test_a_failed_assert_in_native_code_is_a_death_and_not_a_dialog(capfd):
     def fail():
