@@ -70,7 +70,9 @@ def _quick_tests() -> bool:
 def _slow_tests(target: Target) -> bool:
     target.prepare()
     target.add_frameworks()
-    return _python_tests(target, "tests/slow")
+    # Once fastai is imported, every loader is checked against the trainer, which other tests do not expect.
+    apart = "tests/slow/test_fastai.py"
+    return _python_tests(target, "tests/slow", "--ignore", apart) & _python_tests(target, apart)
 
 
 def fuzz(*options: str) -> bool:
