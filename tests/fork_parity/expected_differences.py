@@ -18,7 +18,9 @@ _PATHS = {
         r"(platform\._\w+_cache|torch\.get_device_module).*",
         r".*\.(iinfo\._m(in|ax)_vals|signal_handling|reductions\.shared_cache)\b.*",
     ],
-    "torch draws these names at its import, for sharding models.": [r"torch\.distributed\._composable\.contract\.\w+_KEY"],
+    "torch draws these names at its import, for sharding models.": [
+        r"torch\.distributed\._composable\.contract\.\w+_KEY"
+    ],
     "They describe code, or the place of a call.": [r".*\.(__doc__|__qualname__)"],
     "Devices and compilers keep tables of whatever has been imported or compiled.": [
         r"torch\.(cuda|mtia|xpu|_dynamo|_inductor|_ops|ops|_library|library|jit|_jit_internal|_sources)\b.*",
