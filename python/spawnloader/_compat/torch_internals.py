@@ -29,7 +29,8 @@ def _find(module: str, name: str = "") -> Any:
         raise _unknown(f"torch.{module}.{name}".rstrip(".")) from error
 
 
-DLPACK_HAS_BOOLEANS = torch.__version__ >= "2.2"
+# Comparing versions would import `packaging`, which torch 2.1 does not install.
+DLPACK_HAS_BOOLEANS = not torch.__version__.startswith("2.1.")
 _native.use_dlpack(
     torch.Tensor,
     _find("utils.dlpack", "to_dlpack"),
