@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 from typing import IO
 
-from tools.shell import DEV, ROOT, Command, once, quietly
+from tools.shell import DEV, ROOT, Command, SetupError, once, quietly
 
 PREFIX = DEV / "wine-prefix"
 PYTHON = DEV / "windows-python"
@@ -67,7 +67,9 @@ def _start_server() -> None:
 
 
 def _last_core() -> int:
-    return max(os.sched_getaffinity(0)) if sys.platform == "linux" else 0
+    if sys.platform == "linux":
+        return max(os.sched_getaffinity(0))
+    raise SetupError("Wine is used only on Linux")
 
 
 def _detached(command: list[str]) -> int:

@@ -172,10 +172,15 @@ def test_an_iterator_in_a_cycle_is_collected_on_another_thread(capfd):
     cycle.append(cycle)
     next(cycle[0])
     del cycle
-    collector = threading.Thread(target=gc.collect)
-    collector.start()
-    collector.join()
-    eventually(lambda: host_states() == ["idle", "idle"])
+
+    def is_collected():
+        # A collection does nothing while another thread is in one, as the thread that answers workers may be.
+        collector = threading.Thread(target=gc.collect)
+        collector.start()
+        collector.join()
+        return host_states() == ["idle", "idle"]
+
+    eventually(is_collected)
     assert capfd.readouterr() == ("", "")
 
 
