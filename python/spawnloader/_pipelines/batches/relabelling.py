@@ -4,7 +4,7 @@ import builtins
 import dis
 import functools
 from types import BuiltinMethodType, CodeType, FunctionType
-from typing import Any
+from typing import Any, cast
 
 _BUILTINS = {name: getattr(builtins, name) for name in ("abs", "bool", "int", "len", "max", "min")}
 # Without attributes, imports, assignments and inner functions, code can only apply operators and call what it names.
@@ -20,7 +20,7 @@ def only_computes(function: Any) -> bool:
         return function.__name__ in ("get", "__getitem__", "index") and _is_data(function.__self__)
     if type(function) is not FunctionType or not _has_only_expressions(function.__code__):
         return False
-    names = function.__builtins__ | function.__globals__
+    names = cast(Any, function).__builtins__ | function.__globals__
     values = [names.get(name) for name in function.__code__.co_names if names.get(name) is not _BUILTINS.get(name)]
     try:
         values += [cell.cell_contents for cell in function.__closure__ or ()]
