@@ -21,9 +21,8 @@ _SERVER = "/usr/lib/wine/wineserver64"
 _SERVER_IDLE_SECONDS = 900
 # NumPy needs Microsoft's UCRT, and with Wine's C++ runtime any exception in torch corrupts the heap.
 _MICROSOFTS = "ucrtbase,vcruntime140,vcruntime140_1,msvcp140"
-# A crash must not wait for a debugger, nor the first boot for Mono. Each os.stat() would ask the mount manager, in
-# another process, for the volume's serial number: that is a third of the time to import torch.
-_DISABLED = "winedbg.exe,mscoree,mshtml,mountmgr.sys"
+# A crash must not wait for a debugger, nor the first boot for Mono.
+_DISABLED = "winedbg.exe,mscoree,mshtml"
 
 
 def environment(home: Path = PYTHON) -> dict[str, str]:
