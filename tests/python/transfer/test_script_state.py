@@ -568,3 +568,24 @@ def test_a_file_that_workers_read_through_linecache_is_read_again_in_each_epoch(
     for text in ("first", "second"):
         path = str(write("labels.txt", text))
         assert in_worker(lambda path=path: linecache.getline(path, 1)) == f"{text}\n"
+
+
+def test_an_import_in_a_sample_leaves_the_order_of_a_librarys_set(monkeypatch):
+    write("libs/ordered.py", "members = {304, 648, 6016, 1, 2}")
+    write("libs/bystander.py", "")
+    write("libs/ordered-1.dist-info/RECORD", "ordered.py,,\nbystander.py,,")
+    monkeypatch.syspath_prepend(os.path.abspath("libs"))
+    script = run_as_main("""
+        import importlib, bystander, ordered
+        from support import in_worker
+
+        def grow():
+            ordered.members.update(range(0, 400, 16))
+            importlib.import_module("by" + "stander".lower())
+            return str(ordered.members)
+
+        ordered.members.discard(1)
+        seen, expected = in_worker(grow), grow()
+        bystander.__name__
+        """)
+    assert script["seen"] == script["expected"]

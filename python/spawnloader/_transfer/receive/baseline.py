@@ -5,7 +5,7 @@ import hashlib
 import sys
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from spawnloader import _native
 from spawnloader._core.introspection import attributes_of
@@ -16,6 +16,14 @@ from spawnloader._transfer.remote import fetching, placeholder
 from spawnloader._transfer.state import contents, kinds
 from spawnloader._transfer.state.contents import Contents
 from spawnloader._transfer.state.libraries import Libraries
+
+
+class SetAside(NamedTuple):
+    """A changed node during an import."""
+
+    own: Contents
+    met: Contents  # What the import finds there.
+    layout: set[Any] | None  # An exact copy of a set, whose order depends on its history.
 
 
 class Baseline:
@@ -40,10 +48,8 @@ class Baseline:
             self._description, self._described = (segment, place, hashlib.sha256(data).digest()), len(self._graph)
         return self._description[1:]
 
-    def begin_import(
-        self, from_fresh_state: bool, without_patches: bool = False
-    ) -> dict[int, tuple[Contents, Contents]]:
-        """Returns the nodes that this iterator has changed: their contents now, and those that the import will meet.
+    def begin_import(self, from_fresh_state: bool, without_patches: bool = False) -> dict[int, SetAside]:
+        """Returns the nodes that this iterator has changed.
 
         The trainer's entries in a registry may come from this very import, which must not find them there.
         """
@@ -52,9 +58,14 @@ class Baseline:
         changed = {}
         for node in self._graph.changed():
             now = met = contents.current(self._graph, node)
+            layout = None
+            if self._graph.kind(node) == kinds.SET:
+                _native.copy_set(layout := set[Any](), self._graph.object(node))
             if from_fresh_state and self._graph.kind(node) in (kinds.DICT, kinds.LIST, kinds.SET):
                 met = contents.recorded(self._graph, node) if node in self._applied else now
                 contents.write(self._graph, node, met)
+                if layout is not None:  # Its order may be another now, which is not the import's doing.
+                    met = contents.current(self._graph, node)
             elif node in self._applied:
                 # The import may itself make a late patch, around what it finds. It may need a name that was added.
                 base = contents.recorded(self._graph, node).attributes
@@ -62,10 +73,10 @@ class Baseline:
                 names = [name for name, each in now.attributes.items() if without_patches or is_late(each)]
                 met = now._replace(attributes=now.attributes | {name: base[name] for name in names if name in base})
                 contents.write(self._graph, node, met)
-            changed[node] = now, met
+            changed[node] = SetAside(now, met, layout)
         return changed
 
-    def end_import(self, changed: dict[int, tuple[Contents, Contents]], unknown_module: str) -> None:
+    def end_import(self, changed: dict[int, SetAside], unknown_module: str) -> None:
         """Takes what the import has done into the baseline. `unknown_module` names it if the trainer lacks it."""
         graph = self._graph
         for node in dict.fromkeys([*graph.changed(), *changed]):
@@ -73,7 +84,7 @@ class Baseline:
                 continue
             kind, before, after = graph.kind(node), contents.recorded(graph, node), contents.current(graph, node)
             if node in changed:
-                own, met = changed[node]
+                own, met, layout = changed[node]
                 is_touched = not contents.are_equal(met, after)
                 after = contents.merge(kind, met, after, before)
                 if is_touched and not unknown_module:
@@ -82,6 +93,8 @@ class Baseline:
                     self.touched.add(node)
                 elif not unknown_module:
                     self._write(node, own)
+                    if layout is not None:
+                        _native.copy_set(graph.object(node), layout)
             if unknown_module and not contents.are_equal(before, after):
                 self._additions.setdefault(node, []).append((unknown_module, before, after))
             contents.record(graph, node, after)
