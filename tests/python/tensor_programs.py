@@ -28,7 +28,7 @@ ODD_NUMBERS = [
     *("np.nan", "np.inf", "-np.inf", "-2.5", "False", "np.float32(0.1)", "np.uint8(200)", "np.int32(-7)", "np.True_"),
     *("np.float16(1.5)", "np.uint64(3)", "None", "'a'", "1j", "2049.0000001"),
 ]
-noise = np.random.RandomState()  # Making one takes twenty times as long as seeding it.
+noise = np.random.RandomState()  # Seeding one is quicker than making one.
 
 
 def array(seed, shape, dtype, layout):
