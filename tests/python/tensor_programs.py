@@ -7,6 +7,7 @@ Every statement is run both ways, and then all values, strides, shared memory an
 
 import collections
 import copy
+import gc
 import itertools
 import random
 import sys
@@ -535,6 +536,7 @@ def run_programs(seeds):
 
 if __name__ == "__main__":
     count, first = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
+    gc.freeze()  # Collections would spend a third of the time on torch's own objects.
     differences, counts = run_programs(range(first, first + count))
     print(*differences[:25], sep="\n\n")
     print(f"torch {torch.__version__}, NumPy {np.__version__}: {len(differences)} of {count} differ; {dict(counts)}")

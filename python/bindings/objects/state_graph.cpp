@@ -90,6 +90,7 @@ void StateGraph::seal(py::handle object) {
   Node& node = nodes_[add(object.ptr(), py::str(""))];
   node.kind = NodeKind::wildcard;
   node.attributes = 0;
+  node.forget_hashes();
   release(std::exchange(node.contents, {}));
 }
 
@@ -191,7 +192,7 @@ void StateGraph::store(std::uint32_t node, const Reading& reading) {
     if (!is_atom(each.ptr())) add(each.ptr(), stored.owner);
   }
   stored.attributes = reading.attributes;
-  stored.entries = {};
+  stored.forget_hashes();
   release(std::exchange(stored.contents, std::move(contents)));
 }
 

@@ -71,7 +71,8 @@ class StateGraph {
   /// Records these contents. Whatever they reach that is new is recorded as it is now.
   void record(std::uint32_t node, std::uint32_t attributes, const py::list& contents);
 
-  py::bytes describe();
+  /// `latest` is what the last call returned, or None. What has not changed is copied from there.
+  py::bytes describe(py::handle latest);
   /// Compares with another process's description. `state_graph_match.cpp` gives the result's form.
   py::tuple match(py::handle description, const py::dict& settled, const py::list& writers);
 
@@ -92,9 +93,17 @@ class StateGraph {
     std::vector<py::object> contents;
     std::vector<Entry> entries;  // Made on first use, like the label.
     std::uint64_t label = 0;
+    std::uint64_t atoms = 0;                 // Likewise.
+    std::uint32_t described_at = no_number;  // Where the latest description has its entries, if they still hold.
     std::uint32_t attributes = 0;
     std::uint32_t holders = 0;
     NodeKind kind = NodeKind::leaf;
+
+    void forget_hashes() {
+      entries = {};
+      atoms = 0;
+      described_at = no_number;
+    }
   };
   /// The references are borrowed, from the object or from `parts`.
   struct Reading {
@@ -109,6 +118,7 @@ class StateGraph {
   };
 
   static bool is_atom(PyObject* object) noexcept;
+  static bool has_lasting_entries(const Node& node);
   static PyObject* home_of(PyObject* definition, NodeKind kind);
   const TypeInfo& info_of(PyObject* object);
   std::uint32_t add(PyObject* object, const py::object& owner);
@@ -124,6 +134,8 @@ class StateGraph {
   /// Equal for two nodes that may be counterparts.
   std::uint64_t label(std::uint32_t node);
   /// A hash of the numbers and strings that the node holds directly.
+  std::uint64_t own_atoms(Node& node);
+  /// The same, with those of its attributes.
   std::uint64_t summary(std::uint32_t node);
   std::uint64_t key_hash(PyObject* key, int depth);
   std::span<const Entry> entries(std::uint32_t node);

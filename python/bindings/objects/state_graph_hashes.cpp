@@ -1,5 +1,6 @@
 // Describes a StateGraph by hashes that are the same in each process.
 #include <bit>
+#include <cstring>
 #include <functional>
 
 #include "description.hpp"
@@ -68,21 +69,24 @@ std::uint64_t StateGraph::label(std::uint32_t number) {
   return node.label = hash | 1;
 }
 
-std::uint64_t StateGraph::summary(std::uint32_t number) {
-  const Node& node = nodes_[number];
+std::uint64_t StateGraph::own_atoms(Node& node) {
+  if (node.atoms != 0) return node.atoms;
   std::uint64_t sum = 0;
-  if (node.kind >= NodeKind::function) return sum;  // Its name tells which it is.
-  const auto add_atoms = [&](const Node& from) {
-    for (std::size_t at = 0; at < from.contents.size(); at += 2) {
-      PyObject* const key = from.contents[at].ptr();
-      PyObject* const value = from.contents[at + 1].ptr();
-      sum += mix(is_atom(key) ? atom_hash(key) : 0, is_atom(value) ? atom_hash(value) : 0);
-    }
-  };
-  add_atoms(node);
+  for (std::size_t at = 0; at < node.contents.size(); at += 2) {
+    PyObject* const key = node.contents[at].ptr();
+    PyObject* const value = node.contents[at + 1].ptr();
+    sum += mix(is_atom(key) ? atom_hash(key) : 0, is_atom(value) ? atom_hash(value) : 0);
+  }
+  return node.atoms = sum | 1;
+}
+
+std::uint64_t StateGraph::summary(std::uint32_t number) {
+  Node& node = nodes_[number];
+  if (node.kind >= NodeKind::function) return 0;  // Its name tells which it is.
+  std::uint64_t sum = own_atoms(node);
   for (std::size_t at = 0; at < node.attributes; ++at) {
     const std::uint32_t part = numbers_.find(node.contents[at * 2 + 1].ptr());
-    if (part != no_number && nodes_[part].kind < NodeKind::function) add_atoms(nodes_[part]);
+    if (part != no_number && nodes_[part].kind < NodeKind::function) sum += own_atoms(nodes_[part]);
   }
   return sum;
 }
@@ -116,24 +120,42 @@ std::span<const Entry> StateGraph::entries(std::uint32_t number) {
   return node.entries;
 }
 
-py::bytes StateGraph::describe() {
-  std::vector<Header> headers(nodes_.size());
-  std::size_t total = 0;
-  for (std::uint32_t node = 0; node < headers.size(); ++node) {
-    const auto count = static_cast<std::uint32_t>(nodes_[node].contents.size() / 2);
-    headers[node] = {label(node), summary(node), static_cast<std::uint32_t>(total), count, kind(node)};
-    total += count;
+/// The hash of a key that is a node, or of an address, may change while the node that holds it does not.
+bool StateGraph::has_lasting_entries(const Node& node) {
+  const bool is_positional = node.kind == NodeKind::fixed && !PyAnySet_Check(node.object.ptr());
+  for (std::size_t at = 0; at < node.contents.size(); ++at) {
+    PyObject* const part = node.contents[at].ptr();
+    int overflow = 0;
+    if (PyLong_CheckExact(part) && may_be_address(PyLong_AsLongLongAndOverflow(part, &overflow))) return false;
+    if (at % 2 == 0 && !is_positional && !is_atom(part)) return false;
   }
-  std::string out;
-  const auto append = [&](const auto& items) {
-    out.append(reinterpret_cast<const char*>(items.data()), std::span(items).size_bytes());
-  };
-  out.reserve(sizeof(std::uint64_t) + std::span(headers).size_bytes() + total * sizeof(Entry));
-  append(std::array<std::uint64_t, 1>{headers.size()});
-  append(headers);
-  for (std::uint32_t node = 0; node < headers.size(); ++node) {
-    append(entries(node));
-    nodes_[node].entries = {};  // A host describes itself seldom, and memory is dear there.
+  return true;
+}
+
+py::bytes StateGraph::describe(py::handle latest) {
+  const workers::Array earlier_bytes = latest.is_none() ? workers::Array() : from_buffer(latest);
+  const std::span<const Entry> earlier = latest.is_none() ? std::span<const Entry>() : Description(earlier_bytes).entries;
+  std::size_t total = 0;
+  for (const Node& node : nodes_) total += node.contents.size() / 2;
+  const std::size_t size = sizeof(std::uint64_t) + nodes_.size() * sizeof(Header) + total * sizeof(Entry);
+  py::bytes out(nullptr, size);
+  char* const first = PyBytes_AS_STRING(out.ptr());
+  const std::uint64_t count = nodes_.size();
+  std::memcpy(first, &count, sizeof(count));
+  char* const headers = first + sizeof(count);
+  char* const all_entries = headers + count * sizeof(Header);
+  std::uint32_t written = 0;
+  for (std::uint32_t number = 0; number < count; ++number) {
+    Node& node = nodes_[number];
+    const auto length = static_cast<std::uint32_t>(node.contents.size() / 2);
+    const Header header{label(number), summary(number), written, length, node.kind};
+    std::memcpy(headers + number * sizeof(Header), &header, sizeof(Header));
+    const bool is_described = std::size_t{node.described_at} + length <= earlier.size();
+    const std::span<const Entry> own = is_described ? earlier.subspan(node.described_at, length) : entries(number);
+    if (length > 0) std::memcpy(all_entries + written * sizeof(Entry), own.data(), own.size_bytes());
+    node.entries = {};  // Memory is dear in a host.
+    node.described_at = is_described || has_lasting_entries(node) ? written : no_number;
+    written += length;
   }
   return out;
 }

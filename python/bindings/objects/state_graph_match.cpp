@@ -15,19 +15,38 @@ constexpr int deepest_fixed = 48;
 constexpr bool is_node(std::uint64_t value) { return (value & 1) != 0; }
 constexpr std::uint32_t node_in(std::uint64_t value) { return static_cast<std::uint32_t>(value >> 1); }
 
+/// For each of our entries, the position of the other's entry with that key, or -1.
+class Alignment {
+ public:
+  Alignment(std::span<const Entry> ours, std::span<const Entry> theirs) {
+    const auto keys_end = std::ranges::mismatch(ours, theirs, {}, &Entry::key, &Entry::key).in1;
+    same_ = static_cast<std::size_t>(keys_end - ours.begin());
+    rest_.assign(ours.size() - same_, -1);
+    if (same_ == std::min(ours.size(), theirs.size())) return;
+    std::unordered_map<std::uint64_t, std::vector<std::int64_t>> free;
+    for (std::size_t at = theirs.size(); at-- > same_;) free[theirs[at].key].push_back(static_cast<std::int64_t>(at));
+    for (std::size_t at = same_; at < ours.size(); ++at) {
+      if (const auto found = free.find(ours[at].key); found != free.end() && !found->second.empty()) {
+        rest_[at - same_] = found->second.back();
+        found->second.pop_back();
+      }
+    }
+  }
+
+  std::int64_t operator[](std::size_t at) const { return at < same_ ? static_cast<std::int64_t>(at) : rest_[at - same_]; }
+
+ private:
+  std::size_t same_;  // How many keys are in the same places, from the start. It is nearly always all of them.
+  std::vector<std::int64_t> rest_;
+};
+
 }  // namespace
 
 class StateGraph::Match {
  public:
-  Match(StateGraph& ours, std::span<const std::byte> description, const py::list& writers) : ours_(ours) {
-    const auto* const words = reinterpret_cast<const std::uint64_t*>(description.data());
-    const std::size_t room = description.size() - std::min(description.size(), sizeof(std::uint64_t));
-    if (room < sizeof(Header) || words[0] == 0 || words[0] > room / sizeof(Header)) refuse();
-    headers_ = {reinterpret_cast<const Header*>(words + 1), words[0]};
-    entries_ = {reinterpret_cast<const Entry*>(headers_.data() + headers_.size()),
-                (room - headers_.size_bytes()) / sizeof(Entry)};
+  Match(StateGraph& ours, Description theirs, const py::list& writers) : ours_(ours), theirs_(theirs) {
     partners_.assign(ours.size(), no_number);
-    is_taken_.assign(headers_.size(), false);
+    is_taken_.assign(theirs.headers.size(), false);
     is_entered_.assign(ours.size(), false);
     for (const py::handle each : writers) writers_.push_back(each.cast<const ProgramWriter*>());
   }
@@ -64,17 +83,7 @@ class StateGraph::Match {
   py::bytes partners() const { return {reinterpret_cast<const char*>(partners_.data()), partners_.size() * 4}; }
 
  private:
-  [[noreturn]] static void refuse() { throw py::value_error("a worker's description of its state is damaged"); }
-  const Header& header(std::uint32_t other) const {
-    if (other >= headers_.size()) refuse();
-    return headers_[other];
-  }
-  std::span<const Entry> entries_of(std::uint32_t other) const {
-    const Header& found = header(other);
-    if (std::size_t{found.first_entry} + found.count > entries_.size()) refuse();
-    return entries_.subspan(found.first_entry, found.count);
-  }
-
+  const Header& header(std::uint32_t other) const { return theirs_.header(other); }
   bool are_free(std::uint32_t node, std::uint32_t other) const {
     return partners_[node] == no_number && !is_taken_[other];
   }
@@ -85,29 +94,10 @@ class StateGraph::Match {
     return is_node(value) && header(node_in(value)).kind == NodeKind::wildcard;
   }
 
-  /// For each of our entries, the position of the other's entry with that key, or -1.
-  static std::vector<std::int64_t> align(std::span<const Entry> ours, std::span<const Entry> theirs) {
-    std::vector<std::int64_t> positions(ours.size(), -1);
-    std::size_t same = 0;
-    for (; same < std::min(ours.size(), theirs.size()) && ours[same].key == theirs[same].key; ++same) {
-      positions[same] = static_cast<std::int64_t>(same);
-    }
-    if (same == std::min(ours.size(), theirs.size())) return positions;
-    std::unordered_map<std::uint64_t, std::vector<std::int64_t>> free;
-    for (std::size_t at = theirs.size(); at-- > same;) free[theirs[at].key].push_back(static_cast<std::int64_t>(at));
-    for (std::size_t at = same; at < ours.size(); ++at) {
-      if (const auto found = free.find(ours[at].key); found != free.end() && !found->second.empty()) {
-        positions[at] = found->second.back();
-        found->second.pop_back();
-      }
-    }
-    return positions;
-  }
-
   void enter(std::uint32_t node, std::uint32_t other, int depth) {
     const auto ours = ours_.entries(node);
-    const auto theirs = entries_of(other);
-    const std::vector<std::int64_t> positions = align(ours, theirs);
+    const auto theirs = theirs_.entries_of(other);
+    const Alignment positions(ours, theirs);
     for (std::size_t at = 0; at < ours.size(); ++at) {
       if (positions[at] < 0 || !is_node(ours[at].value)) continue;
       const std::uint64_t value = theirs[static_cast<std::size_t>(positions[at])].value;
@@ -144,9 +134,9 @@ class StateGraph::Match {
     if (ours_.kind(node) == NodeKind::leaf || header(other).kind == NodeKind::leaf) return true;
     if (ours_.has_identity(node)) return false;
     const auto ours = ours_.entries(node);
-    const auto others = entries_of(other);
+    const auto others = theirs_.entries_of(other);
     if (ours.size() != others.size()) return false;
-    const std::vector<std::int64_t> positions = align(ours, others);
+    const Alignment positions(ours, others);
     for (std::size_t at = 0; at < ours.size() && depth < deepest_fixed; ++at) {
       if (positions[at] < 0) return false;
       if (!are_equal(ours[at].value, others[static_cast<std::size_t>(positions[at])].value, depth + 1)) return false;
@@ -157,10 +147,10 @@ class StateGraph::Match {
 
   void compare(std::uint32_t node, py::list& found) {
     const auto ours = ours_.entries(node);
-    const auto theirs = entries_of(partners_[node]);
-    const std::vector<std::int64_t> positions = align(ours, theirs);
+    const auto theirs = theirs_.entries_of(partners_[node]);
+    const Alignment positions(ours, theirs);
     std::vector<std::size_t> changed;
-    std::vector<bool> is_kept(theirs.size());
+    is_kept_.assign(theirs.size(), false);
     const NodeKind kind = ours_.kind(node);
     // A set of objects is ordered by their addresses, which mean nothing in the other process.
     const bool is_ordered = kind >= NodeKind::dict && kind <= NodeKind::custom_list &&
@@ -176,12 +166,12 @@ class StateGraph::Match {
       }
       is_reordered |= is_ordered && (has_new || positions[at] < latest);
       latest = positions[at];
-      is_kept[static_cast<std::size_t>(latest)] = true;
+      is_kept_[static_cast<std::size_t>(latest)] = true;
       if (!are_equal(ours[at].value, theirs[static_cast<std::size_t>(latest)].value, 0)) changed.push_back(at);
     }
     std::vector<std::size_t> removed;
     for (std::size_t at = 0; at < theirs.size(); ++at) {
-      if (!is_kept[at] && !is_their_wildcard(theirs[at].value)) removed.push_back(at);
+      if (!is_kept_[at] && !is_their_wildcard(theirs[at].value)) removed.push_back(at);
     }
     if (changed.empty() && removed.empty() && !is_reordered) return;
     const auto listed = [](const auto& items, const auto& convert) {
@@ -190,26 +180,28 @@ class StateGraph::Match {
       return list;
     };
     const bool is_list = kind == NodeKind::list || kind == NodeKind::custom_list;
+    py::list order;
+    for (std::size_t at = 0; at < ours.size(); ++at) order.append(positions[at]);
     found.append(py::make_tuple(node, partners_[node],
                                 listed(changed, [&](std::size_t at) { return py::make_tuple(at, positions[at]); }),
                                 listed(removed, std::identity()),
-                                is_list || is_reordered ? py::object(listed(positions, std::identity())) : py::none()));
+                                is_list || is_reordered ? py::object(order) : py::none()));
   }
 
   StateGraph& ours_;
-  std::span<const Header> headers_;
-  std::span<const Entry> entries_;
+  Description theirs_;
   std::vector<const ProgramWriter*> writers_;
   std::vector<std::uint32_t> partners_;
   std::vector<std::uint32_t> pairs_;
   std::vector<std::pair<std::uint32_t, std::uint32_t>> doubtful_;
   std::vector<bool> is_taken_;
   std::vector<bool> is_entered_;
+  std::vector<bool> is_kept_;  // Of `compare`, which would otherwise allocate it for each node.
 };
 
 py::tuple StateGraph::match(py::handle description, const py::dict& settled, const py::list& writers) {
   const workers::Array bytes = from_buffer(description);
-  Match match(*this, {bytes.data.get(), bytes.format.bytes()}, writers);
+  Match match(*this, Description(bytes), writers);
   match.pair(0, 0);
   for (const auto [node, other] : settled) match.pair(node.cast<std::uint32_t>(), other.cast<std::uint32_t>());
   match.pair_all();

@@ -23,7 +23,6 @@ class SetAside(NamedTuple):
 
     own: Contents
     met: Contents  # What the import finds there.
-    layout: set[Any] | None  # An exact copy of a set, whose order depends on its history.
 
 
 class Baseline:
@@ -32,18 +31,18 @@ class Baseline:
         self._graph = self._libraries.graph
         reader.graphs[:] = [self._graph]
         self.new_modules = self._libraries.add_new_modules()
-        self._described = 0  # How many nodes there were.
+        self._described = 0  # How many nodes there were. It is 0 if one of them has changed since.
         self._description: tuple[_native.Segment, Place, bytes] | None = None
         # For each node, what the import of a module that the trainer lacked has done to it.
         self._additions: dict[int, list[tuple[str, Contents, Contents]]] = {}
         self._applied: dict[int, Contents] = {}  # For this iterator, the trainer's contents as last applied.
-        self._layouts: dict[int, set[Any]] = {}  # The same, for sets: exact copies of the trainer's.
         self.touched: set[int] = set()  # The nodes that have lost them since the latest comparison.
 
     def describe(self) -> tuple[Place, bytes]:
         """The description's place, and its hash."""
         if self._libraries.add_new_modules() or self._description is None or self._described != len(self._graph):
-            data = self._graph.describe()
+            latest, self._description = self._description, None
+            data = self._graph.describe(memoryview(latest[0])[: latest[1].length] if latest else None)
             segment, place = snapshots.share(data, "the comparison of libraries' state")
             self._description, self._described = (segment, place, hashlib.sha256(data).digest()), len(self._graph)
         return self._description[1:]
@@ -58,14 +57,10 @@ class Baseline:
         changed = {}
         for node in self._graph.changed():
             now = met = contents.current(self._graph, node)
-            layout = None
-            if self._graph.kind(node) == kinds.SET:
-                _native.copy_set(layout := set[Any](), self._graph.object(node))
             if from_fresh_state and self._graph.kind(node) in (kinds.DICT, kinds.LIST, kinds.SET):
                 met = contents.recorded(self._graph, node) if node in self._applied else now
                 contents.write(self._graph, node, met)
-                if layout is not None:  # Its order may be another now, which is not the import's doing.
-                    met = contents.current(self._graph, node)
+                met = contents.current(self._graph, node)  # A set's order may be another now.
             elif node in self._applied:
                 # The import may itself make a late patch, around what it finds. It may need a name that was added.
                 base = contents.recorded(self._graph, node).attributes
@@ -73,7 +68,7 @@ class Baseline:
                 names = [name for name, each in now.attributes.items() if without_patches or is_late(each)]
                 met = now._replace(attributes=now.attributes | {name: base[name] for name in names if name in base})
                 contents.write(self._graph, node, met)
-            changed[node] = SetAside(now, met, layout)
+            changed[node] = SetAside(now, met)
         return changed
 
     def end_import(self, changed: dict[int, SetAside], unknown_module: str) -> None:
@@ -84,22 +79,20 @@ class Baseline:
                 continue
             kind, before, after = graph.kind(node), contents.recorded(graph, node), contents.current(graph, node)
             if node in changed:
-                own, met, layout = changed[node]
+                own, met = changed[node]
                 is_touched = not contents.are_equal(met, after)
                 after = contents.merge(kind, met, after, before)
                 if is_touched and not unknown_module:
                     # In a forked worker the import came first. The trainer's state is asked for again.
-                    self._write(node, contents.merge(kind, self._applied.pop(node, before), own, after))
+                    contents.write(graph, node, contents.merge(kind, self._applied.pop(node, before), own, after))
                     self.touched.add(node)
                 elif not unknown_module:
-                    self._write(node, own)
-                    if layout is not None:
-                        _native.copy_set(graph.object(node), layout)
+                    contents.write(graph, node, own)
             if unknown_module and not contents.are_equal(before, after):
                 self._additions.setdefault(node, []).append((unknown_module, before, after))
             contents.record(graph, node, after)
         self.new_modules += self._libraries.add_new_modules()
-        self._description = None
+        self._described = 0
 
     @contextlib.contextmanager
     def unchanged(self) -> Iterator[None]:
@@ -108,7 +101,7 @@ class Baseline:
         before = {node: contents.current(graph, node) for node in graph.changed()}
         yield
         for node in dict.fromkeys([*graph.changed(), *before]) if loaded == len(sys.modules) else ():
-            self._write(node, before.get(node) or contents.recorded(graph, node))
+            contents.write(graph, node, before.get(node) or contents.recorded(graph, node))
 
     def apply(self, change: Change, loaded: frozenset[str]) -> None:
         """Gives the node the trainer's contents, and keeps what the worker has changed since. It may raise."""
@@ -123,24 +116,12 @@ class Baseline:
             replaced = (name for _, _, name, _ in change.entries if name in base.attributes)
             rebuild.originals.update({(graph.owner(node), name): base.attributes[name] for name in replaced})
         previous, self._applied[node] = self._applied.get(node, base), wanted
-        if change.layout is not None:
-            self._layouts[node] = change.layout
-        if self._write(node, contents.merge(kind, previous, contents.current(graph, node), wanted)):
-            self._applied[node] = contents.current(graph, node)
-
-    def _write(self, node: int, wanted: Contents) -> bool:
-        """Returns whether the node is a set that has thereby got the trainer's order."""
-        contents.write(self._graph, node, wanted)
-        value = self._graph.object(node)
-        if has_layout := node in self._layouts and self._layouts[node] == set(set.__iter__(value)):
-            _native.copy_set(value, self._layouts[node])
-        return has_layout
+        contents.write(graph, node, contents.merge(kind, previous, contents.current(graph, node), wanted))
 
     def restore(self, loaded: frozenset[str]) -> bool:
         """Returns whether the host is as good as new."""
         graph, is_restored = self._graph, True
         self._applied.clear()
-        self._layouts.clear()
         self.touched.clear()
         for node in graph.changed():
             try:
@@ -149,10 +130,10 @@ class Baseline:
                 is_restored = False
             if graph.kind(node) == kinds.SET:  # Its order may be another now.
                 graph.record(node, *graph.current(node))
-                self._description = None
+                self._described = 0
         # A native object cannot be put back, but the trainer's takes its place if it now differs from that.
         if states := graph.changed_states():
-            self._description = None
+            self._described = 0
         return is_restored and all(owner in loaded or packages.is_known(owner) for owner in map(graph.owner, states))
 
 
@@ -176,7 +157,7 @@ def _changed(base: Contents, change: Change) -> Contents:
         listed = {*change.order, *removed, *(position for position, *_ in change.entries)}
         result = [kept[at] if at >= 0 else new[at] for at in change.order if at >= 0 or at in new]
         result += [each for at, each in enumerate(kept) if at not in listed]
-    return Contents(attributes, [pair for is_attribute, pair in result if not is_attribute])
+    return Contents(attributes, [pair for is_attribute, pair in result if not is_attribute], change.layout)
 
 
 def _submodules_in(base: Contents, package: str) -> dict[str, Any]:

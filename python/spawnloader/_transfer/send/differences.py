@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from spawnloader import _native
 from spawnloader._core.errors import TransferError
 from spawnloader._core.introspection import attributes_of, is_a, is_constant, package_of
 from spawnloader._core.pickling import Call
@@ -184,7 +183,7 @@ class Differences:
         value = self._graph.object(node)
         if self._graph.kind(node) != kinds.SET or not all(map(is_constant, set.__iter__(value))):
             return None
-        _native.copy_set(layout := set[Any](), value)
+        layout = contents.layout_of(value)
         return layout if layout == {each for each, _ in contents.recorded(self._graph, node).items} else None
 
     def _names_of(self, node: int, entries: list[tuple[Any, ...]]) -> list[str]:

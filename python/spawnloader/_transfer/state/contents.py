@@ -20,6 +20,7 @@ _tokens: dict[contextvars.ContextVar[Any], contextvars.Token[Any]] = {}
 class Contents(NamedTuple):
     attributes: dict[str, Any]
     items: Pairs  # An item of a list or set is its own key.
+    layout: set[Any] | None = None  # An exact copy of a set with these items, or nearly. Its order depends on its history.
 
 
 def _from_flat(count: int, flat: list[Any]) -> Contents:
@@ -32,7 +33,13 @@ def recorded(graph: _native.StateGraph, node: int) -> Contents:
 
 
 def current(graph: _native.StateGraph, node: int) -> Contents:
-    return _from_flat(*graph.current(node))
+    found = _from_flat(*graph.current(node))
+    return found._replace(layout=layout_of(graph.object(node))) if graph.kind(node) == kinds.SET else found
+
+
+def layout_of(value: set[Any]) -> set[Any]:
+    _native.copy_set(layout := set[Any](), value)
+    return layout
 
 
 def record(graph: _native.StateGraph, node: int, contents: Contents) -> None:
@@ -65,7 +72,8 @@ def merge(kind: int, base: Contents, changed: Contents, onto: Contents) -> Conte
     """`onto`, with whatever leads from `base` to `changed`."""
     attributes = _merge_pairs(*(list(each.attributes.items()) for each in (base, changed, onto)))
     merge_items = _merge_sequences if _is_sequence(kind) else _merge_pairs
-    return Contents(dict(attributes), merge_items(base.items, changed.items, onto.items))
+    items = merge_items(base.items, changed.items, onto.items)
+    return Contents(dict(attributes), items, changed.layout if items is changed.items else onto.layout)
 
 
 def _merge_pairs(base: Pairs, changed: Pairs, onto: Pairs) -> Pairs:
@@ -99,7 +107,9 @@ def write(graph: _native.StateGraph, node: int, contents: Contents) -> None:
     for name, value in contents.attributes.items():
         if now.attributes.get(name, ABSENT) is not value:
             _put(owner, kind, name, value)
-    if not _are_same(now.items, contents.items):
+    if contents.layout is not None:
+        _write_set(owner, contents.layout, [value for _, value in contents.items])
+    elif not _are_same(now.items, contents.items):
         _write_items(owner, kind, now.items, contents.items)
 
 
@@ -138,6 +148,16 @@ def _write_items(owner: Any, kind: int, now: Pairs, items: Pairs) -> None:
         serving_thread.run(lambda: _write_variable(owner, values))
     else:
         caches.fill(owner, items)
+
+
+def _write_set(owner: set[Any], layout: set[Any], values: list[Any]) -> None:
+    _native.copy_set(owner, layout)
+    wanted, present = {_key(each) for each in values}, {_key(each): each for each in layout}
+    for key in present.keys() - wanted:
+        set.discard(owner, present[key])
+    for each in values:
+        if _key(each) not in present:
+            set.add(owner, each)
 
 
 def _write_dict(owner: Any, now: Pairs | None, items: Pairs) -> None:
