@@ -19,7 +19,7 @@ add_dependencies(spawnloader spawnloader-host)
 spawnloader_settings(spawnloader)
 
 # For dataset libraries, which need none of the above.
-add_library(spawnloader_image_folder STATIC src/cached_renderer.cpp src/image_folder.cpp src/transforms.cpp)
+add_library(spawnloader_image_folder STATIC src/cached_renderer.cpp src/image_folder.cpp src/chosen_steps.cpp src/transforms.cpp)
 add_library(spawnloader::image_folder ALIAS spawnloader_image_folder)
 set_target_properties(spawnloader_image_folder PROPERTIES EXPORT_NAME image_folder)
 target_include_directories(spawnloader_image_folder PUBLIC

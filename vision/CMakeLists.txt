@@ -7,6 +7,7 @@ add_library(spawnloader_vision STATIC
   kernels/huffman.cpp
   kernels/path_plain.cpp
   kernels/path_sse4.cpp
+  operations/blur.cpp
   operations/colour.cpp
   operations/geometry.cpp
   operations/resize.cpp

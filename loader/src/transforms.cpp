@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "chosen_steps.hpp"
 #include "transforms_contents.hpp"
 
 namespace spawnloader {
@@ -47,7 +48,8 @@ vision::Range angles(double degrees) {
 }
 
 vision::Affine blank_affine(Interpolation interpolation) {
-  require(interpolation <= Interpolation::bicubic, "a rotation's interpolation must be nearest, bilinear or bicubic");
+  require(interpolation <= Interpolation::bicubic,
+          "this transform's interpolation must be nearest, bilinear or bicubic");
   return {{}, filter(interpolation)};
 }
 
@@ -140,6 +142,20 @@ Transforms Transforms::random_affine(double degrees, std::optional<std::array<do
   if (scale) step.scale = {scale->low, scale->high};
   if (shear) step.shear_x = angles(*shear);
   return Transforms(with_pixel_steps(contents(), {step}));
+}
+
+Transforms Transforms::random_perspective(double distortion_scale, double probability,
+                                          Interpolation interpolation) const {
+  require(distortion_scale >= 0 && distortion_scale <= 1, "random_perspective's distortion_scale must be from 0 to 1");
+  const vision::Chosen step = perspective_step(distortion_scale, blank_affine(interpolation));
+  return Transforms(with_pixel_steps(contents(), {maybe(probability), step}));
+}
+
+Transforms Transforms::gaussian_blur(int kernel_size, Range sigma) const {
+  require(kernel_size % 2 == 1 && kernel_size < 1024, "gaussian_blur's kernel_size must be odd, and from 1 to 1023");
+  require(sigma.low >= 1e-6 && sigma.low <= sigma.high && sigma.high <= 1e6,
+          "gaussian_blur's sigma must be positive, the lower first");
+  return Transforms(with_pixel_steps(contents(), {blur_step(kernel_size, {sigma.low, sigma.high})}));
 }
 
 Transforms Transforms::random_apply(const Transforms& steps, double probability) const {

@@ -48,9 +48,9 @@ py::bytes draw_words(Generator& generator, std::size_t count) {
 }
 
 std::string name_of(const Operation& operation) {
-  static constexpr std::array names{"crop", "pad", "scale", "flip", "gray", "", "hue", "", "affine"};
+  static constexpr std::array names{"crop", "pad", "scale", "flip", "gray", "", "hue", "", "affine", "blur"};
   static constexpr std::array enhancements{"brightness", "contrast", "saturation", "sharpness"};
-  static constexpr std::array tones{"posterize", "solarize", "autocontrast", "equalize"};
+  static constexpr std::array tones{"posterize", "solarize", "autocontrast", "equalize", "brighten dark"};
   static_assert(names.size() == std::variant_size_v<Operation>);
   if (const auto* enhance = std::get_if<Enhance>(&operation))
     return enhancements[static_cast<std::size_t>(enhance->kind)];
@@ -74,11 +74,6 @@ class Program {
       return [function](double angle) { return function(angle).cast<double>(); };
     };
     math_.trigonometry = {of_python("sin"), of_python("cos"), of_python("tan")};
-  }
-
-  void replace_first_step(py::handle step) {
-    has_rendering_ = false;
-    steps_.at(0) = read_steps(py::make_tuple(step)).front();
   }
 
   /// Makes the rendering for one image, and returns the result's shape.
@@ -138,11 +133,10 @@ class Program {
           prefetch(first + (*places)[i + 1] * buffer->strides[0], buffer->strides[0]);
         }
         if (needs_rendering) {
-          const std::uint64_t before = generator.drawn();
           draw_rendering(steps_, pixels.shape, most_pixels, math_, generator, rendering_);
           if (rendering_.output != to_shape(shape)) return false;
           renderer_.prepare(rendering_);
-          needs_rendering = generator.drawn() != before;
+          needs_rendering = !rendering_.is_fixed;
         }
         pixels.data = first + (*places)[i] * buffer->strides[0];
         renderer_.render(rendering_, pixels, {rest.first(row_size), table()});
@@ -233,14 +227,21 @@ void bind_program(py::module_& module) {
       .def_static("from_state", [](py::handle state) { return Generator(Buffer(state, PyBUF_SIMPLE).bytes()); })
       .def("copy", [](const Generator& self) { return self; })
       .def("state", [](const Generator& self) { return py::bytes(self.state()); })
+      .def("unit", &Generator::unit)
+      .def("below",
+           [](Generator& self, int count) {
+             if (count < 1 || count >= 1 << 28) throw py::value_error("torch draws from this range in another way");
+             return self.below(count);
+           })
       .def("words", draw_words)
       .def("drawn", &Generator::drawn);
   py::class_<TorchMath>(module, "TorchMath")
       .def(py::init([](bool fuses, bool wraps) { return TorchMath{fuses, wraps, {}}; }))
+      .def("uniform", [](const TorchMath& self, std::pair<double, double> range,
+                         float unit) { return self.uniform({range.first, range.second}, unit); })
       .def("write_uniforms", write_uniforms);
   py::class_<Program>(module, "Program")
       .def(py::init<py::handle, py::bytes, TorchMath, py::function>())
-      .def("replace_first_step", &Program::replace_first_step)
       .def("draw", &Program::draw)
       .def("render", &Program::render)
       .def("fill", &Program::fill)

@@ -16,6 +16,7 @@ class Record {
 
   Record operator[](const char* field) const { return Record(value_.attr(field)); }
   Record at(std::size_t position) const { return Record(py::tuple(value_)[position]); }
+  const py::object& object() const { return value_; }
   std::size_t length() const { return py::len(value_); }
   bool is_none() const { return value_.is_none(); }
   std::string kind() const { return py::type::of(value_).attr("__name__").cast<std::string>(); }
@@ -74,7 +75,23 @@ Affine read_affine(const Record& step) {
   return affine;
 }
 
-Augment::Variant read_variant(const Record& step) {
+std::optional<std::array<double, 2>> read_pair(const Record& pair) {
+  return pair.is_none() ? std::nullopt : std::optional(std::array{pair.at(0).real(), pair.at(1).real()});
+}
+
+Warp read_warp(const Record& step) {
+  return {read_affine(step["affine"]), step["size"].size(), read_pair(step["perspective"])};
+}
+
+Blur read_blur(const Record& step) {
+  const std::string bytes = step["weights"].text();
+  Blur blur{step["window"].size(), std::vector<float>(bytes.size() / sizeof(float))};
+  std::ranges::copy_n(bytes.begin(), std::ssize(std::as_bytes(std::span(blur.weights))),
+                      reinterpret_cast<char*>(blur.weights.data()));
+  return blur;
+}
+
+Choice read_choice(const Record& step) {
   if (step.is_none()) return {};
   const std::string kind = step.kind();
   if (kind == "Enhance") {
@@ -82,9 +99,13 @@ Augment::Variant read_variant(const Record& step) {
                    static_cast<float>(step["factor"].real())};
   }
   if (kind == "Tone") {
-    return Tone{step["kind"].choice<Tone::Kind>({"posterize", "solarize", "autocontrast", "equalize"}),
+    return Tone{step["kind"].choice<Tone::Kind>({"posterize", "solarize", "autocontrast", "equalize", "brighten_dark"}),
                 step["amount"].real()};
   }
+  if (kind == "Crop") return Crop{step["box"].box()};
+  if (kind == "Scale") return read_scale(step);
+  if (kind == "Warp") return read_warp(step);
+  if (kind == "Blur") return read_blur(step);
   if (kind == "Rotate") return Rotate{read_affine(step["affine"])};
   if (kind == "Translate")
     return Translate{step["share"].real(), step["horizontal"].flag(), read_affine(step["affine"])};
@@ -100,7 +121,7 @@ auto read_each(const Record& records, Read read) {
 }
 
 Augment::Effect read_effect(const Record& effect) {
-  return {read_each(effect["positive"], read_variant), read_each(effect["negative"], read_variant),
+  return {read_each(effect["positive"], read_choice), read_each(effect["negative"], read_choice),
           effect["draws_strength"].flag()};
 }
 
@@ -108,10 +129,6 @@ ColorJitter read_jitter(const Record& ranges) {
   ColorJitter jitter;
   for (std::size_t i = 0; i < jitter.ranges.size(); ++i) jitter.ranges[i] = ranges.at(i).optional_range();
   return jitter;
-}
-
-std::optional<std::array<double, 2>> read_pair(const Record& pair) {
-  return pair.is_none() ? std::nullopt : std::optional(std::array{pair.at(0).real(), pair.at(1).real()});
 }
 
 RandomAffine read_random_affine(const Record& step) {
@@ -124,7 +141,22 @@ RandomAffine read_random_affine(const Record& step) {
           step["v2"].flag()};
 }
 
+/// Only a thread that holds the GIL may draw it, copy it or destroy it.
+Chosen read_chosen(const Record& step) {
+  return {[run = step["run"].object()](Size size, Generator& generator) {
+    const Record choices(
+        run(py::make_tuple(size.height, size.width), py::cast(&generator, py::return_value_policy::reference)));
+    if (choices.is_none()) throw Declined("the transform must run in Python");
+    try {
+      return read_each(choices, read_choice);
+    } catch (const py::cast_error&) {
+      throw Declined("an operation's argument has an unusual type");
+    }
+  }};
+}
+
 Step read_step(const Record& step) {
+  if (py::hasattr(step.object(), "run")) return read_chosen(step);
   const std::string kind = step.kind();
   if (kind == "Maybe") {
     return Maybe{static_cast<float>(step["probability"].real()), static_cast<std::size_t>(step["steps"].integer()),
@@ -140,13 +172,12 @@ Step read_step(const Record& step) {
   if (kind == "RandomCrop") {
     return RandomCrop{step["size"].size(), read_pad(step["pad"]), step["pad_if_needed"].flag(), step["v2"].flag()};
   }
-  if (kind == "ResizedCrop") return ResizedCrop{step["box"].box(), read_scale(step["scale"])};
   if (kind == "RandomResizedCrop") {
     return RandomResizedCrop{read_boxes(step), step["ratio"].range(), read_scale(step["scale"])};
   }
   if (kind == "Flip") return Flip{step["horizontal"].flag()};
   if (kind == "Grayscale") return Grayscale{step["channels"].integer()};
-  if (kind == "Warp") return Warp{read_affine(step["affine"]), step["size"].size(), read_pair(step["perspective"])};
+  if (kind == "Warp") return read_warp(step);
   if (kind == "ColorJitter") return read_jitter(step["ranges"]);
   if (kind == "RandomRotation") return RandomRotation{step["degrees"].range(), read_affine(step["affine"])};
   if (kind == "RandomAffine") return read_random_affine(step);

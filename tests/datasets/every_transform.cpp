@@ -30,6 +30,7 @@ Transforms every_transform() {
 Transforms choose(const std::string& argument) {
   if (argument == "size") return Transforms().resize(0);
   if (argument.ends_with("as they are")) return {};
+  if (argument.ends_with("warped")) return Transforms().resize(64, 80).random_perspective(0.6, 0.8).gaussian_blur(9);
   if (argument == "order") return Transforms().to_tensor().center_crop(8, 8);
   if (argument == "deviation") return Transforms().to_tensor().normalize({0, 0, 0}, {1, 0, 1});
   return every_transform();

@@ -58,17 +58,22 @@ Affine choose_affine(Choices& choose) {
           choose.one_of<Filter>(3)};
 }
 
-Augment::Variant choose_effect(Choices& choose) {
+Choice choose_effect(Choices& choose) {
   const Affine affine = choose_affine(choose);
-  switch (choose.below(5)) {
+  switch (choose.below(6)) {
     case 0:
       return Enhance{choose.one_of<Enhance::Kind>(4), static_cast<float>(choose.real(0, 3))};
     case 1:
-      return Tone{choose.one_of<Tone::Kind>(4), choose.real(0, 255)};
+      return Tone{choose.one_of<Tone::Kind>(5), choose.real(0, 255)};
     case 2:
       return Rotate{affine};
     case 3:
       return Translate{choose.real(-1, 1), choose.flag(), affine};
+    case 4: {
+      const Size window{choose.below(12), choose.below(12)};
+      const auto count = static_cast<std::size_t>(window.area());
+      return Blur{window, std::vector(count, 1.0F / static_cast<float>(count + 1))};
+    }
     default:
       return affine;
   }
@@ -100,8 +105,11 @@ Step choose_step(Choices& choose) {
       return ColorJitter{{Range{0, 2}, Range{0, 2}, Range{0, 2}, Range{-0.5, 0.5}}};
     case 9:
       return Maybe{0.5F, static_cast<std::size_t>(choose.below(4))};
-    case 10:
-      return ResizedCrop{{choose.below(40) - 1, choose.below(40) - 1, choose.below(60), choose.below(60)}, scale()};
+    case 10: {
+      const Crop crop{{choose.below(40) - 1, choose.below(40) - 1, choose.below(60), choose.below(60)}};
+      const std::vector<Choice> choices{crop, scale(), choose_effect(choose)};
+      return Chosen{[=](Size, Generator&) { return std::vector(choices); }};
+    }
     case 11:
       return Crop{{choose.below(40) - 1, choose.below(40) - 1, choose.below(60), choose.below(60)}};
     case 12:

@@ -14,6 +14,7 @@ from torchvision.transforms import InterpolationMode, v2
 
 import spawnloader
 from spawnloader import _pipelines
+from spawnloader._pipelines.libraries.torchvision import blur
 from support import assert_same
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -129,6 +130,7 @@ def _on_pillow(chance, module):
     augmenting = {"interpolation": chance.choice(FILTERS), "fill": chance.choice([None, 128])}
     turning = {"interpolation": chance.choice(FILTERS), "fill": chance.choice([0, 128, (9, 99, 199)])}
     moving = [(chance.random(), 0.2), (0.5, 1.7), chance.choice([20, (-9, 5), (0, 9, -30, 4)])]
+    blurring = lambda: module.GaussianBlur(chance.choice([1, 3, (5, 9), 23]), chance.choice([(0.1, 2.0), 7.0]))
     makers = [
         *[lambda: _geometry(chance, module, True)] * 6,
         *[lambda: module.ColorJitter(*amounts)] * 2,
@@ -142,6 +144,9 @@ def _on_pillow(chance, module):
         lambda: module.RandomAffine(
             chance.choice([0, 30]), *(chance.choice([None, each]) for each in moving), **turning
         ),
+        lambda: module.RandomPerspective(chance.choice([0.1, 0.5, 1.0]), 0.8, **turning),
+        lambda: module.Compose([module.Resize(chance.choice([(33, 70), (9, 8)]), antialias=True), blurring()]),
+        blurring,
         lambda: module.Lambda(lambda image: image.rotate(float(torch.rand(1)) * 20)),
     ]
     return chance.choice(makers)()
@@ -204,7 +209,8 @@ def outcome_of(loader, seed):
                 break
             except Exception as error:
                 results.append((type(error), re.sub("0x\\w+", "", str(error).strip().rpartition("\n")[2])))
-    return results, sorted(str(each.message) for each in caught), (torch.get_rng_state(), repr(random.getstate()))
+    states = torch.get_rng_state(), repr(random.getstate()), np.random.get_state()[1:]
+    return results, sorted(str(each.message) for each in caught), states
 
 
 def assert_as_stock(dataset, seed=0, **options):
@@ -225,6 +231,7 @@ def python_steps(dataset):
 
 def check_random_case(seed, root):
     """Draws files and two chains, and compares single samples and whole batches."""
+    blur._blurs_alike.cache_clear()  # Its answers hold for one vector path.
     chance = random.Random(seed)
     files = [random_jpeg(chance) for _ in range(4)] + [encoded(picture(53, 50, seed), "PNG")]
     paths = sorted(write_folder(root, files).glob("*/*")) * 2

@@ -420,7 +420,8 @@ def light_collate(samples):
 def memory_of(value):
     if type(value) is Tensor:
         return value._array if promotion.torch is None else memory_of(value._to_torch())
-    return value.numpy() if type(value) is torch.Tensor and value.dtype != torch.bfloat16 else value
+    has_array = type(value) is torch.Tensor and value.dtype not in (torch.bfloat16, torch.complex32)
+    return value.numpy() if has_array else value
 
 
 def observe(names, generator):

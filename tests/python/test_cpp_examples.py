@@ -78,6 +78,17 @@ def test_the_image_folder_gives_torchvisions_bytes(folder):
     # The small results are stored in the second epoch and found in the next two. So is the new file.
     assert 0 == stored[0].used < stored[1].used == stored[3].used < stored[5].used < 500 * 375 * 3
     assert stored[1].offered == stored[3].offered
+
+
+def test_the_image_folders_perspective_and_blur_are_torchvisions_but_for_rare_roundings(folder):
+    root = pictures.write_folder(folder / "warped", [pictures.encoded(photo(90 + each, 70)) for each in range(40)])
+    steps = [v1.Resize((64, 80)), v1.RandomPerspective(0.6, 0.8), v1.GaussianBlur(9), v1.PILToTensor()]
+    theirs = datasets.ImageFolder(root, v1.Compose(steps))
+    torch.manual_seed(0)
+    [batch] = DataLoader(NativeDataset(BUILT / "every_transform", root), 40, num_workers=1)
+    expected = [torch.manual_seed(seed) and theirs[index][0] for index, seed in enumerate(batch["seed"].tolist())]
+    errors = (batch["image"].int() - torch.stack(expected)).abs()
+    assert errors.max() <= 1 and errors.count_nonzero() < errors.numel() / 10_000
     [batch] = DataLoader(NativeDataset(EXAMPLES / "image_folder", folder / "données"), len(files), num_workers=1)
     assert batch["image"].shape == (len(files), 3, 224, 224)
 

@@ -12,6 +12,7 @@ from torchvision.datasets import ImageFolder
 import pictures
 from spawnloader import _pipelines, _vision
 from spawnloader._pipelines.engine import files
+from support import assert_same
 
 CASES_PER_PATH = 150
 CROPS_PER_PART = 250_000
@@ -88,7 +89,13 @@ def test_hue_of_every_colour(path):
         ({}, set()),
         ({"is_training": True, "interpolation": "random"}, set()),
         ({"is_training": True, "interpolation": "bicubic", "use_prefetcher": True}, set()),
-        ({"is_training": True, "auto_augment": "rand-m9-mstd0.5", "re_prob": 0.5}, {"RandAugment", "RandomErasing"}),
+        ({"is_training": True, "auto_augment": "rand-m9-mstd0.5", "re_prob": 0.5}, {"RandomErasing"}),
+        ({"is_training": True, "auto_augment": "rand-m9-mstd0.5-inc1", "interpolation": "random"}, set()),
+        ({"is_training": True, "auto_augment": "rand-m20-mmax30-n4-mstd101", "interpolation": "nearest"}, set()),
+        ({"is_training": True, "auto_augment": "rand-m7-tweights"}, set()),
+        ({"is_training": True, "auto_augment": "original-mstd0.5"}, set()),
+        ({"is_training": True, "auto_augment": "v0", "interpolation": "bicubic"}, set()),
+        ({"is_training": True, "auto_augment": "3a"}, {"AutoAugment"}),
     ],
 )
 def test_timms_transforms(options, in_python, tmp_path):
@@ -102,7 +109,35 @@ def test_timms_transforms(options, in_python, tmp_path):
     assert pictures.python_steps(own).keys() - {"RandomHorizontalFlip"} == {"OwnDataset", *in_python}
     assert random.getstate() == state
     pictures.assert_samples_as_stock(own)
-    pictures.assert_as_stock(ImageFolder(root, transform), batch_size=10, shuffle=True)
+    folder = ImageFolder(root, transform)
+    assert bool(pictures.python_steps(folder)) == bool(in_python)
+    pictures.assert_as_stock(folder, batch_size=10, shuffle=True)
+    pictures.assert_as_stock(pictures.array_dataset("CIFAR10", transform, 40), batch_size=10)
+    # A batch that Pillow must make after all starts again from the same states of the generators.
+    next(root.glob("1/*")).write_bytes(pictures.encoded(pictures.picture(40, 40))[:-99])
+    pictures.assert_as_stock(folder, batch_size=50)
+
+
+def test_changes_to_timms_operations_are_followed():
+    from timm.data import rand_augment_transform
+
+    augment = rand_augment_transform("rand-m1-n3")
+
+    def load(seed):
+        for operation in augment.ops:
+            operation.magnitude = seed % 11
+        if seed == 60:
+            augment.ops[0].aug_fn = lambda image, **_: image.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+        return pictures.picture(30, 40, seed)
+
+    transform, first = v1.Compose([augment, v1.ToTensor()]), augment.ops[0].aug_fn
+    dataset = pictures.OwnDataset(range(120), transform, load)
+    assert list(pictures.python_steps(dataset)) == ["OwnDataset"]
+    outcomes = []
+    for native in (True, False):
+        augment.ops[0].aug_fn = first
+        outcomes.append(pictures.outcome(dataset, native, batch_size=8))
+    assert_same(*outcomes)
 
 
 def test_timms_crop_in_any_place(tmp_path):

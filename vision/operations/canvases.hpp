@@ -8,13 +8,18 @@
 
 namespace spawnloader::vision {
 
-/// Two buffers that take turns as input and output, and one for what an operation needs on the side.
+/// Two buffers that take turns as input and output, and others for what an operation needs on the side.
 class Canvases {
  public:
   /// An image that does not overlap the one given last, and replaces the one before that.
   Planes next(Shape shape) { return over(turns_[turn_ ^= 1U], shape); }
   /// An image that lasts until the next call.
   Planes spare(Shape shape) { return over(spare_, shape); }
+  /// The same for floats.
+  float* floats(std::size_t count) {
+    if (floats_.size() < count) floats_.resize(count);
+    return floats_.data();
+  }
 
  private:
   static Planes over(std::vector<std::uint8_t>& buffer, Shape shape) {
@@ -27,6 +32,7 @@ class Canvases {
 
   std::array<std::vector<std::uint8_t>, 2> turns_;
   std::vector<std::uint8_t> spare_;
+  std::vector<float> floats_;
   unsigned turn_ = 0;
 };
 

@@ -92,6 +92,10 @@ ToneTable tone_table(const Tone& tone, const Planes& in, int channel) {
   }
   if (tone.kind == Tone::Kind::solarize)
     return tabulate([&](int value) { return value < tone.amount ? value : 255 - value; });
+  if (tone.kind == Tone::Kind::brighten_dark) {
+    const int added = static_cast<int>(std::min(tone.amount, 255.0));
+    return tabulate([&](int value) { return value < 128 ? value + added : value; });
+  }
   const Histogram counts = histogram(in, channel);
   std::size_t lowest = 0;
   std::size_t highest = 255;

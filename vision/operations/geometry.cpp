@@ -105,13 +105,25 @@ Planes with_border(const Planes& in, Canvases& canvases) {
   return inner;
 }
 
-// What Pillow makes of a place that is not a number depends on its compiler.
+// Whether both of a place's numerators and its divisor may be zero at once.
+bool may_be_singular(const std::array<double, 6>& matrix, double along_x, double along_y) {
+  const auto [a, b, c, d, e, f] = matrix;
+  double determinant = 0;
+  double magnitude = 0;
+  for (const double term : {a * e, b * f * along_x, c * d * along_y, -c * e * along_x, -b * d, -a * f * along_y}) {
+    determinant += term;
+    magnitude += std::abs(term);
+  }
+  return std::abs(determinant) <= 1e-9 * magnitude;
+}
+
+// What Pillow makes of a place that is not a number depends on its compiler. An infinite one is outside the image.
 void check_places(const Warp& warp) {
   const auto is_moderate = [](double value) { return std::abs(value) < 1e100; };
   const auto [along_x, along_y] = warp.perspective.value_or(std::array<double, 2>{});
   const double least_divisor = 1 + std::min(along_x * warp.size.width, 0.0) + std::min(along_y * warp.size.height, 0.0);
   if (!std::ranges::all_of(warp.affine.matrix, is_moderate) || !is_moderate(along_x) || !is_moderate(along_y) ||
-      least_divisor < 1e-6) {
+      (least_divisor < 1e-6 && may_be_singular(warp.affine.matrix, along_x, along_y))) {
     throw Declined("a transform may have places that are not numbers");
   }
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <variant>
+#include <vector>
 
 #include "vision/image.hpp"
 
@@ -63,11 +64,11 @@ struct ShiftHue {
   std::uint8_t shift = 0;
 };
 
-/// The functions of `PIL.ImageOps` that map each value through a table.
+/// The functions of `PIL.ImageOps` that map each value through a table, and timm's `solarize_add`.
 struct Tone {
-  enum class Kind { posterize, solarize, autocontrast, equalize };
+  enum class Kind { posterize, solarize, autocontrast, equalize, brighten_dark };
   Kind kind = Kind::equalize;
-  double amount = 0;  ///< The bits to keep, or the threshold.
+  double amount = 0;  ///< The bits to keep, the threshold, or what is added to the values below 128.
 };
 
 /// A matrix that takes a place in the result to one in the source.
@@ -85,6 +86,12 @@ struct Warp {
   std::optional<std::array<double, 2>> perspective{};
 };
 
-using Operation = std::variant<Crop, Pad, Scale, Flip, Grayscale, Enhance, ShiftHue, Tone, Warp>;
+/// The convolution of torchvision's `gaussian_blur`.
+struct Blur {
+  Size window;                 ///< Its sides are odd.
+  std::vector<float> weights;  ///< By row. None is negative, and they add up to 1.
+};
+
+using Operation = std::variant<Crop, Pad, Scale, Flip, Grayscale, Enhance, ShiftHue, Tone, Warp, Blur>;
 
 }  // namespace spawnloader::vision

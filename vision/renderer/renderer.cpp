@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "vision/operations/blur.hpp"
 #include "vision/operations/colour.hpp"
 #include "vision/operations/geometry.hpp"
 #include "vision/operations/resize.hpp"
@@ -16,7 +17,8 @@ bool needs_whole_image(const Operation& operation) {
   if (const auto* const enhance = std::get_if<Enhance>(&operation)) {
     return enhance->kind == Enhance::Kind::contrast || enhance->kind == Enhance::Kind::sharpness;
   }
-  return std::holds_alternative<Tone>(operation) || std::holds_alternative<Warp>(operation);
+  return std::holds_alternative<Tone>(operation) || std::holds_alternative<Warp>(operation) ||
+         std::holds_alternative<Blur>(operation);
 }
 
 Planes part_of(const Planes& image, Box box) {

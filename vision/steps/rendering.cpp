@@ -43,11 +43,10 @@ class Drawer {
   void run(std::span<const Step> steps) {
     resize_to(size());
     const std::uint64_t drawn = generator_->drawn();
-    bool is_fixed = true;
     for (position_ = 0; position_ < steps.size(); ++position_) {
-      is_fixed = is_fixed && !std::holds_alternative<ResizedCrop>(steps[position_]);  // The caller has drawn its box.
       std::visit(*this, steps[position_]);
-      if (is_fixed && generator_->drawn() == drawn) rendering_->fixed_stages = rendering_->stages.size();
+      if (generator_->drawn() != drawn) rendering_->is_fixed = false;
+      if (rendering_->is_fixed) rendering_->fixed_stages = rendering_->stages.size();
     }
   }
 
@@ -122,12 +121,10 @@ class Drawer {
     crop(box);
   }
 
-  void operator()(const ResizedCrop& step) {
-    (*this)(Crop{step.box});
+  void operator()(const RandomResizedCrop& step) {
+    (*this)(Crop{resized_crop_box(step)});
     (*this)(step.scale);
   }
-
-  void operator()(const RandomResizedCrop& step) { (*this)(ResizedCrop{resized_crop_box(step), step.scale}); }
 
   void operator()(const Flip& step) { add(step, size()); }
 
@@ -182,6 +179,13 @@ class Drawer {
     const std::size_t strength = effect.draws_strength ? choose(effect.positive.size()) : 0;
     const bool negative = !effect.negative.empty() && (step.v2 ? generator_->unit() <= 0.5F : choose(2) == 1);
     std::visit([&](const auto& each) { apply(each); }, (negative ? effect.negative : effect.positive).at(strength));
+  }
+
+  void operator()(const Chosen& step) {
+    rendering_->is_fixed = false;  // It may draw from generators of its own.
+    for (const Choice& choice : step.choose(size(), *generator_)) {
+      std::visit([&](const auto& each) { apply(each); }, choice);
+    }
   }
 
   void operator()(const BecomeTensor&) {
@@ -289,7 +293,19 @@ class Drawer {
 
   void apply(std::monostate) const noexcept {}
   void apply(const Operation& operation) { add(operation, size()); }
+  void apply(const Crop& crop) { (*this)(crop); }
+  void apply(const Scale& scale) { (*this)(scale); }
+  void apply(const Warp& warp) { (*this)(warp); }
   void apply(const Affine& affine) { (*this)(Warp{affine, size()}); }
+
+  void apply(const Blur& blur) {
+    const auto [height, width] = blur.window;
+    if (height % 2 != 1 || width % 2 != 1 || blur.window.area() != std::ssize(blur.weights)) {
+      throw Declined("the weights of a blur do not fill a window with odd sides");
+    }
+    if (height / 2 >= size().height || width / 2 >= size().width) throw Declined("a blur exceeds the image");
+    add(blur, size());
+  }
 
   void apply(Rotate rotate) {
     auto& matrix = rotate.affine.matrix;
@@ -334,11 +350,10 @@ void TorchMath::uniforms(Range range, std::uint32_t first, std::span<float> out)
   // With bounds of like size every sum is exact as a double, and this loop is several times quicker than the other.
   if (fuses && std::abs(low) <= 8 * span && std::abs(low) >= 0x1p-20F * span) {
     const double step = static_cast<double>(span) / Generator::unit_count;
-    const float last = wraps ? low : high;
     auto number = static_cast<std::int32_t>(first);
     for (float& value : out) {
       const auto sum = static_cast<float>(number++ * step + low);
-      value = sum == high ? last : sum;
+      value = wraps && sum == high ? low : sum;
     }
     return;
   }
@@ -351,6 +366,7 @@ void draw_rendering(std::span<const Step> steps, Shape input, std::int64_t most_
   rendering.input = rendering.output = input;
   rendering.stages.clear();
   rendering.fixed_stages = 0;
+  rendering.is_fixed = true;
   rendering.erasures.clear();
   rendering.tensor_trace.clear();
   Drawer(most_pixels, math, generator, rendering).run(steps);

@@ -41,6 +41,7 @@ struct Rendering {
   Shape output;
   std::vector<Stage> stages;
   std::size_t fixed_stages = 0;  ///< How many at the start are the same for every draw.
+  bool is_fixed = true;          ///< Whether all of it is.
   std::vector<Erasure> erasures;
   /// What is done after `BecomeTensor`. Renderings with the same trace give tensors of the same layout in torchvision.
   std::string tensor_trace;

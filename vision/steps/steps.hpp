@@ -3,12 +3,14 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "vision/operations/operations.hpp"
+#include "vision/steps/generator.hpp"
 
 namespace spawnloader::vision {
 
@@ -50,12 +52,6 @@ struct RandomCrop {
   bool v2 = false;  ///< v2 pads once, and draws nothing for an axis that leaves no choice.
 };
 
-/// A crop whose box the caller has chosen.
-struct ResizedCrop {
-  Box box;
-  Scale scale;
-};
-
 struct RandomResizedCrop {
   BoxDistribution boxes;
   Range ratio;
@@ -93,12 +89,19 @@ struct RandomAffine {
   bool v2 = false;
 };
 
+/// What a step that draws has settled on. It may be nothing.
+using Choice = std::variant<std::monostate, Crop, Scale, Enhance, Tone, Affine, Rotate, Translate, Warp, Blur>;
+
+/// The caller chooses what is done to each image, from its size. It may throw `Declined`.
+struct Chosen {
+  std::function<std::vector<Choice>(Size, Generator&)> choose;
+};
+
 /// One round of `TrivialAugmentWide` or `RandAugment`: draws an effect, then its strength and its sign.
 struct Augment {
-  using Variant = std::variant<std::monostate, Enhance, Tone, Affine, Rotate, Translate>;
   struct Effect {
-    std::vector<Variant> positive;  ///< One for each strength.
-    std::vector<Variant> negative;  ///< Empty if the effect has no sign.
+    std::vector<Choice> positive;  ///< One for each strength.
+    std::vector<Choice> negative;  ///< Empty if the effect has no sign.
     bool draws_strength = false;
   };
   std::vector<Effect> effects;
@@ -115,7 +118,7 @@ struct Erase {
 };
 
 using Step =
-    std::variant<Maybe, Crop, Pad, Scale, ScaleShortSide, CenterCrop, RandomCrop, ResizedCrop, RandomResizedCrop, Flip,
-                 Grayscale, Warp, ColorJitter, RandomRotation, RandomAffine, Augment, BecomeTensor, Erase>;
+    std::variant<Maybe, Crop, Pad, Scale, ScaleShortSide, CenterCrop, RandomCrop, RandomResizedCrop, Flip, Grayscale,
+                 Warp, ColorJitter, RandomRotation, RandomAffine, Augment, Chosen, BecomeTensor, Erase>;
 
 }  // namespace spawnloader::vision

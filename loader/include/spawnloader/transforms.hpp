@@ -44,6 +44,11 @@ class Transforms {
   [[nodiscard]] Transforms random_affine(double degrees, std::optional<std::array<double, 2>> translate = {},
                                          std::optional<Range> scale = {}, std::optional<double> shear = {},
                                          Interpolation interpolation = Interpolation::nearest) const;
+  /// It fills with black, and takes the first three interpolations.
+  [[nodiscard]] Transforms random_perspective(double distortion_scale = 0.5, double probability = 0.5,
+                                              Interpolation interpolation = Interpolation::bilinear) const;
+  /// `kernel_size` is odd, and less than twice the image's shorter side.
+  [[nodiscard]] Transforms gaussian_blur(int kernel_size, Range sigma = {0.1, 2}) const;
   /// `steps` must work on pixels, and keep three channels.
   [[nodiscard]] Transforms random_apply(const Transforms& steps, double probability = 0.5) const;
   /// Makes the image float, from 0 to 1. Without it, the image is uint8.

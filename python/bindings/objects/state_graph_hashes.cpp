@@ -134,7 +134,8 @@ bool StateGraph::has_lasting_entries(const Node& node) {
 
 py::bytes StateGraph::describe(py::handle latest) {
   const workers::Array earlier_bytes = latest.is_none() ? workers::Array() : from_buffer(latest);
-  const std::span<const Entry> earlier = latest.is_none() ? std::span<const Entry>() : Description(earlier_bytes).entries;
+  const std::span<const Entry> earlier =
+      latest.is_none() ? std::span<const Entry>() : Description(earlier_bytes).entries;
   std::size_t total = 0;
   for (const Node& node : nodes_) total += node.contents.size() / 2;
   const std::size_t size = sizeof(std::uint64_t) + nodes_.size() * sizeof(Header) + total * sizeof(Entry);

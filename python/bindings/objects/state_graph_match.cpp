@@ -33,7 +33,9 @@ class Alignment {
     }
   }
 
-  std::int64_t operator[](std::size_t at) const { return at < same_ ? static_cast<std::int64_t>(at) : rest_[at - same_]; }
+  std::int64_t operator[](std::size_t at) const {
+    return at < same_ ? static_cast<std::int64_t>(at) : rest_[at - same_];
+  }
 
  private:
   std::size_t same_;  // How many keys are in the same places, from the start. It is nearly always all of them.
@@ -182,10 +184,9 @@ class StateGraph::Match {
     const bool is_list = kind == NodeKind::list || kind == NodeKind::custom_list;
     py::list order;
     for (std::size_t at = 0; at < ours.size(); ++at) order.append(positions[at]);
-    found.append(py::make_tuple(node, partners_[node],
-                                listed(changed, [&](std::size_t at) { return py::make_tuple(at, positions[at]); }),
-                                listed(removed, std::identity()),
-                                is_list || is_reordered ? py::object(order) : py::none()));
+    found.append(py::make_tuple(
+        node, partners_[node], listed(changed, [&](std::size_t at) { return py::make_tuple(at, positions[at]); }),
+        listed(removed, std::identity()), is_list || is_reordered ? py::object(order) : py::none()));
   }
 
   StateGraph& ours_;

@@ -14,14 +14,14 @@ _TRANSFORM_MODULES = (
 )
 # Libraries add their own members to these namespaces, so only the ones that transforms call are listed.
 _TRANSFORM_NAMES = {
-    "torch": "rand randint randperm empty exp log linspace from_numpy",
+    "torch": "rand randint randperm empty exp log linspace from_numpy round",
     "torch.nn.functional": "interpolate pad",
     "PIL.Image": "new blend merge fromarray",
     "PIL.Image:Image": "convert copy crop filter histogram load paste point resize rotate split tobytes transform "
     "transpose __array_interface__",
 }
 WARP_METHOD = "_Image__transformer"  # Of `Image`. `transform` calls it on the new image.
-BLURRING_MODULES = ("torchvision.transforms._functional_tensor", f"{_V2}.functional._misc")
+BLURRING_MODULES = ("torchvision.transforms._functional_tensor", f"{_V2}.functional._misc")  # Of v1 and v2.
 _IMAGE_NAMES = {
     "PIL.Image": "frombytes new _getdecoder _getencoder",
     "PIL.Image:Image": "convert copy crop frombytes load reduce resize tobytes transform transpose im _crop _new "
@@ -121,6 +121,17 @@ def augmentation_space(transform: Any, v2: bool, side: int) -> dict[str, tuple[A
 def inverse_shear_matrix(degrees: list[float]) -> list[float]:
     functional = sys.modules["torchvision.transforms.functional"]
     return list(functional._get_inverse_affine_matrix([0.0, 0.0], 0.0, [0.0, 0.0], 1.0, degrees))
+
+
+def perspective_coefficients(starts: list[list[int]], ends: list[list[int]]) -> list[float]:
+    return list(sys.modules["torchvision.transforms.functional"]._get_perspective_coeffs(starts, ends))
+
+
+def blur_weights(v2: bool, window: tuple[int, int], sigma: float) -> Any:
+    """A contiguous float32 tensor of the window's height and width."""
+    torch = sys.modules["torch"]
+    make = sys.modules[BLURRING_MODULES[v2]]._get_gaussian_kernel2d
+    return make([window[1], window[0]], [sigma, sigma], dtype=torch.float32, device=torch.device("cpu")).contiguous()
 
 
 def core_attribute() -> str:

@@ -10,13 +10,16 @@ import torch
 from PIL import Image, ImageEnhance, ImageOps
 from torchvision import transforms as v1
 from torchvision import tv_tensors
+from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
 import pictures
 import spawnloader
 from pictures import MEAN, STD, OwnDataset, assert_as_stock, assert_samples_as_stock, picture, python_steps, training
 from spawnloader import _vision
+from spawnloader._compat import torch_internals
 from spawnloader._pipelines.engine import rounding, unchanged
+from spawnloader._pipelines.libraries.torchvision import blur
 
 CASES_PER_PATH = 12
 
@@ -47,6 +50,8 @@ RECIPES = {
     "v2 on uint8": lambda: v2.Compose([v2.ToImage(), *training(v2).transforms, v2.ToPureTensor()]),
     "reference": lambda: v1.Compose([*training(v1, 24, v1.TrivialAugmentWide()).transforms, v1.RandomErasing(0.5)]),
     "RandAugment": lambda: training(v2, 24, v2.RandAugment(interpolation=v2.InterpolationMode.BILINEAR)),
+    "perspective v1": lambda: training(v1, 24, v1.RandomPerspective(p=0.9)),
+    "perspective v2": lambda: training(v2, 24, v2.RandomPerspective(0.7, 0.9, fill=(1, 2, 3))),
 }
 
 
@@ -251,8 +256,29 @@ def test_blur_gives_torchs_bits_whether_or_not_the_extension_does(module, is_rig
         out.flat[-1] += not is_right
 
     monkeypatch.setattr(_vision, "convolve", counted)
-    blur = module.GaussianBlur((5, 7))
-    for steps in ([blur, v1.ToTensor()], [v1.ToTensor(), blur], [v1.Grayscale(), v1.PILToTensor(), blur]):
+    step = module.GaussianBlur((5, 7))
+    for steps in ([step, v1.ToTensor()], [v1.ToTensor(), step], [v1.Grayscale(), v1.PILToTensor(), step]):
         assert_samples_as_stock(in_memory(module.Compose(steps), lambda seed: picture(70, 90, seed)))
     assert len(runs) >= 3 if is_right else len(runs) == 3
-    assert "convolution is native" in python_steps(in_memory(module.Compose([blur])))["GaussianBlur"]
+    assert "convolution is native" in python_steps(in_memory(module.Compose([step])))["GaussianBlur"]
+
+
+@pytest.mark.parametrize("module", [v1, v2])
+def test_folder_with_perspective_and_blur_is_made_in_whole_batches(module, tmp_path, renders):
+    blur._blurs_alike.cache_clear()
+    more = module.RandomPerspective(0.8), module.RandomApply([module.GaussianBlur(9)])
+    root = pictures.write_folder(tmp_path, [pictures.encoded(picture(80, 90, seed)) for seed in range(48)])
+    folder = ImageFolder(root, training(module, 64, *more), target_transform=lambda label: label + 1)
+    assert_as_stock(folder, batch_size=12)
+    # Whether torch convolves as the extension does depends on the processor.
+    if blur._blurs_alike(module is v2, (64, 64, 3), (9, 9), torch_internals.convolution_settings()):
+        assert python_steps(folder) == {} and renders["batches"] == 4
+    else:
+        assert "in another way" in python_steps(folder)["RandomApply"]
+    assert_as_stock(folder, batch_size=12, num_workers=1)
+
+
+def test_blur_of_an_unexpected_size_is_left_to_torch():
+    transform = v1.Compose([v1.Resize((20, 30)), v1.RandomApply([v1.Pad(1)], 0.02), v1.GaussianBlur(5), v1.ToTensor()])
+    samples = assert_samples_as_stock(in_memory(transform, length=200))
+    assert {sample[0][0].shape for sample in samples} == {(3, 20, 30), (3, 22, 32)}

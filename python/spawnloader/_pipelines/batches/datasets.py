@@ -126,8 +126,6 @@ class DatasetReader:
         match = self._recogniser.match([transform], image_types.ImageType(image_types.PILLOW, channels))
         if match.chain is None or match.chain.form == image_types.PILLOW:
             raise Unsupported("its transform is not native from a Pillow image to a tensor")
-        if match.chain.recipe.timm_crop:
-            raise Unsupported("timm's crop draws in Python, so the transform is native one sample at a time")
         return match.chain.recipe
 
     def _files(self, dataset: Any) -> described.Files:

@@ -37,6 +37,8 @@ def _without_torch(source: described.Source, tables: dict[steps.Range, Any], dat
             except described.Declined:
                 raise Unsupported("its indices are not integers") from None
         return source._replace(source=_without_torch(source.source, tables, dataset), indices=indices)
+    if source.recipe.needs_torch:
+        raise Unsupported("a step of its transform asks torch or timm")
     if isinstance(source, described.Files):
         openers = sys.modules["PIL.Image"].OPEN.values()
         if any(unchanged.is_foreign(factory) for factory, _ in openers):

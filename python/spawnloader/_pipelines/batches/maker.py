@@ -10,6 +10,7 @@ from spawnloader._pipelines.batches import described
 from spawnloader._pipelines.batches.described import Declined, Files, Images, Rows, Source
 from spawnloader._pipelines.batches.outputs import Output
 from spawnloader._pipelines.engine import files
+from spawnloader._pipelines.engine.chosen import PythonGenerators
 from spawnloader._pipelines.engine.generators import RandomSource
 from spawnloader._pipelines.engine.held_warnings import HeldWarnings
 from spawnloader._pipelines.engine.recipe import ITEMS, Item, Recipe, Shape
@@ -56,14 +57,18 @@ class BatchMaker:
         self._output, self._random, self._evaluator, self._times = output, random, evaluator, evaluator.times
         self._pillow, self._exp_tables = pillow, exp_tables
         self._programs: dict[int, tuple[Recipe, _vision.Program]] = {}
+        self._python_generators: PythonGenerators | None = None  # As before this batch, if its steps draw from them.
 
     def make(self, source: Source, indices: Any) -> list[Any] | None:
-        """Returns None, with the generator as it was, if only the original dataset can make this batch or its error."""
+        """Returns None, with the generators as they were, if only the original dataset can make the batch or its error."""
         self._output.clear()
+        self._python_generators = None
         try:
             return self._make(source, described.as_indices(indices), HeldWarnings())
         except Exception:
             self._output.clear()
+            if self._python_generators:
+                self._python_generators.restore()
             return None
 
     def _make(self, source: Source, indices: list[Any], warnings: HeldWarnings) -> list[Any]:
@@ -75,6 +80,8 @@ class BatchMaker:
                 _gather_rows(leaf, inner, columns, start)
             else:
                 width, generator = 2, generator or self._random.begin()
+                if leaf.recipe.draws_in_python:
+                    self._python_generators = self._python_generators or PythonGenerators()
                 if isinstance(leaf, Images):
                     labels = self._render_images(leaf, inner, generator, columns, start)
                 else:
@@ -104,7 +111,9 @@ class BatchMaker:
     ) -> list[Any]:
         began = perf_counter()
         program, limit = self._program(leaf.recipe), files.most_pixels(self._pillow)
-        if (shape := program.draw(leaf.images.shape[1:], limit, generator.copy())) is None:
+        with leaf.recipe.on_trial():
+            shape = program.draw(leaf.images.shape[1:], limit, generator.copy())
+        if shape is None:
             raise Declined
         out = columns.rows(0, leaf.recipe.item, shape, start, len(indices))
         if not program.fill(leaf.images, indices, limit, generator, shape, out):

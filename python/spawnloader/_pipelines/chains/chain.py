@@ -1,6 +1,5 @@
 """Runs consecutive transforms natively on one sample, and gives the object that torchvision would."""
 
-import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,13 +8,14 @@ from PIL import Image
 
 from spawnloader import _native, _vision
 from spawnloader._pipelines.engine import files, image_types
+from spawnloader._pipelines.engine.chosen import PythonGenerators
 from spawnloader._pipelines.engine.generators import RandomSource, TorchGenerator
 from spawnloader._pipelines.engine.image_types import ARRAY, PILLOW, TV_IMAGE, ImageType
 from spawnloader._pipelines.engine.recipe import Recipe
 from spawnloader._pipelines.lazy import images
 
 # torchvision does these by way of a new image, which has an empty `info`.
-_DROP_INFO = frozenset(["pad", "gray as RGB", "brightness", "contrast", "hue"])
+_DROP_INFO = frozenset(["pad", "gray as RGB", "brightness", "contrast", "hue", "blur"])
 
 
 def run_stock(transforms: Sequence[Any], value: Any) -> Any:
@@ -32,14 +32,14 @@ class Chain:
         self.recipe, self.kind, self.form = recipe, kind, form
         self.program = recipe.program(exp_tables)
         self._random = (source or TorchGenerator()) if recipe.is_random else None
-        self._timm_crop = recipe.timm_crop
+        self._draws_in_python = recipe.draws_in_python
         self._unused_generator = _vision.Generator(0)
         self.layouts: dict[bytes, bool | None] = {}  # For each trace of a rendering, whether the tensor is interleaved.
 
     def run(self, transforms: Sequence[Any], value: Any) -> Any:
         """`transforms` are those that it stands for. They run instead whenever the result might differ."""
         generator = self._random.begin() if self._random else self._unused_generator
-        python_state = random.getstate() if self._timm_crop else None
+        python_generators = PythonGenerators() if self._draws_in_python else None
         result = trace = None
         if (shape := self.draw(value, generator)) is not None:
             if self.form == PILLOW:
@@ -50,8 +50,8 @@ class Chain:
             if self._random:
                 self._random.commit(generator)
             return result
-        if python_state:
-            random.setstate(python_state)
+        if python_generators:
+            python_generators.restore()
         result = run_stock(transforms, value)
         if trace is not None and trace not in self.layouts:
             # Strides follow from torch's choices in each kernel, so they are learned from torchvision's own result.
@@ -60,8 +60,6 @@ class Chain:
 
     def draw(self, value: Any, generator: _vision.Generator) -> tuple[int, int, int] | None:
         """Makes the program's rendering for this value, and returns the result's shape."""
-        if self._timm_crop:
-            self.program.replace_first_step(self._timm_crop.draw(value))
         return self.program.draw(self.shape_of(value), files.most_pixels(), generator)
 
     def shape_of(self, value: Any) -> tuple[int, int, int]:

@@ -39,7 +39,7 @@ def _add(found: dict[Any, Prepared], recogniser: Recogniser, transforms: Sequenc
     while end < len(names) and (end == tail or names[end] in _POINTWISE):
         end += 1
     match = recogniser.match(transforms[:end], kind)
-    if (chain := match.chain) is None or (chain.form != PILLOW) != (tail < match.length):
+    if (chain := match.chain) is None or chain.recipe.needs_torch or (chain.form != PILLOW) != (tail < match.length):
         return 0
     interleaved = None
     if chain.form != PILLOW:

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from spawnloader import _native, _vision
@@ -15,8 +16,8 @@ from spawnloader._pipelines.engine.recipe import Unsupported
 # A larger size is used only if a crop does not fit in the one before.
 _SIZES = ((61, 47), (131, 150), (350, 333), (620, 651), (1130, 1100), (2200, 2150))
 _SEEDS = range(48)
-_MOST_RUNS = 10
-_TIMM_SEEDS = [0, 1, 2, 3]  # Its boxes and interpolations are not drawn with the rendering.
+_SEEDS_IN_PYTHON = range(160)  # timm's augmentations have many operations, and run each only half of the time.
+_MOST_RUNS = 12
 _MOST_VERDICTS = 256
 
 _verdicts: dict[Any, bool] = {}
@@ -31,27 +32,28 @@ def agrees(chain: Chain, transforms: Sequence[Any], code: Any) -> bool:
         if len(_verdicts) == _MOST_VERDICTS:
             _verdicts.clear()
             _layouts.clear()
-        size, seeds = _choose_cases(chain)
-        if chain.recipe.timm_crop:
-            seeds = sorted({*seeds, *_TIMM_SEEDS})
-        state, python_state = torch.default_generator.get_state(), random.getstate()
+        state = torch.default_generator.get_state()
         try:
-            _verdicts[key] = all(_agrees_on(chain, transforms, size, seed) for seed in seeds)
+            with chain.recipe.on_trial():
+                size, seeds = _choose_cases(chain)
+                _verdicts[key] = all(_agrees_on(chain, transforms, size, seed) for seed in seeds)
+        except Unsupported:
+            raise
         except Exception as error:
             raise Unsupported(f"it raises {type(error).__name__} for a probe") from None
         finally:
             torch.default_generator.set_state(state)
-            if chain.recipe.timm_crop:
-                random.setstate(python_state)
     chain.layouts = _layouts.setdefault(key, {})
     return _verdicts[key]
 
 
 def _choose_cases(chain: Chain) -> tuple[tuple[int, int], list[int]]:
     """Picks few seeds that between them reach every operation."""
+    tried = _SEEDS_IN_PYTHON if chain.recipe.draws_in_python else _SEEDS if chain.recipe.is_random else _SEEDS[:1]
     for size in _SIZES:
         reached = {}
-        for seed in _SEEDS if chain.recipe.is_random else _SEEDS[:1]:
+        for seed in tried:
+            _seed_python(chain, seed)
             if chain.program.draw((chain.kind.channels, *size), files.most_pixels(), _vision.Generator(seed)):
                 counts = collections.Counter(chain.program.operations())
                 reached[seed] = {(name, each) for name, count in counts.items() for each in range(count)}
@@ -59,19 +61,24 @@ def _choose_cases(chain: Chain) -> tuple[tuple[int, int], list[int]]:
             continue
         seeds: list[int] = []
         missing = set().union(*reached.values())
-        while not seeds or (missing and len(seeds) < _MOST_RUNS):
+        least = min(4 if chain.recipe.needs_torch else 1, len(reached))  # Operations of one name may be of many kinds.
+        while len(seeds) < least or (missing and len(seeds) < _MOST_RUNS):
             seeds.append(max(reached, key=lambda seed: len(reached[seed] & missing)))
-            missing -= reached[seeds[-1]]
+            missing -= reached.pop(seeds[-1])
         return size, seeds
     raise Unsupported("it takes none of the probes")
 
 
+def _seed_python(chain: Chain, seed: int) -> None:
+    if chain.recipe.draws_in_python:
+        random.seed(seed)
+        np.random.seed(seed)
+
+
 def _seeded(chain: Chain, seed: int, function: Callable[[], Any]) -> tuple[Any, Any]:
-    """The function's result, and the state of Python's generator after it if the chain uses that."""
-    if not chain.recipe.timm_crop:
-        return function(), None
-    random.seed(seed)
-    return function(), random.getstate()
+    """The function's result, and the next numbers of Python's generators if the chain uses those."""
+    _seed_python(chain, seed)
+    return function(), chain.recipe.draws_in_python and (random.gauss(0, 1), np.random.standard_normal())
 
 
 def _agrees_on(chain: Chain, transforms: Sequence[Any], size: tuple[int, int], seed: int) -> bool:

@@ -11,15 +11,15 @@ from spawnloader._pipelines.chains import probes
 from spawnloader._pipelines.chains.attributes import Attributes
 from spawnloader._pipelines.chains.chain import Chain
 from spawnloader._pipelines.engine import library_probes, steps, unchanged
+from spawnloader._pipelines.engine.chosen import Chosen
 from spawnloader._pipelines.engine.draft import Draft
 from spawnloader._pipelines.engine.image_types import ARRAY, PILLOW, ImageType
 from spawnloader._pipelines.engine.recipe import Unsupported
-from spawnloader._pipelines.engine.timm_crop import TimmCrop
 from spawnloader._pipelines.libraries import translation
 from spawnloader._pipelines.times import UNUSUAL_INPUT
 
 # Without one of these, copying pixels out of Pillow and back would cost more than the native steps save.
-_COSTLY = (steps.Scale, steps.ScaleShortSide, steps.RandomResizedCrop, TimmCrop, steps.ColorJitter, steps.Augment)
+_COSTLY = (steps.Scale, steps.ScaleShortSide, steps.RandomResizedCrop, Chosen, steps.ColorJitter, steps.Augment)
 # A dataset that gives each sample other arguments would otherwise pay for probes every time.
 _MOST_VARIANTS = 12
 _MOST_LISTS = 256

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from spawnloader import _native
+from spawnloader import _native, _vision
 from spawnloader._pipelines.engine import image_types, rounding, steps, unchanged
 from spawnloader._pipelines.engine.image_types import ARRAY, PILLOW, ImageType
 from spawnloader._pipelines.engine.recipe import ITEMS, Recipe, Unsupported
+from spawnloader._pipelines.engine.steps import Size
 
 
 class Draft(NamedTuple):
@@ -34,6 +35,14 @@ class Draft(NamedTuple):
 
     def keeps_black(self) -> bool:
         return self.values is None or not any(bytes_of(self.values[:, :, 0]))
+
+    def usual_size(self) -> Size | None:
+        """The size that its steps give, if that seems to depend on neither the image nor the draws."""
+        recipe = self.recipe()
+        program, generator = recipe.program(), _vision.Generator(0)
+        with recipe.on_trial():
+            shapes = {program.draw((3, *size), 2**40, generator) for size in [(2200, 2150), (1301, 3001)] * 8} - {None}
+        return shape[1:] if len(shapes) == 1 and (shape := shapes.pop()) else None
 
     def recipe(self) -> Recipe:
         if (uniform := rounding.find_uniform()) is None:

@@ -1,12 +1,13 @@
-"""Everything that the extension needs to run some transforms. It is plain data, and needs no torch."""
+"""Everything that the extension needs to run some transforms. Without chosen steps it is plain data."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from spawnloader import _vision
 from spawnloader._pipelines.engine import rounding
+from spawnloader._pipelines.engine.chosen import Chosen, PythonGenerators
 from spawnloader._pipelines.engine.steps import RANDOM, Range
-from spawnloader._pipelines.engine.timm_crop import TimmCrop
 
 Shape = tuple[int, ...]
 
@@ -42,14 +43,27 @@ class Recipe(NamedTuple):
 
     @property
     def is_random(self) -> bool:
-        return any(isinstance(step, RANDOM) for step in self.steps)
+        return any(isinstance(step, (*RANDOM, Chosen)) for step in self.steps)
 
     @property
-    def timm_crop(self) -> TimmCrop | None:
-        return self.steps[0] if self.steps and isinstance(self.steps[0], TimmCrop) else None
+    def needs_torch(self) -> bool:
+        return any(isinstance(step, Chosen) for step in self.steps)
+
+    @property
+    def draws_in_python(self) -> bool:
+        return any(isinstance(step, Chosen) and step.draws_in_python for step in self.steps)
+
+    @contextlib.contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """Takes back what its steps draw meanwhile from Python's generators."""
+        before = PythonGenerators() if self.draws_in_python else None
+        try:
+            yield
+        finally:
+            if before:
+                before.restore()
 
     def program(self, exp_tables: Mapping[Range, Any] | None = None) -> _vision.Program:
         """Without a table for a range of ratios, the program asks torch in the rare case that it needs one."""
         math = _vision.TorchMath(*self.uniform)
-        steps = (crop.any_draw(), *self.steps[1:]) if (crop := self.timm_crop) else self.steps
-        return _vision.Program(steps, self.table, math, rounding.exp_reader(math, exp_tables or {}))
+        return _vision.Program(self.steps, self.table, math, rounding.exp_reader(math, exp_tables or {}))

@@ -56,11 +56,6 @@ class RandomCrop(NamedTuple):
     v2: bool
 
 
-class ResizedCrop(NamedTuple):
-    box: tuple[int, int, int, int]  # Top, left, height, width.
-    scale: Scale
-
-
 class RandomResizedCrop(NamedTuple):
     area: Range
     log_ratio: Range
@@ -100,6 +95,11 @@ class Warp(NamedTuple):
     affine: Affine
     size: Size
     perspective: tuple[float, ...] | None
+
+
+class Blur(NamedTuple):
+    window: Size
+    weights: bytes  # Of float32.
 
 
 class Rotate(NamedTuple):

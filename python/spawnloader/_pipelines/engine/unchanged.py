@@ -56,6 +56,10 @@ def check_class(cls: type) -> Code:
     return _check((base.__name__, vision_internals.members_of(base)) for base in cls.__mro__[:-1])
 
 
+def check_module(module: Any) -> Code:
+    return _check([(module.__name__, {name: value for name, value in vars(module).items() if callable(value)})])
+
+
 def check_transform_code() -> Code:
     """Checks the functions of torchvision, Pillow and torch that transforms call."""
     return _check(vision_internals.transform_code())

@@ -16,14 +16,19 @@ class Record(NamedTuple):
     may_follow_erasing: bool
 
 
-RECORDS: dict[str, Record] = {}  # By the name of the class.
+_records: dict[tuple[str, str], Record] = {}  # By the library's name and the class's.
+
+
+def record_of(cls: type) -> Record | None:
+    return _records.get((str(cls.__module__).partition(".")[0], cls.__name__))
 
 
 def translates(
     *names: str, package: str = "torchvision.transforms.", may_follow_erasing: bool = False
 ) -> Callable[[Translate], Translate]:
     def add(translate: Translate) -> Translate:
-        RECORDS.update(dict.fromkeys(names, Record(package, translate, may_follow_erasing)))
+        for name in names:
+            _records[package.partition(".")[0], name] = Record(package, translate, may_follow_erasing)
         return translate
 
     return add

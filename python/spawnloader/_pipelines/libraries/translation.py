@@ -7,8 +7,7 @@ from spawnloader._compat import vision_internals
 from spawnloader._pipelines.engine import steps, unchanged
 from spawnloader._pipelines.engine.draft import Draft
 from spawnloader._pipelines.engine.recipe import Unsupported
-from spawnloader._pipelines.engine.timm_crop import TimmCrop
-from spawnloader._pipelines.libraries.registry import RECORDS, translates
+from spawnloader._pipelines.libraries.registry import record_of, translates
 from spawnloader._pipelines.libraries.torchvision import arguments
 
 CONTAINERS = ("Compose", "RandomApply")
@@ -20,15 +19,15 @@ for _name in _FILES:
 
 def name_of(transform: Any) -> str:
     """The name of a transform that may have a native form, and "" for anything else."""
-    record = RECORDS.get(type(transform).__name__)
+    record = record_of(type(transform))
     return unchanged.library_name(type(transform), record.package) if record else ""
 
 
 def extend(draft: Draft, transform: Any) -> Draft:
     """Adds a transform, or raises `Unsupported`."""
     cls = type(transform)
-    if not (name := name_of(transform)):
-        base = next((each.__name__ for each in cls.__mro__[1:] if each.__name__ in RECORDS), "")
+    if not ((name := name_of(transform)) and (record := record_of(cls))):
+        base = next((each.__name__ for each in cls.__mro__[1:] if record_of(each)), "")
         raise Unsupported(f"it is a subclass of {base}" if base else "it has no native form")
     code = unchanged.check_class(cls)
     if vision_internals.has_hooks(transform):
@@ -37,7 +36,6 @@ def extend(draft: Draft, transform: Any) -> Draft:
         raise Unsupported(f"its {replaced[0]} has been replaced")
     if name != "Compose":  # Its code is replaced by ours while a batch is fetched.
         draft = draft._replace(code=(*draft.code, code))
-    record = RECORDS[name]
     if not record.may_follow_erasing and any(isinstance(step, steps.Erase) for step in draft.steps):
         raise Unsupported("it follows RandomErasing")
     try:
@@ -66,8 +64,6 @@ def _container(draft: Draft, transform: Any, v2: bool) -> Draft:
     if inner.values is not draft.values or (inner.form, inner.channels) != (draft.form, draft.channels):
         raise Unsupported("it changes the type, the channels or the values of only some images")
     added = inner.steps[len(draft.steps) :]
-    if added and isinstance(added[0], TimmCrop):
-        raise Unsupported("it holds timm's crop")
     return inner._replace(
         steps=(*draft.steps, steps.Maybe(arguments.number("p", transform.p), len(added), not v2), *added)
     )

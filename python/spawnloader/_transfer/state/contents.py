@@ -20,7 +20,9 @@ _tokens: dict[contextvars.ContextVar[Any], contextvars.Token[Any]] = {}
 class Contents(NamedTuple):
     attributes: dict[str, Any]
     items: Pairs  # An item of a list or set is its own key.
-    layout: set[Any] | None = None  # An exact copy of a set with these items, or nearly. Its order depends on its history.
+    layout: set[Any] | None = (
+        None  # An exact copy of a set with these items, or nearly. Its order depends on its history.
+    )
 
 
 def _from_flat(count: int, flat: list[Any]) -> Contents:

@@ -55,7 +55,7 @@ def _effect(name: str, strength: float, blank: steps.Affine, v2: bool, is_trivia
             across, down = (-int(strength), 0) if name == "TranslateX" else (0, -int(strength))
             return blank._replace(matrix=(1.0, 0.0, across, 0.0, 1.0, down))
         case "Rotate":
-            return _rotation(strength, blank)
+            return rotation(strength, blank)
         case "Posterize":
             return steps.Tone("posterize", int(strength))
         case "Solarize":
@@ -65,7 +65,7 @@ def _effect(name: str, strength: float, blank: steps.Affine, v2: bool, is_trivia
     raise Unsupported(f"its effect {name} is not supported")
 
 
-def _rotation(degrees: float, blank: steps.Affine) -> steps.Rotate | None:
+def rotation(degrees: float, blank: steps.Affine) -> steps.Rotate | None:
     if degrees % 360 == 0:
         return None
     angle = -math.radians(degrees % 360.0)

@@ -1,9 +1,11 @@
-"""The convolution of `gaussian_blur`. torch computes the weights, since their last bits come from its `exp`.
+"""`GaussianBlur` and the convolution of `gaussian_blur`. torch computes the weights, for the last bits of its `exp`.
 
 The extension adds up each pixel's terms row by row, with fused multiplications, as oneDNN does. torch chooses its
 method by the shapes and the processor, so each combination is first compared with torch on noise.
 """
 
+import dataclasses
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -13,17 +15,55 @@ import torch
 
 from spawnloader import _native, _vision
 from spawnloader._compat import torch_internals, vision_internals
-from spawnloader._pipelines.engine import library_probes
+from spawnloader._pipelines.engine import library_probes, rounding, steps
+from spawnloader._pipelines.engine.chosen import Chosen
 from spawnloader._pipelines.engine.draft import Draft
+from spawnloader._pipelines.engine.image_types import PILLOW
 from spawnloader._pipelines.engine.recipe import Unsupported
 from spawnloader._pipelines.libraries.registry import translates
+from spawnloader._pipelines.libraries.torchvision import arguments
 
 _MOST_SHAPES = 4096
 
 
+@dataclasses.dataclass
+class _Blur(Chosen):
+    size: steps.Size  # The one that has been compared with torch.
+    window: steps.Size
+    sigma: steps.Range
+    uniform: rounding.Uniform
+    v2: bool
+
+    def choose(self, size: steps.Size, generator: _vision.Generator) -> list[Any]:
+        if size != self.size:
+            raise Unsupported("torch may convolve an image of this size in another way")
+        sigma = _vision.TorchMath(*self.uniform).uniform(self.sigma, generator.unit())
+        weights = vision_internals.blur_weights(self.v2, self.window, sigma)
+        return [steps.Blur(self.window, bytes(_native.bytes_of(weights)))]
+
+
 @translates("GaussianBlur")
 def _blur(draft: Draft, transform: Any, v2: bool) -> Draft:
-    raise Unsupported("torch computes its weights. Its convolution is native for each size that gives torch's bits")
+    if draft.form != PILLOW or (size := draft.usual_size()) is None:
+        raise Unsupported("its input is a tensor, or of no fixed size. Its convolution is native where it can be")
+    width, height = arguments.size(transform.kernel_size)
+    if not _blurs_alike(v2, (*size, draft.channels), (height, width), torch_internals.convolution_settings()):
+        raise Unsupported("at this size, torch adds up the terms of its convolution in another way")
+    sigma = arguments.bounds("sigma", transform.sigma, 1e-6)
+    return draft.with_steps(_Blur(size, (height, width), sigma, draft.recipe().uniform, v2))
+
+
+@functools.lru_cache(maxsize=64)
+def _blurs_alike(v2: bool, shape: tuple[int, int, int], window: steps.Size, _settings: Any) -> bool:
+    """It compares floats, laid out as those of a Pillow image are: rounding would hide most differences."""
+    image = _noise_like(torch.empty(shape, dtype=torch.float32).permute(2, 0, 1))
+    sigma = max(window) / 3
+    stock = sys.modules[vision_internals.BLURRING_MODULES[v2]].gaussian_blur(image, [*window[::-1]], [sigma] * 2)
+    sides = [(0, 0), *((each // 2, each // 2) for each in window)]
+    padded = np.pad(image.numpy(), sides, "reflect")[..., None]
+    ours = np.empty((*image.shape, 1), np.float32)
+    _vision.convolve(np.ascontiguousarray(padded), vision_internals.blur_weights(v2, window, sigma).numpy(), ours)
+    return np.array_equal(ours[..., 0], stock.numpy())
 
 
 def modules() -> list[Any]:
