@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <system_error>
+#include <utility>
 
 namespace spawnloader::shm {
 namespace {
@@ -35,14 +36,23 @@ std::uint64_t needed_budget(const Cache& cache) noexcept {
 }
 
 void CacheGrowth::begin_epoch(Cache& cache, std::uint64_t budget, std::size_t workers, std::size_t window) {
-  if (batches_ != 0 && !wants_room_) cache.trim();  // The last epoch had nothing to store.
   budget_ = budget;
   workers_ = workers;
   window_ = window;
+  const Cache::Counters now = cache.counters();
+  const std::uint64_t newly_needed = now.needed - std::exchange(needed_before_, now.needed);
+  if (batches_ != 0 && workers != 0 && newly_needed != 0 && now.needed > now.used && is_waiting()) {
+    // The last epoch left images to store. Those of the first batches are made before the trainer has waited again.
+    grow(cache, std::min(now.needed - now.used, newly_needed * (window + workers + 2) / batches_));
+  } else if (batches_ != 0 && !wants_room_) {
+    cache.trim();  // The last epoch had nothing to store.
+  }
   batches_ = 0;
   wants_room_ = false;
-  offered_before_ = cache.counters().offered;
+  offered_before_ = now.offered;
 }
+
+bool CacheGrowth::is_waiting() const noexcept { return waited_ > waiting_share * elapsed_; }
 
 bool CacheGrowth::after_batch(Cache& cache, double asked, double now, bool is_end) {
   if (!is_end) ++batches_;
@@ -57,7 +67,7 @@ bool CacheGrowth::after_batch(Cache& cache, double asked, double now, bool is_en
     const std::uint64_t spare = 2 * offered * (window_ + 2) / std::max<std::size_t>(2 * batches_ + window_, 1);
     wants_room_ = spare != 0;
     const bool is_too_short_to_tell = is_end && batches_ <= workers_;
-    if (wants_room_ && (is_too_short_to_tell || waited_ > waiting_share * elapsed_)) grow(cache, spare);
+    if (wants_room_ && (is_too_short_to_tell || is_waiting())) grow(cache, spare);
   }
   if (now < memory_checked_ + memory_check_seconds) return false;
   memory_checked_ = now;

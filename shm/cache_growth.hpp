@@ -33,12 +33,15 @@ class CacheGrowth {
   bool grow(Cache& cache, std::uint64_t wanted_room);
 
  private:
+  bool is_waiting() const noexcept;
+
   Headroom headroom_;
   std::uint64_t budget_ = 0;
   std::size_t workers_ = 0;
   std::size_t window_ = 0;
   std::size_t batches_ = 0;
   std::uint64_t offered_before_ = 0;
+  std::uint64_t needed_before_ = 0;
   bool wants_room_ = false;
   double waited_ = 0;
   double elapsed_ = 0;

@@ -165,8 +165,22 @@ def test_only_the_result_of_fixed_steps_is_kept(how, kind, tmp_path):
     }[how]
     options = {"batch_size": 2, "collate_fn": None} if how == "ImageFolder" else {}
     outcomes(dataset, True, 1, cache_bytes=0, **options)  # The first sample of a Compose runs in Python.
-    assert counts(assert_epochs_as_stock(dataset, **options)) == [(0, 4), (4, 0), (4, 0)]
+    # To store these files at their first sight would slow a native batch.
+    second = (0, 4) if (how, kind) == ("ImageFolder", "JPEG") else (4, 0)
+    assert counts(assert_epochs_as_stock(dataset, **options)) == [(0, 4), second, (4, 0)]
     assert owner.counters().used < PIXELS
+
+
+def test_native_batch_stores_a_much_smaller_result_at_once(tmp_path):
+    photos(tmp_path)
+    folder = ImageFolder(tmp_path, v1.Compose([v1.Resize((9, 9)), v1.ToTensor()]))
+    assert counts(assert_epochs_as_stock(folder, batch_size=2, collate_fn=None)) == [(0, 4), (4, 0), (4, 0)]
+
+
+def test_second_epoch_has_room_from_its_start_for_what_the_first_left_to_store(tmp_path):
+    transform = v1.Compose([v1.RandomResizedCrop(9), v1.ToTensor()])
+    dataset = OwnDataset(photos(tmp_path, 12), transform, open_slowly)
+    assert counts(assert_epochs_as_stock(dataset, num_workers=2))[-1] == (12, 0)
 
 
 def test_resizing_that_varies_ends_with_the_whole_image_in_the_cache(tmp_path):
@@ -324,6 +338,11 @@ def test_refused_memory_costs_only_the_cache(skipped, tmp_path):
         assert sum(each["hits"] for each in assert_epochs_as_stock(dataset)) == 0
     finally:
         _native.inject_memory_failures(0, 0)
+
+
+def open_slowly(path):
+    time.sleep(0.01)
+    return Image.open(path)
 
 
 def slowly(path):

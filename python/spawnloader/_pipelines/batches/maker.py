@@ -147,8 +147,10 @@ class BatchMaker:
                 file.seek(0, io.SEEK_END)  # This drops the buffer, which a whole read would first be joined to.
                 file.seek(0)
                 origin = JpegOrigin.open(file.read(), limit, self._evaluator.cache)
-            if origin and not origin.has_metadata:
-                return origin
+            if origin:
+                origin.is_of_native_batch = True
+                if not origin.has_metadata:
+                    return origin
             from PIL import Image
 
             with files.applied(self._pillow):

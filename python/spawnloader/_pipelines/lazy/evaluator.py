@@ -23,6 +23,8 @@ from spawnloader._pipelines.times import Times
 
 Calls = tuple[Call, ...]
 _NO_LIMIT = 2**62
+# New memory for a pixel can cost as much as decoding two, so a result that is this much smaller costs little to keep.
+_LEAST_SHRINKING = 24
 
 
 class Evaluator:
@@ -74,12 +76,15 @@ class Evaluator:
         unknown = {call.name for call in calls[: min(count, len(calls) - fixed)]}
         may_be_fixed = sighting == FIRST_SIGHT and unknown.isdisjoint(("crop", "transform"))
         is_fixed = unknown <= {"convert"} or sighting == SAME_USE or may_be_fixed
+        # The first epoch may be the only one, and must not be slowed much.
+        is_quick = bool(origin.is_first_sight) and origin.is_of_native_batch
         if count and is_fixed:
-            if self._admits(origin, calls[:count], True):
+            is_dear = is_quick and _LEAST_SHRINKING * math.prod(calls[count - 1].size) > math.prod(origin.size)
+            if self._admits(origin, calls[:count], not is_dear):
                 return self._store(origin, use, self._apply(origin, whole, calls[:count])), calls[count:]
         elif not whole:
-            # To keep all of a file that could be decoded in part would slow the first epoch, which may be the only one.
-            is_dear = bool(origin.is_first_sight) and crops and type(origin) is JpegOrigin
+            # A file of which only a crop is used can be decoded in part.
+            is_dear = is_quick or (bool(origin.is_first_sight) and crops and type(origin) is JpegOrigin)
             if self._admits(origin, (), not is_dear):
                 whole = self._store(origin, b"", self._whole(origin))
         return whole, calls

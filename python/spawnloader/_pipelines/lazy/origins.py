@@ -58,6 +58,7 @@ class Origin:
     key: bytes | None = None  # Of the file's content, if there is a cache.
     note = b""  # What the cache keeps under that key, so that the file need not be checked again.
     is_first_sight: bool | None = None  # None until it has been used.
+    is_of_native_batch = False  # Then the work on it is all native, and storing it would be a large part of that.
 
     def __init__(self, mode: str, size: Size, raster: Raster | None) -> None:
         self.mode, self.size, self.raster = mode, size, raster
