@@ -6,7 +6,9 @@ Every statement is run both ways, and then all values, strides, shared memory an
 """
 
 import collections
+import contextlib
 import copy
+import functools
 import gc
 import itertools
 import random
@@ -34,6 +36,12 @@ noise = np.random.RandomState()  # Seeding one is quicker than making one.
 
 def array(seed, shape, dtype, layout):
     """Layout 0 is contiguous. The others permute and skip, and 3 also has extreme values."""
+    whole, order, index = _array_parts(seed, shape, dtype, layout)
+    return whole.copy().transpose(order)[index]
+
+
+@functools.lru_cache(maxsize=8)  # Both sides ask for the same.
+def _array_parts(seed, shape, dtype, layout):
     noise.seed(seed)
     order = noise.permutation(len(shape)) if layout else np.arange(len(shape))
     steps = noise.randint(1, 3, len(shape)) if layout > 1 else np.ones(len(shape), int)
@@ -47,7 +55,7 @@ def array(seed, shape, dtype, layout):
         if layout == 3:
             whole = np.where(noise.rand(*whole.shape) < 0.3, noise.choice(np.array(odd), whole.shape), whole)
         whole = np.array(whole).astype(dtype)
-    return whole.transpose(np.argsort(order))[(*(slice(None, None, each) for each in steps), ...)]
+    return whole, np.argsort(order), (*(slice(None, None, each) for each in steps), ...)
 
 
 class Writer:
@@ -421,13 +429,13 @@ def memory_of(value):
     if type(value) is Tensor:
         return value._array if promotion.torch is None else memory_of(value._to_torch())
     has_array = type(value) is torch.Tensor and value.dtype not in (torch.bfloat16, torch.complex32)
-    return value.numpy() if has_array else value
+    return torch.Tensor.numpy(value) if has_array else value
 
 
 def observe(names, generator):
     """The variables, and which of them share memory."""
     found = {name: value for name, value in names.items() if name[0] == "v"}
-    if promotion.torch is not None:
+    if promotion.torch is not None and names["t"] is not torch:
         found = promotion.real(found)
     flat = [each for value in found.values() for each in (value[:2] if type(value) in (list, tuple) else [value])]
     arrays = [each for each in map(memory_of, flat) if type(each) is np.ndarray]
@@ -457,7 +465,7 @@ class Run:
     """One program. torch counts as imported from the first statement that needs it, or from a random one."""
 
     def __init__(self, seed):
-        self.seed, self.statements, self.end, self.light_statements = seed, [], None, []
+        self.seed, self.statements, self.has_torch, self.light_statements = seed, [], False, []
         common = {"np": np, "array": array, "copy": copy, "put": probes.put}
         light = stand_ins.known["torch"]
         self.real = common | {"t": torch, "collate": collate_as_a_worker}
@@ -466,8 +474,8 @@ class Run:
             exec("kept, legacy = t.float32, t.DoubleTensor", names)
 
     def load(self, path, _reason):
-        if self.end is None:
-            self.end = promotion.begin(torch)
+        if not self.has_torch:
+            promotion.torch, self.has_torch = torch, True
             stand_ins.forget()
             draws.default.hand_over(torch)
         return promotion.import_by_name(path)
@@ -487,23 +495,29 @@ class Run:
             generator.set_state(before)
             if number == import_at:
                 self.load("torch", "")
-            was_light = self.end is None
+            was_light = not self.has_torch
+            promotion.torch = None if was_light else torch
             error = execute(code, self.light)
-            state = generator.get_state().numpy().tobytes() if self.end else draws.default.state()
+            state = generator.get_state().numpy().tobytes() if self.has_torch else draws.default.state()
+            found = observe(self.light, state) | {"error": error}
+            promotion.torch = torch
             generator.set_state(after)
             expected = observe(self.real, after.numpy().tobytes()) | {"error": expected_error}
-            found = observe(self.light, state) | {"error": error}
             if differences := [key for key in expected if expected[key] != found.get(key)]:
                 pairs = [
                     f"{key}: torch {expected[key]!s:.300}\n    ours {found.get(key)!s:.300}" for key in differences[-1:]
                 ]
                 return "\n".join(
-                    [f"seed {self.seed}, {'after' if self.end else 'before'} the import:", *self.statements, *pairs]
+                    [
+                        f"seed {self.seed}, {'after' if self.has_torch else 'before'} the import:",
+                        *self.statements,
+                        *pairs,
+                    ]
                 )
-            if not self.end:
+            if not self.has_torch:
                 self.light_statements.append(statement)
             elif was_light and error and before.equal(after):  # Only the error needed torch, so it can go on without.
-                self.end = self.end()
+                self.has_torch = False
                 stand_ins.forget()
             elif writer.rarely(0.3):
                 break
@@ -518,7 +532,9 @@ def run_programs(seeds):
     values.sum_keeps_size = probes.sum_keeps_size()
     probes.find_rounding()
     torch.set_num_threads(1)
-    with warnings.catch_warnings(), torch.random.fork_rng([]):
+    with warnings.catch_warnings(), torch.random.fork_rng([]), contextlib.ExitStack() as stack:
+        # Only once, since it takes longer than a program. The methods that it wraps pass real tensors on as they are.
+        stack.callback(promotion.begin(torch))
         warnings.simplefilter("ignore")
         for seed in seeds:
             run = Run(seed)
@@ -528,9 +544,7 @@ def run_programs(seeds):
             finally:
                 promotion.load = load
                 stand_ins.forget()
-                if run.end:
-                    run.end()
-            counts.update(light=len(run.light_statements), all=len(run.statements), imported=bool(run.end))
+            counts.update(light=len(run.light_statements), all=len(run.statements), imported=run.has_torch)
     torch.set_num_threads(threads)
     return differences, counts
 

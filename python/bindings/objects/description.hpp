@@ -12,8 +12,9 @@ struct Header {
   std::uint64_t summary;
   std::uint32_t first_entry;
   std::uint32_t count;
+  std::uint32_t layout;
   NodeKind kind;
-  std::array<std::uint8_t, 7> padding{};  // It is spelled out, so that equal state graphs give equal bytes.
+  std::array<std::uint8_t, 3> padding{};  // It is spelled out, so that equal state graphs give equal bytes.
 };
 
 struct Description {

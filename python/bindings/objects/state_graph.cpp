@@ -31,6 +31,16 @@ bool StateGraph::is_atom(PyObject* object) noexcept {
          PyFloat_CheckExact(object) || PyBytes_CheckExact(object);
 }
 
+std::uint32_t StateGraph::layout_of(const Node& node) noexcept {
+  if (node.kind != NodeKind::set) return 0;
+  const auto& set = *reinterpret_cast<PySetObject*>(node.object.ptr());
+  std::uint64_t hash = mix(static_cast<std::uint64_t>(set.mask), static_cast<std::uint64_t>(set.finger));
+  for (std::size_t slot = 0; slot <= static_cast<std::size_t>(set.mask); ++slot) {
+    if (set.table[slot].key != nullptr) hash = mix(hash, 2 * slot + (set.table[slot].hash == -1 ? 1 : 0));
+  }
+  return static_cast<std::uint32_t>(hash);
+}
+
 bool StateGraph::has_identity(std::uint32_t node) const {
   const Node& found = nodes_.at(node);
   return found.kind > NodeKind::fixed || (found.kind == NodeKind::opaque && !found.info->is_value);
@@ -192,6 +202,7 @@ void StateGraph::store(std::uint32_t node, const Reading& reading) {
     if (!is_atom(each.ptr())) add(each.ptr(), stored.owner);
   }
   stored.attributes = reading.attributes;
+  stored.layout = layout_of(stored);
   stored.forget_hashes();
   release(std::exchange(stored.contents, std::move(contents)));
 }
@@ -242,6 +253,7 @@ bool StateGraph::has_changed(std::uint32_t node) {
 
 bool StateGraph::has_changed(const Node& node, Reading& reading) {
   if (node.kind <= NodeKind::fixed) return false;
+  if (layout_of(node) != node.layout) return true;
   read(node, reading);
   return !std::ranges::equal(reading.contents, node.contents, {}, {}, [](py::handle each) { return each.ptr(); });
 }

@@ -97,6 +97,7 @@ class StateGraph {
     std::uint32_t described_at = no_number;  // Where the latest description has its entries, if they still hold.
     std::uint32_t attributes = 0;
     std::uint32_t holders = 0;
+    std::uint32_t layout = 0;
     NodeKind kind = NodeKind::leaf;
 
     void forget_hashes() {
@@ -118,6 +119,8 @@ class StateGraph {
   };
 
   static bool is_atom(PyObject* object) noexcept;
+  /// For a set, a hash of which slots it has used. They decide the order of what is added later.
+  static std::uint32_t layout_of(const Node& node) noexcept;
   static bool has_lasting_entries(const Node& node);
   static PyObject* home_of(PyObject* definition, NodeKind kind);
   const TypeInfo& info_of(PyObject* object);

@@ -149,7 +149,7 @@ py::bytes StateGraph::describe(py::handle latest) {
   for (std::uint32_t number = 0; number < count; ++number) {
     Node& node = nodes_[number];
     const auto length = static_cast<std::uint32_t>(node.contents.size() / 2);
-    const Header header{label(number), summary(number), written, length, node.kind};
+    const Header header{label(number), summary(number), written, length, node.layout, node.kind};
     std::memcpy(headers + number * sizeof(Header), &header, sizeof(Header));
     const bool is_described = std::size_t{node.described_at} + length <= earlier.size();
     const std::span<const Entry> own = is_described ? earlier.subspan(node.described_at, length) : entries(number);

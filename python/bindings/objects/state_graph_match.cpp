@@ -157,7 +157,7 @@ class StateGraph::Match {
     // A set of objects is ordered by their addresses, which mean nothing in the other process.
     const bool is_ordered = kind >= NodeKind::dict && kind <= NodeKind::custom_list &&
                             (kind != NodeKind::set || std::ranges::none_of(ours, is_node, &Entry::value));
-    bool is_reordered = false;
+    bool is_reordered = is_ordered && ours_.nodes_[node].layout != header(partners_[node]).layout;
     bool has_new = false;
     std::int64_t latest = -1;
     for (std::size_t at = 0; at < ours.size(); ++at) {

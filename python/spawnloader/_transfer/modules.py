@@ -57,6 +57,10 @@ def _is_installed_file(path: str) -> bool:
     return path.startswith(_STANDARD_LIBRARY) or not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
 
 
+def is_installed_source(path: Any) -> bool:
+    return type(path) is str and path.endswith(".py") and _is_installed_file(path)
+
+
 def _is_library(module: str) -> bool:
     package = module.partition(".")[0]
     path = attributes_of(sys.modules.get(package)).get("__file__")

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from importlib.machinery import SourceFileLoader
 from typing import Any
 
 from spawnloader._core import import_hooks, random_state
@@ -10,6 +11,7 @@ from spawnloader._transfer import modules, packages
 from spawnloader._transfer.imports import loaded_modules
 from spawnloader._transfer.receive.baseline import Baseline
 from spawnloader._transfer.receive.user_modules import Finder, passing
+from spawnloader._transfer.remote import fetching
 from spawnloader._transfer.state import settings
 
 
@@ -31,6 +33,8 @@ class ImportWatch:
 
     def around(self, spec: Any) -> contextlib.AbstractContextManager[None]:
         name = spec.name
+        if not (self._known or name in self.loaded) and fetching.source and _asks_for_subclasses(spec):
+            fetching.fetch(fetching.SUBCLASSES)  # The trainer has not seen this code.
         if self._known or isinstance(spec.loader, Finder) or modules.is_users_spec(spec):
             return self._as_part() if self._known else contextlib.nullcontext()
         is_known = name in self.loaded
@@ -102,3 +106,8 @@ class ImportWatch:
         import_hooks.run_held()
         if self._unknown:
             self._changed = self._baseline.begin_import(from_fresh_state=False)
+
+
+def _asks_for_subclasses(spec: Any) -> bool:
+    is_unknown_source = isinstance(spec.loader, SourceFileLoader) and not packages.is_known(spec.name)
+    return is_unknown_source and b"__subclasses__" in spec.loader.get_data(spec.origin)

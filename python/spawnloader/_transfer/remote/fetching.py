@@ -6,8 +6,8 @@ from typing import Any
 
 from spawnloader._core.errors import TransferError
 
-# What can be fetched. Each but the first takes arguments, which `send/supplier.py` describes.
-HELD_BACK, GLOBALS, NAMES, MODULE, ANNOTATIONS, FORK_HOOK, LIBRARY_OBJECT = range(7)
+# What can be fetched. Most take arguments, which `send/supplier.py` describes.
+HELD_BACK, GLOBALS, NAMES, MODULE, ANNOTATIONS, FORK_HOOK, LIBRARY_OBJECT, SUBCLASSES = range(8)
 
 source: Callable[..., Any] | None = None  # It is set for each iterator.
 

@@ -1,6 +1,7 @@
 """Turns the differences between the trainer's libraries and a host's into changes that the host can make."""
 
 import dataclasses
+import linecache
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import FunctionType, ModuleType
@@ -145,11 +146,11 @@ class Differences:
             if owner in self._withheld or packages.top(owner) in self._withheld:
                 continue
             outcome.imports |= needs
-            if self._graph.kind(node) == kinds.SET and packages.is_known(owner):
+            if (is_set := self._graph.kind(node) == kinds.SET) and packages.is_known(owner):
                 positions = None
             kept = [each for each in positions or () if each >= 0]
             marks: frozenset[Any] = frozenset((is_attribute, id(key)) for _, _, is_attribute, key, _ in entries)
-            is_reordered = positions is not None and kept != list(range(len(kept)))
+            is_reordered = positions is not None and (is_set or kept != list(range(len(kept))))
             marks |= {"removed or reordered"} if removed or is_reordered else set()
             if marks - sent_before.get(partner, frozenset()):
                 outcome.sent[partner] = marks
@@ -202,6 +203,8 @@ class Differences:
         entries = [(at, theirs, at < count, flat[2 * at], flat[2 * at + 1]) for at, theirs in changed]
         if kind == kinds.MODULE:
             entries = [each for each in entries if not _is_found_on_use(self._graph.object(node), owner, each)]
+        elif self._graph.object(node) is linecache.cache:  # torch's import leaves a megabyte of its source there.
+            entries = [each for each in entries if not modules.is_installed_source(each[3])]
         parts = [part for each in entries for part in each[3:] if not is_constant(part)]
         whole = self._try(parts) if parts else None
         if kind != kinds.FUNCTION and (

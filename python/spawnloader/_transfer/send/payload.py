@@ -129,10 +129,14 @@ class Attempt(Writer):
         self.write(Lazy(self._additions, set()))
 
     def _additions(self, sent: set[additions.Place]) -> tuple[Any, ...]:
-        """The code of one may name others."""
+        """Those to modules, and the subclasses that a library may ask for. The code of either may name others."""
         new = {place: value for place, value in additions.named_in(self.code.names) if place not in sent}
         steps = [Call(rebuild.add_if_missing, *each) for each in new.items()]
-        return len, ([*steps, Lazy(self.code.rest), Lazy(self._additions, sent | new.keys())] if new else [],)
+        used = {*map(packages.top, self.code.imports), *self.code.deferred}
+        is_asked = not (self.code.sends_subclasses or used.isdisjoint(subclasses.asking_packages()))
+        self.code.sends_subclasses |= is_asked
+        rest = [*steps, Lazy(self.code.rest), Lazy(self._additions, sent | new.keys())]
+        return len, (rest if new or is_asked else [],)
 
     def release(self) -> None:
         """Lets go of the dataset at once. This object is part of cycles, which only the collector would free."""

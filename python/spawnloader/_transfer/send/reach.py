@@ -33,6 +33,7 @@ class Reach(Definitions):
         self.deferred: set[str] = set()  # The packages that wait until the code uses them.
         self.installed: dict[tuple[str, str], None] = {}  # The same, each with the name in it or with "".
         self.names: set[str] = set()  # The attributes and strings in all of the code.
+        self.sends_subclasses = False  # Whether some code may ask for those of the user's classes.
         self._reads_any_attribute = False
         self._open: dict[int, dict[str, Any]] = {}  # The modules that the code may do anything with.
         self._imported: list[Call] = []
@@ -59,6 +60,7 @@ class Reach(Definitions):
             self.saw_module(namespace)
         new = (names.attributes | names.strings) - self.names
         self.names |= new
+        self.sends_subclasses |= "__subclasses__" in new
         is_first = names.reads_any_attribute and not self._reads_any_attribute
         self._reads_any_attribute |= is_first
         for opened in list(self._open.values()):
@@ -133,10 +135,10 @@ class Reach(Definitions):
         """The reduction of what the code that has been written needs, apart from its own globals."""
         steps: list[Any] = [*self._imported, Lazy(self.bindings)]
         self._imported = []
-        for cls in list((self.sent_before | self.sent).values()) if "__subclasses__" in self.names else ():
+        for cls in list((self.sent_before | self.sent).values()) if self.sends_subclasses else ():
             if is_a(cls, type) and (id(cls), "__subclasses__") not in self._bound:
                 self._bound.add((id(cls), "__subclasses__"))
-                steps.append(Call(rebuild.order_subclasses, type.__subclasses__(cls)))
+                steps.append(Call(rebuild.order_subclasses, cls, type.__subclasses__(cls)))
         return len, ([*steps, *[Lazy(self.rest)] * bool(len(steps) > 1 or self._wanted)],)
 
 

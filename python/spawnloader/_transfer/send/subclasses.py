@@ -13,14 +13,18 @@ from spawnloader._transfer.send import bytecode
 _scanned: dict[str, tuple[list[type], bool]] = {}
 
 
-def doubts(user_asks: bool) -> Iterator[Doubt]:
-    """A host has only the subclasses that it has imported, or that the dataset reaches."""
+def asking_packages() -> set[str]:
     for name in sys.modules.keys() - _scanned.keys():
         is_skipped = packages.is_known(name) or packages.is_process_bound(name) or modules.is_users(name)
         _scanned[name] = ([], False) if is_skipped else _scan(name)
     for name in _scanned.keys() - sys.modules.keys():
         del _scanned[name]
-    asking = {packages.top(name) for name, (_, asks) in _scanned.items() if asks}
+    return {packages.top(name) for name, (_, asks) in _scanned.items() if asks}
+
+
+def doubts(user_asks: bool) -> Iterator[Doubt]:
+    """A host has only the subclasses that it has imported, or that the dataset reaches."""
+    asking = asking_packages()
     for name, (classes, _) in _scanned.items():
         for cls in classes if classes and (user_asks or packages.top(name) in asking) else ():
             found: list[type] = type.__subclasses__(cls)

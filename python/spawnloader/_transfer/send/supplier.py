@@ -15,8 +15,8 @@ from spawnloader._transfer.plan import BEFORE, LOADED, Place, Reply
 from spawnloader._transfer.receive import user_modules
 from spawnloader._transfer.reducers import multiprocessing
 from spawnloader._transfer.remote import fetching
-from spawnloader._transfer.send import fork_hooks, payload, state_replies
-from spawnloader._transfer.send.definitions import Definitions, all_names
+from spawnloader._transfer.send import fork_hooks, payload, state_replies, subclasses
+from spawnloader._transfer.send.definitions import Definitions, Lazy, all_names
 from spawnloader._transfer.send.differences import Differences, LateWriter, Pairing
 from spawnloader._transfer.send.writer import Program
 
@@ -127,7 +127,8 @@ class Supplier:
     def _value(self, conversation: _Conversation, what: int, arguments: tuple[Any, ...]) -> _Answer:
         writer = self._writer(conversation)
         writer.code.sent_before = self._payload.code.sent
-        writer.code.names |= self._payload.code.names & {"__subclasses__"}
+        self._payload.code.sends_subclasses |= what == fetching.SUBCLASSES
+        writer.code.sends_subclasses = self._payload.code.sends_subclasses
         value: Any
         if what == fetching.HELD_BACK:
             for action in self._payload.context.before_request:
@@ -149,6 +150,8 @@ class Supplier:
             value = writer.code.lazily(self._modules[arguments[0]])
         elif what == fetching.ANNOTATIONS:
             value = Definitions().annotations_of(definition_ids.require(arguments[0]))
+        elif what == fetching.SUBCLASSES:
+            value = Lazy(writer.code.rest)
         elif what == fetching.LIBRARY_OBJECT:
             value = payload.libraries().graph.object(arguments[0])
         else:
@@ -158,6 +161,8 @@ class Supplier:
             f"a {type(each).__qualname__} that a worker fetched does not travel ({why})" for each, why in writer.left
         )
         doubts = (*answer.reply.doubts, *(() if what == fetching.GLOBALS else lost))
+        if what == fetching.SUBCLASSES and (pairing := conversation.pairing):
+            doubts += tuple(each.text for each in subclasses.doubts(True) if pairing.has_module(each.package))
         return answer._replace(reply=answer.reply._replace(doubts=doubts))
 
     def _writer(self, conversation: _Conversation) -> LateWriter:
@@ -188,7 +193,7 @@ class Supplier:
             self._payload.code.namespaces |= writer.code.namespaces
             self._payload.context.kept += writer.context.kept
             self._payload.code.sent.update(writer.code.sent)
-            self._payload.code.names |= writer.code.names
+            self._payload.code.sends_subclasses |= writer.code.sends_subclasses
             self._namespaces |= {key: each for key, (each, _) in writer.code.namespaces.items()}
         self._conversations.append(answer.conversation)
         reply = answer.reply._replace(conversation=len(self._conversations) - 1)

@@ -75,7 +75,8 @@ def merge(kind: int, base: Contents, changed: Contents, onto: Contents) -> Conte
     attributes = _merge_pairs(*(list(each.attributes.items()) for each in (base, changed, onto)))
     merge_items = _merge_sequences if _is_sequence(kind) else _merge_pairs
     items = merge_items(base.items, changed.items, onto.items)
-    return Contents(dict(attributes), items, changed.layout if items is changed.items else onto.layout)
+    is_changed = items is changed.items and not (onto.layout is not None and _are_same(base.items, items))
+    return Contents(dict(attributes), items, changed.layout if is_changed else onto.layout)
 
 
 def _merge_pairs(base: Pairs, changed: Pairs, onto: Pairs) -> Pairs:
