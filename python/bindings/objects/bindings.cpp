@@ -71,6 +71,7 @@ void bind_objects(py::module_& module) {
       .def("seal", &StateGraph::seal)
       .def("changed", &StateGraph::changed)
       .def("has_changed", py::overload_cast<std::uint32_t>(&StateGraph::has_changed))
+      .def("opaque_nodes", &StateGraph::opaque_nodes)
       .def("changed_states", &StateGraph::changed_states)
       .def("watch", &StateGraph::watch)
       .def("recorded", &StateGraph::recorded)

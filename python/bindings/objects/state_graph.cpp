@@ -258,6 +258,14 @@ bool StateGraph::has_changed(const Node& node, Reading& reading) {
   return !std::ranges::equal(reading.contents, node.contents, {}, {}, [](py::handle each) { return each.ptr(); });
 }
 
+py::list StateGraph::opaque_nodes() const {
+  py::list found;
+  for (std::uint32_t at = 0; at < nodes_.size(); ++at) {
+    if (nodes_[at].kind == NodeKind::opaque && has_identity(at)) found.append(at);
+  }
+  return found;
+}
+
 py::list StateGraph::changed_states() {
   py::list found;
   for (std::uint32_t at = 0; at < nodes_.size(); ++at) {

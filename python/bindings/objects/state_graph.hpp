@@ -61,6 +61,7 @@ class StateGraph {
   /// The nodes that no longer hold what is recorded.
   py::list changed();
   bool has_changed(std::uint32_t node);
+  py::list opaque_nodes() const;
   /// The opaque nodes whose state is not what it was when it was last read. It is read again.
   py::list changed_states();
   /// Makes sure that the two lists above will show a change of the node. Returns false if they cannot.
@@ -74,7 +75,8 @@ class StateGraph {
   /// `latest` is what the last call returned, or None. What has not changed is copied from there.
   py::bytes describe(py::handle latest);
   /// Compares with another process's description. `state_graph_match.cpp` gives the result's form.
-  py::tuple match(py::handle description, const py::dict& settled, const py::list& writers);
+  /// The nodes in `apart` get no partner.
+  py::tuple match(py::handle description, const py::dict& settled, const py::list& writers, const py::frozenset& apart);
 
  private:
   class Match;

@@ -50,6 +50,7 @@ class StateGraph::Match {
     partners_.assign(ours.size(), no_number);
     is_taken_.assign(theirs.headers.size(), false);
     is_entered_.assign(ours.size(), false);
+    is_apart_.assign(ours.size(), false);
     for (const py::handle each : writers) writers_.push_back(each.cast<const ProgramWriter*>());
   }
 
@@ -59,6 +60,8 @@ class StateGraph::Match {
     is_taken_[other] = true;
     pairs_.push_back(node);
   }
+
+  void keep_apart(std::uint32_t node) { is_apart_.at(node) = true; }
 
   void pair_all() {
     std::size_t next_doubtful = 0;
@@ -114,7 +117,7 @@ class StateGraph::Match {
       is_entered_[node] = true;
       enter(node, other, depth + 1);
     }
-    if (!ours_.has_identity(node) || is_taken_[other]) return;
+    if (!ours_.has_identity(node) || is_taken_[other] || is_apart_[node]) return;
     // The other process has a copy of this object already, and that must be the only one.
     const PyObject* const object = ours_.nodes_[node].object.ptr();
     const auto has_copied = [&](const ProgramWriter* writer) { return writer->has_copied(object); };
@@ -197,12 +200,15 @@ class StateGraph::Match {
   std::vector<std::pair<std::uint32_t, std::uint32_t>> doubtful_;
   std::vector<bool> is_taken_;
   std::vector<bool> is_entered_;
+  std::vector<bool> is_apart_;
   std::vector<bool> is_kept_;  // Of `compare`, which would otherwise allocate it for each node.
 };
 
-py::tuple StateGraph::match(py::handle description, const py::dict& settled, const py::list& writers) {
+py::tuple StateGraph::match(py::handle description, const py::dict& settled, const py::list& writers,
+                            const py::frozenset& apart) {
   const workers::Array bytes = from_buffer(description);
   Match match(*this, Description(bytes), writers);
+  for (const py::handle node : apart) match.keep_apart(node.cast<std::uint32_t>());
   match.pair(0, 0);
   for (const auto [node, other] : settled) match.pair(node.cast<std::uint32_t>(), other.cast<std::uint32_t>());
   match.pair_all();

@@ -1,7 +1,8 @@
-"""The private state of abstract classes."""
+"""The private state of abstract classes, and of `threading.local`."""
 
 import _abc  # type: ignore[import-not-found]
 import abc
+import gc
 import types
 from typing import Any
 
@@ -31,3 +32,11 @@ def initialise(cls: Any) -> None:
     """Does what ABCMeta does for a new class."""
     if isinstance(cls, abc.ABCMeta):
         _abc._abc_init(cls)
+
+
+def attributes_in_first_thread(local: Any) -> dict[str, Any]:
+    """Those of a `threading.local` in the thread that made it, or the next to use it if that one has ended."""
+    for table in gc.get_referents(local):
+        if type(table) is dict and table and type(key := next(iter(table))) is not str:
+            return dict(table[key])
+    return {}

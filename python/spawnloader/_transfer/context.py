@@ -14,6 +14,8 @@ _current: "contextvars.ContextVar[Context]" = contextvars.ContextVar("context")
 class Context:
     def __init__(self, is_light: bool = False) -> None:
         self.is_light = is_light  # Whether large models are sent only when used.
+        self.is_late = False  # Whether a worker has asked for it, after iter().
+        self.shares_memory = False  # Whether a library has a view of the dataset's memory, or the reverse.
         self.needs_torch = False  # Whether a tensor or a device has been met that has no light form.
         self.spans = snapshots.Spans()
         self.buffers: list[Any] = []  # Objects such as a bytearray, in whose memory an array lies.

@@ -8,7 +8,7 @@ import array
 import bisect
 import contextlib
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from spawnloader import _native
@@ -71,14 +71,22 @@ class Spans:
             del self._ranges[count:], self._owners[count:]
             raise
 
+    def ranges(self, is_wanted: Callable[[Any], bool]) -> list[Range]:
+        """Those whose owners are wanted."""
+        return [span for span, owner in zip(self._ranges, self._owners, strict=True) if is_wanted(owner)]
+
     def regions(self) -> list[Range]:
-        merged: list[Range] = []
-        for start, end in sorted(self._ranges):
-            if not merged or start > merged[-1][1]:
-                merged.append((start, end))
-            elif end > merged[-1][1]:
-                merged[-1] = merged[-1][0], end
-        return merged
+        return merged(self._ranges)
+
+
+def merged(ranges: Iterable[tuple[int, ...]]) -> list[Range]:
+    regions: list[Range] = []
+    for start, end, *_ in sorted(ranges):
+        if not regions or start > regions[-1][1]:
+            regions.append((start, end))
+        elif end > regions[-1][1]:
+            regions[-1] = regions[-1][0], end
+    return regions
 
 
 class Snapshot:

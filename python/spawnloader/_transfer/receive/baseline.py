@@ -55,7 +55,7 @@ class Baseline:
         from_fresh_state &= threading.current_thread() is threading.main_thread()
         without_patches &= from_fresh_state
         changed = {}
-        for node in self._graph.changed():
+        for node in dict.fromkeys([*self._graph.changed(), *self._applied]):  # A worker may have emptied a cache again.
             now = met = contents.current(self._graph, node)
             if from_fresh_state and self._graph.kind(node) in (kinds.DICT, kinds.LIST, kinds.SET):
                 met = contents.recorded(self._graph, node) if node in self._applied else now

@@ -63,16 +63,17 @@ class _Tensors:
             source, offset = self._whole(storage), tensor.storage_offset()
         elif tensor.numel():
             span = snapshots.span_of(tensor.data_ptr(), tensor.shape, [size * each for each in tensor.stride()], size)
-            source, offset = self._add(storage, span), span[0]
+            source, offset = self._add(storage, span, tensor), span[0]
         else:
             source, offset = None, 0
         view = (tensor.dtype, offset, tuple(tensor.shape), tensor.stride())
         return tensor_parts.rebuild, (source, view, tensor.is_conj(), tensor.is_neg())
 
-    def _add(self, storage: torch.UntypedStorage, span: snapshots.Range) -> Call:
+    def _add(self, storage: torch.UntypedStorage, span: snapshots.Range, tensor: Any = None) -> Call:
         whole = storage.data_ptr(), storage.data_ptr() + storage.nbytes()
         is_private = 0 < storage.nbytes() <= _SMALL and torch_internals.is_resizable(storage)
-        self._spans.add(whole if is_private else span, storage)
+        is_private &= not context.current().shares_memory
+        self._spans.add(whole if is_private else span, storage if tensor is None else tensor)
         return self._once(storage, lambda: Call(tensor_parts.Parts, whole, is_private))
 
     def _whole(self, storage: torch.UntypedStorage) -> Call:

@@ -27,10 +27,15 @@ class Pairing:
     """Which of the trainer's library objects a host has, and where they differ."""
 
     def __init__(
-        self, libraries: Libraries, description: Any, settled: dict[int, int], sent: Sequence[Program]
+        self,
+        libraries: Libraries,
+        description: Any,
+        settled: dict[int, int],
+        sent: Sequence[Program],
+        apart: frozenset[int],
     ) -> None:
         self.libraries, self.graph = libraries, libraries.graph
-        partners, self.differences = self.graph.match(description, settled, [each.native for each in sent])
+        partners, self.differences = self.graph.match(description, settled, [each.native for each in sent], apart)
         self._partners = memoryview(partners).cast("I")
         self.visited: set[int] = set()  # The nodes that have been written for the host, if only on trial.
         self.sees_all_changes = True  # Whether the graph would show any change in those.
@@ -74,7 +79,7 @@ class LateWriter(Writer):
 
     def __init__(self, earlier: Sequence[Program], pairing: Pairing, is_light: bool) -> None:
         super().__init__(Program(earlier, pairing.graph, False), Context(), _LateReach(pairing, is_light))
-        self._pairing = pairing
+        self._pairing, self.context.is_late = pairing, True
 
     def substitute(self, value: Any) -> tuple[bool, Any] | None:
         node = self._pairing.graph.number(value)

@@ -30,6 +30,7 @@ from spawnloader._transfer.send import (
     import_plan,
     left_objects,
     light_tensors,
+    shared_arrays,
     subclasses,
 )
 from spawnloader._transfer.send.bulk import Bulk
@@ -73,6 +74,7 @@ class _Hints:
 
     bulk: list[Bulk] | None = None
     bulk_has_arrays: bool = True
+    shares_memory: bool = False
     stays: set[int] = dataclasses.field(default_factory=set)
     makers: dict[int, tuple[str, FunctionType]] = dataclasses.field(default_factory=dict)
 
@@ -83,9 +85,10 @@ class Attempt(Writer):
     def __init__(self, is_light: bool, hints: _Hints) -> None:
         program = Program(hints.bulk or (), libraries().graph, marks_nodes=True)
         super().__init__(program, Context(is_light), Reach(is_light), hints.stays)
-        self.hints = hints
+        self.hints, self.context.shares_memory = hints, hints.shares_memory
         self.large_objects: list[Any] = []
         self.remade: list[tuple[Any, str]] = []
+        self.shared_arrays: frozenset[int] = frozenset()
         if hints.bulk is None:
             self.large = bulk.SHORTEST
         for each in hints.bulk or ():
@@ -161,6 +164,12 @@ def write(
             # What only this list holds was made by a reducer, and will not be met again.
             lasting = [large[place] for place in range(len(large)) if sys.getrefcount(large[place]) > 2]
             hints.bulk = bulk.programs_for(lasting, libraries().graph, workers, hints.bulk_has_arrays)
+            continue
+        in_bulk = (region for each in hints.bulk or () for region in each.regions)
+        attempt.shared_arrays = shared_arrays.add_to(attempt.context.spans, libraries().graph, in_bulk)
+        if attempt.shared_arrays and not hints.shares_memory:
+            hints.shares_memory = True
+            attempt.release()
             continue
         if any(
             each.regions and snapshots.overlap(each.regions, attempt.context.spans.regions())
@@ -273,7 +282,7 @@ class DatasetPayload:
         self.context, self.code, self.program = attempt.context, attempt.code, attempt.program
         self.later_programs: list[Program] = []
         self.left = [value for value, _ in attempt.left]
-        self.reduced, self.remade = attempt.reduced, attempt.remade
+        self.reduced, self.remade, self.shared_arrays = attempt.reduced, attempt.remade, attempt.shared_arrays
         manifest, self.copies = snapshots.take(self.context.spans, workers)
         self.program.regions = manifest.regions
         self.copies += (copy for each in self.bulk for copy in each.copies)

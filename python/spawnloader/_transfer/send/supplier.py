@@ -84,7 +84,8 @@ class Supplier:
         return self._replies[key]
 
     def _first_state(self, arguments: tuple[Any, ...], description: Place, unloaded: Sequence[Program]) -> _Answer:
-        key = arguments, self._payload.plan.imports.is_light, frozenset(self._payload.program.native.nodes())
+        nodes = frozenset(self._payload.program.native.nodes())
+        key = arguments, self._payload.plan.imports.is_light, nodes, self._payload.shared_arrays
         if (kept := state_replies.find(key)) is None:
             answer = self._state(_Conversation(), BEFORE, description, unloaded)
             assert answer.conversation.pairing
@@ -98,7 +99,9 @@ class Supplier:
     ) -> _Answer:
         libraries = payload.libraries()
         copied = (*conversation.programs, *(() if stage == BEFORE else unloaded))
-        pairing = Pairing(libraries, snapshots.view_of(description), conversation.settled, copied)
+        pairing = Pairing(
+            libraries, snapshots.view_of(description), conversation.settled, copied, self._payload.shared_arrays
+        )
         conversation = dataclasses.replace(conversation, pairing=pairing)
         outcome = Differences(pairing, lambda: self._writer(conversation), unloaded, conversation.tried).find(
             conversation.sent
@@ -168,7 +171,7 @@ class Supplier:
     def _writer(self, conversation: _Conversation) -> LateWriter:
         assert conversation.pairing
         writer = LateWriter(conversation.programs, conversation.pairing, self._payload.plan.imports.is_light)
-        writer.code.globals_at_iter = self._globals
+        writer.code.globals_at_iter, writer.context.shares_memory = self._globals, self._payload.context.shares_memory
         return writer
 
     def _write(self, conversation: _Conversation, writer: LateWriter, value: Any) -> _Answer:

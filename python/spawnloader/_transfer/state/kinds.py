@@ -174,7 +174,8 @@ class _StatePickler(pickle.Pickler):
         if issubclass(kind, type | types.FunctionType):  # Looking it up by its name might import something.
             return str, (value.__qualname__,)
         if hasattr(kind, "untyped_storage"):  # torch's own pickle names the storage by its address.
-            return str, (value.dtype, tuple(value.shape), value.numpy(force=True) if value.is_cpu else None)
+            # It takes a copy, because `numpy` stops a tensor from being resized.
+            return str, (value.dtype, tuple(value.shape), value.clone().numpy(force=True) if value.is_cpu else None)
         if kind.__name__ == "ndarray" and type(root := value.base) is kind and root.nbytes < 1 << 20:
             return str, (value.__reduce__(), root)  # If an array is replaced, so must its views be.
         reduced = copyreg.dispatch_table[kind](value) if kind in copyreg.dispatch_table else value.__reduce_ex__(4)
