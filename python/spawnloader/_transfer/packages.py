@@ -3,6 +3,7 @@
 import functools
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
+from typing import Any
 
 from spawnloader._core.introspection import attributes_of
 
@@ -74,6 +75,8 @@ _WITHOUT_EFFECTS = frozenset(
 _ASK_ONLY_FOR_TYPES = frozenset(
     "PIL matplotlib narwhals numpy pandas pyarrow scipy skimage sklearn spawnloader torch torchvision".split()  # noqa: SIM905
 )
+# Packages of plain Python call these through ctypes, above all on Windows. They keep none of a package's state.
+_SYSTEM_LIBRARIES = frozenset(["advapi32", "kernel32", "libc", "msvcrt", "ntdll", "ole32", "shell32", "user32"])
 
 
 def top(module: str) -> str:
@@ -109,7 +112,7 @@ def asks_only_for_types(module: str) -> bool:
 
 
 def has_native_code(module: str) -> bool:
-    """Whether the package has loaded an extension module, or a library through ctypes or cffi."""
+    """Whether the package has loaded an extension module, or a library of its own through ctypes or cffi."""
     return _has_native_code(top(module), len(sys.modules))
 
 
@@ -120,6 +123,12 @@ def _has_native_code(package: str, _loaded: int) -> bool:
             namespace = attributes_of(module)
             if str(namespace.get("__file__")).endswith(tuple(EXTENSION_SUFFIXES)):
                 return True
-            if any(type(each).__name__ in ("CDLL", "WinDLL", "Lib", "FFILibrary") for each in list(namespace.values())):
+            if any(map(_is_own_library, list(namespace.values()))):
                 return True
     return False
+
+
+def _is_own_library(value: Any) -> bool:
+    if type(value).__name__ not in ("CDLL", "WinDLL"):
+        return type(value).__name__ in ("Lib", "FFILibrary")
+    return str(attributes_of(value).get("_name")).lower().partition(".")[0] not in _SYSTEM_LIBRARIES

@@ -2,19 +2,23 @@
 
 import collections.abc
 import csv
+import ctypes
 import decimal
 import importlib
 import importlib.util
 import logging
 import os
 import sys
+import types
 import warnings
 
 import numpy as np
 import pytest
 import torch
 
+import spawnloader
 from spawnloader._compat import torch_internals
+from spawnloader._transfer import packages
 from support import WINDOWS, in_worker, loader_of, run_as_main, write
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -589,3 +593,22 @@ def test_an_import_in_a_sample_leaves_the_order_of_a_librarys_set(monkeypatch):
         bystander.__name__
         """)
     assert script["seen"] == script["expected"]
+
+
+def test_opencv_has_one_thread_in_each_worker_whatever_an_earlier_worker_set():
+    import cv2
+
+    def count_and_raise(_):
+        return cv2.getNumThreads(), cv2.setNumThreads(3)
+
+    loader = spawnloader.DataLoader([0], num_workers=1, collate_fn=count_and_raise)
+    assert [count for _ in range(2) for count, _ in loader] == [1, 1]
+
+
+def test_a_library_of_the_system_does_not_count_as_a_packages_native_code(monkeypatch):
+    system, own = (ctypes.CDLL("kernel32" if sys.platform == "win32" else "libc.so.6") for _ in range(2))
+    own._name = "libreader.so"
+    for name, library in (("calls_the_system", system), ("has_a_library", own)):
+        monkeypatch.setitem(sys.modules, name, module := types.ModuleType(name))
+        module.library = library
+    assert not packages.has_native_code("calls_the_system") and packages.has_native_code("has_a_library")

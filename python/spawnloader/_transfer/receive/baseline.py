@@ -53,23 +53,27 @@ class Baseline:
         The trainer's entries in a registry may come from this very import, which must not find them there.
         """
         from_fresh_state &= threading.current_thread() is threading.main_thread()
-        without_patches &= from_fresh_state
-        changed = {}
-        for node in dict.fromkeys([*self._graph.changed(), *self._applied]):  # A worker may have emptied a cache again.
-            now = met = contents.current(self._graph, node)
-            if from_fresh_state and self._graph.kind(node) in (kinds.DICT, kinds.LIST, kinds.SET):
-                met = contents.recorded(self._graph, node) if node in self._applied else now
-                contents.write(self._graph, node, met)
-                met = contents.current(self._graph, node)  # A set's order may be another now.
-            elif node in self._applied:
-                # The import may itself make a late patch, around what it finds. It may need a name that was added.
-                base = contents.recorded(self._graph, node).attributes
-                is_late = fetching.is_late_function
-                names = [name for name, each in now.attributes.items() if without_patches or is_late(each)]
-                met = now._replace(attributes=now.attributes | {name: base[name] for name in names if name in base})
-                contents.write(self._graph, node, met)
-            changed[node] = SetAside(now, met)
+        graph, changed = self._graph, {}
+        for node in dict.fromkeys([*graph.changed(), *self._applied]):  # A worker may have emptied a cache again.
+            now = contents.current(graph, node)
+            contents.write(graph, node, self._for_import(node, now, from_fresh_state, without_patches))
+            changed[node] = SetAside(now, contents.current(graph, node))
         return changed
+
+    def _for_import(self, node: int, now: Contents, from_fresh_state: bool, without_patches: bool) -> Contents:
+        """Names that have been added stay, since the import may need them."""
+        base = contents.recorded(self._graph, node)
+        if from_fresh_state and self._graph.kind(node) in (kinds.DICT, kinds.LIST, kinds.SET) and node in self._applied:
+            return base
+        if from_fresh_state and not packages.is_known(self._graph.owner(node)):  # The worker's changes came later.
+            at_iter = self._applied.get(node, base)
+            now = at_iter._replace(attributes=now.attributes | at_iter.attributes)
+        if node not in self._applied:
+            return now
+        # The import may itself make a late patch, around what it finds.
+        is_undone = fetching.is_late_function if not (from_fresh_state and without_patches) else lambda _: True
+        names = [name for name, each in now.attributes.items() if name in base.attributes and is_undone(each)]
+        return now._replace(attributes=now.attributes | {name: base.attributes[name] for name in names})
 
     def end_import(self, changed: dict[int, SetAside], unknown_module: str) -> None:
         """Takes what the import has done into the baseline. `unknown_module` names it if the trainer lacks it."""

@@ -149,7 +149,10 @@ def _opencv_state() -> Any:
 
 
 def _set_opencv_state(state: Any) -> None:
-    sys.modules["cv2"].setUseOptimized(state[0])
+    cv2, threads = sys.modules["cv2"], os.environ.get("OPENCV_FOR_THREADS_NUM", "1")
+    cv2.setUseOptimized(state[0])
+    if threads.isdecimal() and cv2.getNumThreads() != int(threads):  # Its builds for Windows ignore the variable.
+        cv2.setNumThreads(int(threads))
     serving_thread.run(lambda: opencv_generator.apply(state[1]))
 
 
