@@ -169,18 +169,18 @@ class Differences:
         return outcome
 
     def _rest_of_packages(self) -> set[str]:
-        """A host cannot take back what a later import does to an object that the trainer has sent.
+        """The modules that a host must import before their package gets a change.
 
-        Nor can it tell whether that import would have met a container before or after the trainer changed it. So before
-        a package gets either, the host imports all of it that the trainer has.
+        It cannot take back what a later import does to an object that the trainer has sent, and such an import may
+        change which objects are partners. So only a plain value for a module or a class can go ahead of them.
         """
         tops = set()
         for node, _, changed, _, _ in self._pairing.differences:
             owner = self._graph.owner(node)
             if not (packages.is_known(owner) or packages.has_no_import_effect(owner)):
                 flat = self._graph.recorded(node)[1]
-                is_plain = all(is_constant(flat[2 * at + 1]) or is_a(flat[2 * at + 1], ModuleType) for at, _ in changed)
-                if not is_plain or is_a(self._graph.object(node), (list, set, dict)):
+                is_plain = all(_is_plain(flat[2 * at + 1]) for at, _ in changed)
+                if not is_plain or self._graph.kind(node) not in (kinds.MODULE, kinds.CLASS):
                     tops.add(packages.top(owner))
         names = (name for name in self._pairing.libraries.names() if packages.top(name) in tops) if tops else ()
         return {name for name in names if name not in self._tried and not self._pairing.has_module(name)}
@@ -303,6 +303,11 @@ class Differences:
             any(_shares_with(writer, each) for each in self._unloaded),
             {package_of(kind) for kind in writer.doubted if instances.is_native(kind)},
         )
+
+
+def _is_plain(value: Any) -> bool:
+    """A frozenset is not, since the comparison does not see its order."""
+    return is_a(value, ModuleType) or (is_constant(value) and type(value) is not frozenset)
 
 
 def _shares_with(writer: LateWriter, other: Program) -> bool:
