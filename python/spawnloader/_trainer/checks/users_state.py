@@ -110,15 +110,23 @@ def _native_states(natives: list[Any]) -> list[_Access]:
     """How to read and set those of these objects, and those of the process."""
     found = [access for each in natives if (access := _access_to(each))]
     found += [(random_state.capture, random_state.restore), (torch.get_num_threads, torch.set_num_threads)]
-    arrays = [each for each in natives if type(each) is np.ndarray and each.flags.owndata and each.flags.writeable]
-    if sum(each.nbytes + 200 for each in arrays) <= _MOST_COPIED_BYTES:
-        found += [(each.copy, functools.partial(np.copyto, each)) for each in arrays]
+    found += [(each.copy, functools.partial(np.copyto, each)) for each in _smallest_arrays(natives)]
     found += settings.cheap_modes()
     if "cv2" in sys.modules:
         found.append((opencv_generator.capture, opencv_generator.apply))
     if torch.cuda.is_initialized():
         found.append((torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all))
     return found
+
+
+def _smallest_arrays(natives: list[Any]) -> Iterator[Any]:
+    """Those that own the memory of the arrays among these objects, as many as may be copied."""
+    roots = (each.base if type(each.base) is np.ndarray else each for each in natives if type(each) is np.ndarray)
+    owners = {id(each): each for each in roots if each.flags.owndata and each.flags.writeable}
+    total = 0
+    for each in sorted(owners.values(), key=lambda each: each.nbytes):
+        if (total := total + each.nbytes + 200) <= _MOST_COPIED_BYTES:
+            yield each
 
 
 def _orders_of(sets: list[set[Any]]) -> list[set[Any]]:
