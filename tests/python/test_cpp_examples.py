@@ -78,6 +78,8 @@ def test_the_image_folder_gives_torchvisions_bytes(folder):
     # The small results are stored in the second epoch and found in the next two. So is the new file.
     assert 0 == stored[0].used < stored[1].used == stored[3].used < stored[5].used < 500 * 375 * 3
     assert stored[1].offered == stored[3].offered
+    [batch] = DataLoader(NativeDataset(EXAMPLES / "image_folder", folder / "données"), len(files), num_workers=1)
+    assert batch["image"].shape == (len(files), 3, 224, 224)
 
 
 def test_the_image_folders_perspective_and_blur_are_torchvisions_but_for_rare_roundings(folder):
@@ -89,8 +91,6 @@ def test_the_image_folders_perspective_and_blur_are_torchvisions_but_for_rare_ro
     expected = [torch.manual_seed(seed) and theirs[index][0] for index, seed in enumerate(batch["seed"].tolist())]
     errors = (batch["image"].int() - torch.stack(expected)).abs()
     assert errors.max() <= 1 and errors.count_nonzero() < errors.numel() / 10_000
-    [batch] = DataLoader(NativeDataset(EXAMPLES / "image_folder", folder / "données"), len(files), num_workers=1)
-    assert batch["image"].shape == (len(files), 3, 224, 224)
 
 
 def test_the_image_folder_reads_every_kind_of_png_file_as_pillow_does(folder):

@@ -60,7 +60,7 @@ class BatchMaker:
         self._python_generators: PythonGenerators | None = None  # As before this batch, if its steps draw from them.
 
     def make(self, source: Source, indices: Any) -> list[Any] | None:
-        """Returns None, with the generators as they were, if only the original dataset can make the batch or its error."""
+        """Returns None, with the generators as they were, if only the original can make this batch or its error."""
         self._output.clear()
         self._python_generators = None
         try:

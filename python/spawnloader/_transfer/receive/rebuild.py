@@ -185,7 +185,8 @@ def finish_class(cls: type, registrations: list[tuple[Any, Any]]) -> None:
 def order_subclasses(base: type, trainers: list[Any]) -> None:
     """Setting a class's bases puts it last among their subclasses. The worker's own come after the trainer's."""
     known = set(map(id, trainers))
-    for each in (*trainers, *(each for each in type.__subclasses__(base) if id(each) not in known)):
+    present: list[type] = type.__subclasses__(base)
+    for each in (*trainers, *(each for each in present if id(each) not in known)):
         type.__setattr__(each, "__bases__", each.__bases__)
 
 
