@@ -5,6 +5,10 @@ import runs
 from project_kinds import KINDS
 from project_writer import Project
 
+ONCE_DIFFERENT = (
+    *(1078, 1096, 2079, 2269, 2271, 2277, 2317, 3132, 3228, 3245, 4545, 4908, 4951, 5154, 5708, 5764, 7287, 9451),
+    *(9842, 13146, 16163),
+)
 needs_fork = pytest.mark.skipif(not runs.HAS_FORK, reason="needs fork")
 
 
@@ -20,29 +24,7 @@ def test_projects_equal_fork_and_need_no_help_from_the_trainer():
 
 @needs_fork
 def test_projects_that_once_differed_equal_fork():
-    results = generated.compare(
-        [
-            1078,
-            1096,
-            2079,
-            2269,
-            2271,
-            2277,
-            2317,
-            3132,
-            3228,
-            3245,
-            4545,
-            4908,
-            4951,
-            5154,
-            5708,
-            5764,
-            7287,
-            9451,
-            9842,
-        ]
-    )
+    results = generated.compare(ONCE_DIFFERENT)
     assert {result.seed: result.difference + result.errors for result in results if result.difference} == {}
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from spawnloader import _native
 from spawnloader._core import pools
+from spawnloader._transfer import undo
 from spawnloader._transfer.plan import Place
 
 # A region this large gets a segment of its own, so that it is kept when others change.
@@ -131,18 +132,27 @@ class _Mapped(NamedTuple):
 
 # In a worker: the dataset's regions, and then those of each reply that it is loading.
 _opened: list[_Mapped] = []
+_of_replies: list[_Mapped] = []  # Those of this iterator's earlier replies.
 
 
 def region_at(address: int) -> tuple[int, memoryview]:
     """In a worker: the region that holds this address of the trainer, and where that region starts."""
-    for starts, memory in (_opened[-1], _opened[0]):
+    for starts, memory in (_opened[-1], _opened[0], *_of_replies):
         at = bisect.bisect_right(starts, address) - 1
-        if at >= 0 and address <= starts[at] + len(memory[at]):
+        if at >= 0 and address < starts[at] + len(memory[at]):
             return starts[at], memory[at]
     raise LookupError("an array's memory has not been sent")
 
 
+def keep_open() -> None:
+    """Lets later replies hold views of the memory that was opened last, until the iterator ends."""
+    _of_replies.append(_opened[-1])
+    undo.later(_of_replies.clear)
+
+
 def memory_of(span: Range) -> memoryview:
+    if span[0] == span[1]:
+        return memoryview(bytearray())
     start, memory = region_at(span[0])
     return memory[span[0] - start : span[1] - start]
 
@@ -191,12 +201,14 @@ def view_of(place: Place) -> memoryview:
     return memoryview(_native.Segment.open(place.segment, place.size, False))[: place.length]
 
 
-def take(spans: Spans, workers: int, mapped: Sequence[tuple[int, ...]] = ()) -> tuple[Manifest, list[Snapshot]]:
+def take(
+    spans: Spans, workers: int, mapped: Sequence[Sequence[tuple[int, ...]]] = ()
+) -> tuple[Manifest, list[Snapshot]]:
     """Copies the spans, or reuses the snapshots that someone still holds and whose bytes are unchanged.
 
-    `mapped` are the dataset's regions, if workers have them. What lies in one must be that same memory there.
+    `mapped` are the regions of each program that the worker has run. What lies in one must be that same memory there.
     """
-    regions = [each for each in spans.regions() if not lies_in(mapped, each)]
+    regions = [each for each in spans.regions() if not any(lies_in(regions, each) for regions in mapped)]
     groups: list[tuple[Range, ...]] = [(region,) for region in regions if region[1] - region[0] >= _LARGE]
     if small := tuple(region for region in regions if region[1] - region[0] < _LARGE):
         groups.append(small)

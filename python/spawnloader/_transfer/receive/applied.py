@@ -219,6 +219,7 @@ class AppliedPlan:
         self._programs.append(own)
         before = self._reader.doubts.copy(), self._reader.failures
         with snapshots.opened(reply.manifest), random_state.preserved():
+            snapshots.keep_open()
             value = self._reader.run(reply.program, earlier, own)[0]
         if reply.is_vouched:
             self._reader.doubts, self._reader.failures = before

@@ -18,6 +18,7 @@ from spawnloader._transfer.reducers import file_paths
 
 # A copy-on-write map may hold changes that its file does not. Up to this size it is copied, to be sure.
 _LARGEST_COPIED_MAP = 256 << 20
+_LARGEST_WHOLE_BASE = 1 << 20
 
 
 def _address(array: Any) -> int:
@@ -69,6 +70,8 @@ class _Arrays:
             source, start = shared
         else:
             self._spans.add(span, array)
+            if context.current().is_late and root.nbytes <= _LARGEST_WHOLE_BASE:  # Another view of it may follow.
+                self._spans.add(snapshots.span_of(_address(root), root.shape, root.strides, root.itemsize), root)
             source, start = span, span[0]
         where = (address - start, array.shape, array.strides)
         return with_attributes(_view, (type(array), source, array.dtype, where, array.flags.writeable), attributes)

@@ -176,9 +176,9 @@ class Supplier:
 
     def _write(self, conversation: _Conversation, writer: LateWriter, value: Any) -> _Answer:
         writer.write(value)
-        dataset = self._payload.program
-        mapped = dataset.regions if dataset in conversation.programs else ()
+        mapped = [each.regions for each in conversation.programs if each not in self._payload.bulk]
         manifest, copies = snapshots.take(writer.context.spans, self._workers, mapped)
+        writer.program.regions = manifest.regions
         segment, place = snapshots.share(writer.program.native.program(), "the dataset's Python objects")
         writer.program.native.forget_program()
         writer.code.globals_at_iter = {}  # A kept answer must not keep the script's globals alive.
@@ -200,7 +200,7 @@ class Supplier:
             self._namespaces |= {key: each for key, (each, _) in writer.code.namespaces.items()}
         self._conversations.append(answer.conversation)
         reply = answer.reply._replace(conversation=len(self._conversations) - 1)
-        sent = self._payload.program.regions, *(each.regions for each in self._payload.bulk)
-        if reply.manifest and any(snapshots.overlap(each, reply.manifest.regions) for each in sent):
+        sent = self._payload.program, *self._payload.bulk, *answer.conversation.programs[:-1]
+        if reply.manifest and any(snapshots.overlap(each.regions, reply.manifest.regions) for each in sent):
             reply = reply._replace(doubts=(*reply.doubts, "two arrays that share memory are apart in a worker"))
         return reply
