@@ -7,7 +7,7 @@ from project_writer import Project
 
 ONCE_DIFFERENT = (
     *(1078, 1096, 2079, 2269, 2271, 2277, 2317, 3132, 3228, 3245, 4545, 4908, 4951, 5154, 5708, 5764, 7287, 9451),
-    *(9842, 13146, 16163),
+    *(9842, 13146, 16163, 720, 1298, 19791, 19915),
 )
 needs_fork = pytest.mark.skipif(not runs.HAS_FORK, reason="needs fork")
 

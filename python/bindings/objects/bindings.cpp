@@ -73,6 +73,7 @@ void bind_objects(py::module_& module) {
       .def("has_changed", py::overload_cast<std::uint32_t>(&StateGraph::has_changed))
       .def("opaque_nodes", &StateGraph::opaque_nodes)
       .def("changed_states", &StateGraph::changed_states)
+      .def("forget_state", &StateGraph::forget_state)
       .def("watch", &StateGraph::watch)
       .def("recorded", &StateGraph::recorded)
       .def("current", &StateGraph::current)

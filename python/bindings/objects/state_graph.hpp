@@ -64,6 +64,8 @@ class StateGraph {
   py::list opaque_nodes() const;
   /// The opaque nodes whose state is not what it was when it was last read. It is read again.
   py::list changed_states();
+  /// The state of this opaque node will be read again.
+  void forget_state(std::uint32_t node) { nodes_.at(node).label = 0; }
   /// Makes sure that the two lists above will show a change of the node. Returns false if they cannot.
   bool watch(std::uint32_t node);
   /// The number of attributes, and a list of alternating keys and values.

@@ -33,6 +33,7 @@ class Alignment {
     }
   }
 
+  bool is_same_order() const noexcept { return rest_.empty(); }
   std::int64_t operator[](std::size_t at) const {
     return at < same_ ? static_cast<std::int64_t>(at) : rest_[at - same_];
   }
@@ -129,6 +130,13 @@ class StateGraph::Match {
     }
   }
 
+  /// Up to Python 3.11, the hash of None is an address, like that of most objects.
+  bool has_order_that_counts(const Node& node) const {
+    const auto has_lasting_hash = [](py::handle each) { return is_atom(each.ptr()) && !each.is_none(); };
+    return PyFrozenSet_Check(node.object.ptr()) && std::ranges::all_of(node.contents, has_lasting_hash) &&
+           ours_.hooks_.attr("compares_order")(node.owner).cast<bool>();
+  }
+
   bool are_equal(std::uint64_t value, std::uint64_t theirs, int depth) {
     if (is_wildcard(value) || is_their_wildcard(theirs)) return true;
     if (!is_node(value) || !is_node(theirs)) return value == theirs;
@@ -142,6 +150,7 @@ class StateGraph::Match {
     const auto others = theirs_.entries_of(other);
     if (ours.size() != others.size()) return false;
     const Alignment positions(ours, others);
+    if (!positions.is_same_order() && has_order_that_counts(ours_.nodes_[node])) return false;
     for (std::size_t at = 0; at < ours.size() && depth < deepest_fixed; ++at) {
       if (positions[at] < 0) return false;
       if (!are_equal(ours[at].value, others[static_cast<std::size_t>(positions[at])].value, depth + 1)) return false;

@@ -95,7 +95,7 @@ def _graph_of(
         found, done = [graph.object(node) for node in range(done, len(graph))], len(graph)
         classes = {id(each): each for each in (*map(type, found), *(each for each in found if is_a(each, type)))}
         natives = (each for each in found if graph.kind(graph.number(each) or 0) == kinds.OPAQUE)
-        roots += (attributes_of(each) for each in natives if modules.is_users_definition(type(each)))
+        roots += (attributes_of(each) for each in natives if _is_followed(type(each)))
         roots += (base for each in classes.values() for base in each.__mro__ if graph.number(base) is None)
         graph.record(0, *graph.current(0))
     for value in values:
@@ -104,6 +104,10 @@ def _graph_of(
     roots += namespaces
     graph.record(0, *graph.current(0))
     return graph
+
+
+def _is_followed(kind: type) -> bool:
+    return modules.is_users_definition(kind) or packages.can_be_unloaded(str(kind.__module__))
 
 
 def _native_states(natives: list[Any]) -> list[_Access]:

@@ -166,6 +166,7 @@ class AppliedPlan:
                     touched, baseline.touched = frozenset(baseline.touched), set()
                     reply = self._ask(None, (digest, touched), tuple(place))
                     self._import(reply.imports, "the state of a library needs it")
+                    baseline.read_natives_again(reply.imports)
                     self._is_behind |= bool(reply.imports)
                     if reply.counterparts is not None:
                         self._reader.counterparts = reply.counterparts

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from spawnloader import _native
@@ -97,6 +97,14 @@ class Baseline:
             contents.record(graph, node, after)
         self.new_modules += self._libraries.add_new_modules()
         self._described = 0
+
+    def read_natives_again(self, imported: Iterable[str]) -> None:
+        """The import of these modules may have written to their packages' arrays and other native objects."""
+        tops = {packages.top(name) for name in imported if not packages.is_known(name)}
+        for node in self._graph.opaque_nodes() if tops else ():
+            if packages.top(self._graph.owner(node)) in tops:
+                self._graph.forget_state(node)
+                self._described = 0
 
     @contextlib.contextmanager
     def unchanged(self) -> Iterator[None]:

@@ -306,8 +306,7 @@ class Differences:
 
 
 def _is_plain(value: Any) -> bool:
-    """A frozenset is not, since the comparison does not see its order."""
-    return is_a(value, ModuleType) or (is_constant(value) and type(value) is not frozenset)
+    return is_a(value, ModuleType) or is_constant(value)
 
 
 def _shares_with(writer: LateWriter, other: Program) -> bool:

@@ -155,6 +155,11 @@ class Rules:
         return _hash_of(file.getbuffer())
 
     @staticmethod
+    def compares_order(owner: str) -> bool:
+        """That of a frozenset in this module."""
+        return not packages.is_known(owner)
+
+    @staticmethod
     def is_address(number: int) -> bool:
         return _native.read_word(number) is not None
 
