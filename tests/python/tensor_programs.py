@@ -470,8 +470,10 @@ class Run:
         light = stand_ins.known["torch"]
         self.real = common | {"t": torch, "collate": collate_as_a_worker}
         self.light = common | {"t": light, "collate": light_collate}
+        promotion.torch = None  # These are taken before the import.
         for names in (self.real, self.light):
             exec("kept, legacy = t.float32, t.DoubleTensor", names)
+        promotion.torch = torch
 
     def load(self, path, _reason):
         if not self.has_torch:
