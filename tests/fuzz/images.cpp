@@ -3,6 +3,7 @@
 // with the plain kernels.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <numeric>
@@ -72,7 +73,8 @@ Choice choose_effect(Choices& choose) {
     case 4: {
       const Size window{choose.below(12), choose.below(12)};
       const auto count = static_cast<std::size_t>(window.area());
-      return Blur{window, std::vector(count, 1.0F / static_cast<float>(count + 1))};
+      // Only AVX2 fuses its multiplications, as torch does. With a power of two they are exact on every path.
+      return Blur{window, std::vector(count, 1.0F / static_cast<float>(std::bit_ceil(count)))};
     }
     default:
       return affine;
