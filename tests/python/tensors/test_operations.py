@@ -44,7 +44,7 @@ def test_drawn_programs_give_torchs_values_strides_aliasing_errors_and_draws(mon
 
 
 def test_programs_that_once_differed_equal_torch():
-    assert tensor_programs.run_programs([210433, 216184, 218547, 239079, 3006715])[0] == []
+    assert tensor_programs.run_programs([210433, 216184, 218547, 239079, 3006715, 5003702, 5029530])[0] == []
 
 
 def test_every_probe_passes_and_leaves_the_generator_alone():

@@ -111,6 +111,8 @@ def _is_plain(array: Any) -> bool:
 def put(self: Tensor, index: Any, value: Any) -> None:
     array, dim, picks = _select(self, index, False)
     source = value._array if type(value) is Tensor else values.number(value, array.dtype)
+    if not source.ndim and source.dtype != array.dtype:
+        values.number(source.item(), array.dtype)  # torch 2.1 takes such a tensor as a number, which must fit.
     if picks is None:
         # `x[i] += 1` ends by assigning the view to itself.
         is_same = source.strides == array.strides and source.__array_interface__ == array.__array_interface__
