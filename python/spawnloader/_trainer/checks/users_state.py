@@ -134,10 +134,7 @@ def _smallest_arrays(natives: list[Any]) -> Iterator[Any]:
 
 
 def _orders_of(sets: list[set[Any]]) -> list[set[Any]]:
-    copies = [set[Any]() for _ in sets]
-    for copy, each in zip(copies, sets, strict=True):
-        _native.copy_set(copy, each)
-    return copies
+    return [contents.layout_of(each) for each in sets]
 
 
 def _set_orders(sets: list[set[Any]], copies: list[set[Any]]) -> None:

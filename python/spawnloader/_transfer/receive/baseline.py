@@ -53,6 +53,7 @@ class Baseline:
         The trainer's entries in a registry may come from this very import, which must not find them there.
         """
         from_fresh_state &= threading.current_thread() is threading.main_thread()
+        without_patches &= from_fresh_state
         graph, changed = self._graph, {}
         for node in dict.fromkeys([*graph.changed(), *self._applied]):  # A worker may have emptied a cache again.
             now = contents.current(graph, node)
@@ -71,9 +72,9 @@ class Baseline:
         if node not in self._applied:
             return now
         # The import may itself make a late patch, around what it finds.
-        is_undone = fetching.is_late_function if not (from_fresh_state and without_patches) else lambda _: True
-        names = [name for name, each in now.attributes.items() if name in base.attributes and is_undone(each)]
-        return now._replace(attributes=now.attributes | {name: base.attributes[name] for name in names})
+        names = [name for name, each in now.attributes.items() if without_patches or fetching.is_late_function(each)]
+        undone = {name: base.attributes[name] for name in names if name in base.attributes}
+        return now._replace(attributes=now.attributes | undone)
 
     def end_import(self, changed: dict[int, SetAside], unknown_module: str) -> None:
         """Takes what the import has done into the baseline. `unknown_module` names it if the trainer lacks it."""
