@@ -3,6 +3,7 @@
 import _abc  # type: ignore[import-not-found]
 import abc
 import gc
+import threading
 import types
 from typing import Any
 
@@ -34,9 +35,24 @@ def initialise(cls: Any) -> None:
         _abc._abc_init(cls)
 
 
-def attributes_in_first_thread(local: Any) -> dict[str, Any]:
-    """Those of a `threading.local` in the thread that made it, or the next to use it if that one has ended."""
-    for table in gc.get_referents(local):
-        if type(table) is dict and table and type(key := next(iter(table))) is not str:
-            return dict(table[key])
-    return {}
+class ThreadLocals:
+    """Reads, on any thread, what a `threading.local` holds for the thread that made this object."""
+
+    def __init__(self) -> None:
+        import ctypes
+
+        self._marker = threading.local()
+        address = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_GetDict", ctypes.pythonapi))()
+        self._state = ctypes.cast(address, ctypes.py_object).value
+
+    def attributes_of(self, local: threading.local) -> dict[str, Any]:
+        # From Python 3.13 a thread has the same key in every table. Before, each key refers into the thread's state.
+        own = {*map(id, _table_of(self._marker)), *map(id, list(self._state.values()))}
+        found = (each for key, each in _table_of(local).items() if id(key() if callable(key) else key) in own)
+        return own_dict if (own_dict := next(found, None)) is not None else vars(local)
+
+
+def _table_of(local: threading.local) -> dict[Any, dict[str, Any]]:
+    """The attributes for each thread."""
+    tables = (each.copy() for each in gc.get_referents(local) if type(each) is dict)
+    return next((each for each in tables if each and type(next(iter(each))) is not str), {})

@@ -15,6 +15,7 @@ class Context:
     def __init__(self, is_light: bool = False) -> None:
         self.is_light = is_light  # Whether large models are sent only when used.
         self.is_late = False  # Whether a worker has asked for it, after iter().
+        self.attributes_of_local: Callable[[Any], dict[str, Any]] = vars  # On the thread that iterates.
         self.shares_memory = False  # Whether a library has a view of the dataset's memory, or the reverse.
         self.needs_torch = False  # Whether a tensor or a device has been met that has no light form.
         self.spans = snapshots.Spans()

@@ -19,7 +19,7 @@ from types import MappingProxyType
 from typing import Any
 
 from spawnloader import _native
-from spawnloader._compat import class_internals, cloudpickle_internals
+from spawnloader._compat import cloudpickle_internals
 from spawnloader._core.introspection import attributes_of
 from spawnloader._core.pickling import Call, with_attributes
 from spawnloader._transfer import context, instances, iterators, modules, own_ways, registry, snapshots, undo
@@ -79,9 +79,7 @@ def _reentrant_lock() -> Any:
 
 
 def _reduce_thread_local(local: threading.local) -> Any:
-    # Another thread answers a worker's requests. The one that iterates has nearly always made the object.
-    own = class_internals.attributes_in_first_thread(local) if context.current().is_late else vars(local)
-    return with_attributes(_thread_local, (type(local),), dict(own))
+    return with_attributes(_thread_local, (type(local),), dict(context.current().attributes_of_local(local)))
 
 
 def _thread_local(kind: type[threading.local]) -> threading.local:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, cast
 
+from spawnloader._compat import class_internals
 from spawnloader._core import definition_ids
 from spawnloader._core.introspection import is_a
 from spawnloader._core.pickling import Call
@@ -48,7 +49,8 @@ class Supplier:
         self._conversations = [_Conversation()]
         self._replies: dict[tuple[Any, ...], Reply] = {}
         self._kept: list[Any] = [state_replies.all_kept()]  # The loader lets go of them before workers ask.
-        self._variables = contextvars.copy_context()  # Another thread answers.
+        # Another thread answers.
+        self._variables, self._locals = contextvars.copy_context(), class_internals.ThreadLocals()
         self._fork_hooks = [hook for _, hook in fork_hooks.of_the_process()]
         self._modules = {name: sys.modules.get(name) for name in dataset.namespaces}
         self._namespaces = {key: each for key, (each, _) in dataset.code.namespaces.items()}
@@ -172,6 +174,7 @@ class Supplier:
         assert conversation.pairing
         writer = LateWriter(conversation.programs, conversation.pairing, self._payload.plan.imports.is_light)
         writer.code.globals_at_iter, writer.context.shares_memory = self._globals, self._payload.context.shares_memory
+        writer.context.attributes_of_local = self._locals.attributes_of
         return writer
 
     def _write(self, conversation: _Conversation, writer: LateWriter, value: Any) -> _Answer:
