@@ -68,6 +68,19 @@ def test_a_doubt_that_makes_no_difference_leaves_the_workers_at_work_and_the_tra
     assert generator.rand() == np.random.RandomState(0).rand()
 
 
+def test_in_the_workers_place_the_trainer_keeps_their_writes_to_a_tensor_apart():
+    part, table = Forgets(2), torch.zeros(4)
+    view = table[1:]
+
+    def sample(index):
+        table[index] += part.scale
+        return view.sum().item()
+
+    with pytest.warns(spawnloader.PerformanceWarning, match=FALLS_BACK):
+        assert [list(loader_of(sample)) for _ in range(2)] == [[0, 2, 2, 4]] * 2
+    assert not table.any()
+
+
 @pytest.mark.parametrize("persistent", [False, True])
 def test_a_failed_check_gives_the_batches_that_workers_should_have_given(persistent):
     def run(part):

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from spawnloader import _native
+from spawnloader._compat import torch_internals
 from spawnloader._core import random_state
 from spawnloader._core.introspection import attributes_of, is_a
 from spawnloader._core.messages import UserObjects
@@ -114,7 +115,7 @@ def _native_states(natives: list[Any]) -> list[_Access]:
     """How to read and set those of these objects, and those of the process."""
     found = [access for each in natives if (access := _access_to(each))]
     found += [(random_state.capture, random_state.restore), (torch.get_num_threads, torch.set_num_threads)]
-    found += [(each.copy, functools.partial(np.copyto, each)) for each in _smallest_arrays(natives)]
+    found += _smallest_buffers(natives)
     found += settings.cheap_modes()
     if "cv2" in sys.modules:
         found.append((opencv_generator.capture, opencv_generator.apply))
@@ -123,14 +124,28 @@ def _native_states(natives: list[Any]) -> list[_Access]:
     return found
 
 
-def _smallest_arrays(natives: list[Any]) -> Iterator[Any]:
-    """Those that own the memory of the arrays among these objects, as many as may be copied."""
-    roots = (each.base if type(each.base) is np.ndarray else each for each in natives if type(each) is np.ndarray)
-    owners = {id(each): each for each in roots if each.flags.owndata and each.flags.writeable}
+def _smallest_buffers(natives: list[Any]) -> Iterator[_Access]:
+    """The memory of the arrays and tensors among these objects, as much of it as may be copied."""
+    found: dict[int, tuple[int, _Access]] = {}
+    for each in natives:
+        if type(each) is np.ndarray:
+            root = each.base if type(each.base) is np.ndarray else each
+            if root.flags.owndata and root.flags.writeable:
+                found[id(root)] = root.nbytes, (root.copy, functools.partial(np.copyto, root))
+        elif type(each) is torch.Tensor and torch_internals.is_plain(each) and not each.is_shared():
+            storage = each.untyped_storage()
+            found[storage.data_ptr()] = storage.nbytes(), (storage.clone, functools.partial(_write_storage, storage))
     total = 0
-    for each in sorted(owners.values(), key=lambda each: each.nbytes):
-        if (total := total + each.nbytes + 200) <= _MOST_COPIED_BYTES:
-            yield each
+    for size, access in sorted(found.values(), key=lambda each: each[0]):
+        if (total := total + size + 200) <= _MOST_COPIED_BYTES:
+            yield access
+
+
+def _write_storage(storage: Any, copy: Any) -> None:
+    """An unchanged one may be a file that is mapped for reading."""
+    now, wanted = torch_internals.storage_bytes(storage), torch_internals.storage_bytes(copy)
+    if len(now) == len(wanted) and not torch.equal(now, wanted):
+        now.copy_(wanted)
 
 
 def _orders_of(sets: list[set[Any]]) -> list[set[Any]]:
