@@ -263,6 +263,15 @@ def test_blur_gives_torchs_bits_whether_or_not_the_extension_does(module, is_rig
     assert "convolution is native" in python_steps(in_memory(module.Compose([step])))["GaussianBlur"]
 
 
+def test_a_failure_of_the_native_convolution_costs_only_time_and_is_shown(monkeypatch):
+    monkeypatch.setattr(_vision, "convolve", lambda *_: 1 / 0)
+    dataset = in_memory(v1.Compose([v1.ToTensor(), v1.GaussianBlur(5)]), lambda seed: picture(70, 90, seed))
+    assert_samples_as_stock(dataset)
+    loader = spawnloader.DataLoader(dataset, 2)
+    list(loader)
+    assert "conv2d 0.000 s, because the native one failed: ZeroDivisionError" in str(loader.stats())
+
+
 @pytest.mark.parametrize("module", [v1, v2])
 def test_folder_with_perspective_and_blur_is_made_in_whole_batches(module, tmp_path, renders):
     blur._blurs_alike.cache_clear()

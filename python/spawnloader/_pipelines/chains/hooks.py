@@ -4,7 +4,6 @@ For that time it replaces the methods that call a `Compose`, the functions that 
 convolution of a blur. The user's objects are not touched, and other threads get the original methods.
 """
 
-import contextlib
 import functools
 import sys
 from collections.abc import Callable
@@ -77,10 +76,12 @@ class ChainHooks:
     def _convolution(self, original: Any) -> Any:
         def call(*arguments: Any, **keywords: Any) -> Any:
             if hooks.are_on(self._evaluator) and original is torch.conv2d:
-                with contextlib.suppress(Exception):  # If the arguments are at fault, torch raises below.
+                try:
                     if (result := self._convolver.run(original, *arguments, **keywords)) is not None:
                         self.native_runs += 1
                         return result
+                except Exception as error:  # If the arguments are at fault, torch raises below.
+                    self._evaluator.times.add_python_step(("conv2d", f"the native one failed: {error!r}"), 0)
             return original(*arguments, **keywords)
 
         return call
