@@ -68,7 +68,7 @@ def check_pythons() -> bool:
     program = (
         "import sys, types, pytest; package = sys.modules['spawnloader'] = types.ModuleType('spawnloader'); "
         "package.__path__ = ['python/spawnloader']; "
-        "sys.exit(pytest.main(['-q', '--noconftest', 'tests/python/transfer/test_bytecode.py']))"
+        "sys.exit(pytest.main(['-q', '--noconftest', 'tests/python/core/test_bytecode.py']))"
     )
     passed = True
     for version in wheels.VERSIONS:

@@ -3,7 +3,6 @@
 DATASETS = "torch.utils.data.dataset"
 WORKER_MODULE = "torch.utils.data._utils.worker"
 WORKER_INFO = "_worker_info"
-COLLATE_MODULE = "torch.utils.data._utils.collate"
 # For each of torch's modules, its definitions that use nothing but the standard library.
 EARLY_DEFINITIONS = {
     DATASETS: ("Dataset", "IterableDataset", "ConcatDataset", "ChainDataset", "Subset"),

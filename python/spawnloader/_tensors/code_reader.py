@@ -1,12 +1,13 @@
-"""Finds, in one function's bytecode, the names that it uses and the ways in which it could tell a light value."""
+"""Finds, in one function's bytecode, the ways in which it could tell a light value from torch's."""
 
-import dis
 import functools
 from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
-_SKIPPED = ("EXTENDED_ARG", "RESUME", "NOP", "CACHE", "NOT_TAKEN")
+from spawnloader._core import bytecode
+from spawnloader._core.bytecode import Chain, Step
+
 _OWN = ("self", "cls")
 # A light tensor becomes a real one over the same items, but with another history and a storage that cannot grow.
 STORAGE = frozenset(
@@ -16,56 +17,9 @@ STORAGE = frozenset(
 _UNSAFE_TO_SET = ("data", "requires_grad")
 
 
-class Chain(NamedTuple):
-    """`root.a.b`. The root is a global's name."""
-
-    root: str
-    attributes: tuple[str, ...]
-    line: int
-    is_certain: bool  # Whether no branch can skip it.
-    is_stored: bool = False
-    # Whether its identity is compared, or it is used where only a real class will do.
-    is_exposed: bool = False
-
-
-class Step(NamedTuple):
-    name: str
-    value: object
-    line: int
-    effect: int  # On the depth of the stack.
-
-
 class Facts(NamedTuple):
-    chains: list[Chain]
-    imports: list[tuple[str, int, tuple[str, ...], int]]  # The module, the level, the members and the line.
-    names: set[str]  # Attributes and strings.
     findings: list[tuple[int, str]]  # The line, and what the code does there.
-
-
-def _steps(code: CodeType) -> list[Step]:
-    """A global and the attributes after it make one step, named "CHAIN"."""
-    lines = {offset: line for start, end, line in code.co_lines() for offset in range(start, end, 2)}
-    steps: list[Step] = []
-    skipped_until = 0
-    for each in dis.get_instructions(code):
-        name, value, line = each.opname, each.argval, lines.get(each.offset) or code.co_firstlineno
-        effect = dis.stack_effect(each.opcode, each.arg)
-        if "JUMP" in name or name in ("RETURN_VALUE", "RETURN_CONST"):
-            skipped_until = max(skipped_until, value if "JUMP" in name else len(code.co_code))
-        last = steps[-1] if steps and not each.is_jump_target else Step("", None, 0, 0)
-        if name in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
-            steps.append(Step("CHAIN", Chain(value, (), line, each.offset >= skipped_until), line, effect))
-        elif (
-            name in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR")
-            and isinstance(last.value, Chain)
-            and not last.value.is_stored
-        ):
-            chain = last.value._replace(attributes=(*last.value.attributes, value), is_stored=name == "STORE_ATTR")
-            steps[-1] = last._replace(value=chain, effect=last.effect + effect)
-        elif name not in _SKIPPED:
-            # Where branches join, the step before tells nothing of the operand.
-            steps.append(Step("JOINED_IS_OP" if each.is_jump_target and name == "IS_OP" else name, value, line, effect))
-    return steps
+    names: set[str]  # The methods that it may call without naming them.
 
 
 def _is_own(step: Step) -> bool:
@@ -155,25 +109,5 @@ def _findings(steps: list[Step], names: set[str]) -> Iterator[tuple[int, str]]:
 @functools.lru_cache(maxsize=2048)
 def read(code: CodeType) -> Facts:
     """It includes the functions inside this one."""
-    facts, steps = Facts([], [], set(), []), _steps(code)
-    needs_classes = any(each.name in ("MATCH_CLASS", "LOAD_BUILD_CLASS") for each in steps)
-    for place, step in enumerate(steps):
-        if isinstance(step.value, Chain):
-            facts.chains.append(step.value._replace(is_exposed=needs_classes or steps[place + 1].name == "IS_OP"))
-            facts.names.update(step.value.attributes)
-        elif step.name == "IMPORT_NAME":
-            level, members = steps[place - 2].value, steps[place - 1].value
-            facts.imports.append((step.value, level, members or (), step.line))  # type: ignore[arg-type]
-        elif "_ATTR" in step.name or step.name in ("LOAD_METHOD", "LOAD_CONST"):
-            facts.names.update(
-                each for each in (step.value if type(step.value) is tuple else [step.value]) if type(each) is str
-            )
-    if code.co_name == "__init__":
-        facts.names.discard("__init__")  # It calls that of a base.
-    facts.findings.extend(_findings(steps, facts.names))
-    for inner in (read(each) for each in code.co_consts if isinstance(each, CodeType)):
-        facts.chains.extend(inner.chains)
-        facts.imports.extend(inner.imports)
-        facts.names.update(inner.names)
-        facts.findings.extend(inner.findings)
-    return facts
+    names: set[str] = set()
+    return Facts([each for part in bytecode.nested(code) for each in _findings(bytecode.steps_of(part), names)], names)

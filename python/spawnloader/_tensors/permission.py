@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from spawnloader._compat import light_module, torch_internals, torch_names, vision_internals
+from spawnloader._core import bytecode
 from spawnloader._core.introspection import ABSENT, attributes_of, is_a, is_constant
 from spawnloader._tensors import activation, code_reader, permit, probes, reachable, stand_ins, torchvision_copy
 from spawnloader._tensors.operations import draws
@@ -81,13 +82,13 @@ def may_do_without_torch(travelling: Travelling) -> bool:
 
 
 def _problems(function: FunctionType, travelling: Travelling, used: "_Used") -> Iterator[tuple[int, str]]:
-    facts = code_reader.read(function.__code__)
-    yield from facts.findings
-    for module, level, _, line in facts.imports:
-        name = reachable.imported_name(function, module, level)
+    yield from code_reader.read(function.__code__).findings
+    facts = bytecode.of(function.__code__)
+    for statement in facts.imports:
+        name = statement.resolved_in(function.__globals__)
         is_users = is_a(found := sys.modules.get(name), ModuleType) and travelling.is_users(found)
         if not is_users and name.partition(".")[0] not in _PACKAGES:
-            yield line, f"imports {name}"
+            yield statement.line, f"imports {name}"
     for chain in facts.chains:
         values = reachable.resolve(function, chain)
         value, text = values[-1], ".".join((chain.root, *chain.attributes))
@@ -106,7 +107,7 @@ def _problems(function: FunctionType, travelling: Travelling, used: "_Used") -> 
             yield chain.line, f"uses {min(unknown)}, which may need torch's own tensors"
 
 
-def _is_unsafe(chain: code_reader.Chain, values: list[Any]) -> bool:
+def _is_unsafe(chain: bytecode.Chain, values: list[Any]) -> bool:
     """Whether the code does something with a value of torch that its stand-in would not bear."""
     if len(values) == 1 and type(values[0]) in (torch.dtype, torch.device):
         return chain.is_exposed or not stand_ins.name_of_constant(values[0])

@@ -3,13 +3,13 @@
 import abc
 import builtins
 import gc
-import importlib.util
 import sys
 import typing
 from collections.abc import Callable, Iterable
 from types import FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from spawnloader._core import bytecode
 from spawnloader._core.introspection import ABSENT, attributes_of, is_a, package_of
 from spawnloader._tensors import code_reader
 
@@ -20,7 +20,7 @@ _CONTAINERS = (list, tuple, dict, set, frozenset)
 _ANY_NAME = ("getattr", "vars", "attrgetter", "methodcaller", "__getattribute__", "__dict__")
 
 
-def resolve(function: FunctionType, chain: code_reader.Chain) -> list[Any]:
+def resolve(function: FunctionType, chain: bytecode.Chain) -> list[Any]:
     """The modules along the chain, and the value after them."""
     found = [function.__globals__.get(chain.root, vars(builtins).get(chain.root, ABSENT))]
     rest = chain.attributes
@@ -28,13 +28,6 @@ def resolve(function: FunctionType, chain: code_reader.Chain) -> list[Any]:
         found.append(attributes_of(found[-1]).get(rest[0], ABSENT))
         rest = rest[1:]
     return found
-
-
-def imported_name(function: FunctionType, module: str, level: int) -> str:
-    try:
-        return importlib.util.resolve_name("." * level + module, function.__globals__.get("__package__"))
-    except (ImportError, TypeError):
-        return module
 
 
 class Travelling(NamedTuple):
@@ -94,8 +87,8 @@ class Reachable:
 
     def _read(self, function: FunctionType) -> list[Any]:
         self.functions.append(function)
-        facts = code_reader.read(function.__code__)
-        self.names |= facts.names
+        facts = bytecode.of(function.__code__)
+        self.names |= facts.names | code_reader.read(function.__code__).names
         self.reads_any_name |= any(name in facts.names for name in _ANY_NAME)
         following: list[Any] = [function.__defaults__, function.__kwdefaults__, vars(function)]
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
@@ -105,10 +98,10 @@ class Reachable:
             *modules, value = resolve(function, chain)
             is_users = all(map(self._is_users, modules)) or is_a(value, (FunctionType, type))
             following += [value] * is_users
-        for module, level, members, _ in facts.imports:
-            name = imported_name(function, module, level)
+        for each in facts.imports:
+            name = each.resolved_in(function.__globals__)
             following += [sys.modules.get(name), sys.modules.get(name.partition(".")[0])]
-            self.names.update(members)
+            self.names.update(each.members)
         return following
 
     def _members(self) -> list[Any]:

@@ -5,9 +5,10 @@ an object before it has its attributes. A class that was not written for pickle 
 """
 
 from collections import OrderedDict, defaultdict, deque
-from types import BuiltinFunctionType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, SimpleNamespace
 from typing import Any
 
+from spawnloader import _native
 from spawnloader._core.introspection import attributes_of, is_constant, lookup, slot, slots_of
 from spawnloader._core.pickling import OWN_WAY_TO_PICKLE, is_static
 
@@ -103,3 +104,19 @@ def fill(value: Any, state: tuple[Any, ...]) -> None:
 def _set_slots(value: Any, slots: dict[str, Any]) -> None:
     for name, each in slots.items():
         slot(type(value), name).__set__(value, each)
+
+
+def has_finalizer(kind: type) -> bool:
+    """A native one does not count, since it frees only the copy's own memory and handles."""
+    return type(lookup(kind, "__del__")) is FunctionType
+
+
+def never_finalized(value: Any, reduced: Any) -> Any:
+    """A forked worker exits without running `__del__`, which often removes a file that the trainer still needs."""
+    is_finalized = type(reduced) is tuple and has_finalizer(type(value))
+    return (_without_finalizer, reduced[:2], *reduced[2:]) if is_finalized else reduced
+
+
+def _without_finalizer(make: Any, arguments: tuple[Any, ...]) -> Any:
+    _native.skip_finalizer(value := make(*arguments))
+    return value

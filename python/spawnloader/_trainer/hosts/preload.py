@@ -3,17 +3,17 @@
 A wrong "no" costs time and a wrong "yes" costs memory, so only a use that no branch can skip counts.
 """
 
-import functools
 import hashlib
 import itertools
-from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
 from typing import Any
 
 from spawnloader._compat import torch_names
+from spawnloader._core import bytecode
 from spawnloader._core.introspection import attributes_of, is_a, lookup, package_of
 from spawnloader._transfer import object_paths
-from spawnloader._transfer.send import bytecode, light_tensors
+from spawnloader._transfer.send import light_tensors
 
 SAMPLE_METHODS = ("__getitem__", "__getitems__", "__iter__", "__call__")
 _MOST_OBJECTS = 200
@@ -39,9 +39,8 @@ def for_objects(dataset: Any, collate_fn: Any) -> list[str]:
         kind = type(value)
         if package_of(kind).startswith("torch") and f"{kind.__module__}.{kind.__name__}" not in torch_names.EARLY_NAMES:
             modules |= {"torch": None, package_of(kind): None}
-        for function in _users_functions(value):
-            if _always_uses_torch(function.__code__, functools.partial(_is_of_torch, function.__globals__)):
-                modules["torch"] = None
+        if any(map(_always_uses_torch, _users_functions(value))):
+            modules["torch"] = None
     return [] if modules and light_tensors.are_likely([dataset, collate_fn]) else list(modules)
 
 
@@ -68,6 +67,7 @@ def _is_of_torch(namespace: dict[str, Any], name: str) -> bool:
     )
 
 
-def _always_uses_torch(code: CodeType, is_of_torch: Callable[[str], bool]) -> bool:
-    used = {each.root for each in bytecode.of(code).chains if "get_worker_info" not in each.attributes}
-    return any(name in used and is_of_torch(name) for name in bytecode.always_loaded(code))
+def _always_uses_torch(function: FunctionType) -> bool:
+    chains = (each.value for each in bytecode.steps_of(function.__code__) if each.name == "CHAIN")
+    roots = (each.root for each in chains if each.is_certain and "get_worker_info" not in each.attributes)
+    return any(_is_of_torch(function.__globals__, name) for name in roots)

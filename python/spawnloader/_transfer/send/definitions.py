@@ -14,13 +14,13 @@ from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleT
 from typing import Any
 
 from spawnloader._compat import cloudpickle_internals
-from spawnloader._core import definition_ids
+from spawnloader._core import bytecode, definition_ids
 from spawnloader._core.introspection import attributes_of, found_by_name, is_a, is_constant, is_module_machinery
 from spawnloader._core.pickling import Call, is_immutable, is_static
 from spawnloader._transfer import caches, instances, modules
 from spawnloader._transfer.imports import deferred
 from spawnloader._transfer.receive import rebuild, user_modules
-from spawnloader._transfer.send import bytecode, classes
+from spawnloader._transfer.send import classes
 
 DEFINITIONS = (type, FunctionType, caches.CACHED_FUNCTION)
 _FUNCTION_ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__")

@@ -4,9 +4,9 @@ import functools
 from types import FunctionType, ModuleType
 from typing import Any
 
+from spawnloader._core import bytecode
 from spawnloader._core.introspection import attributes_of, is_a, is_constant, package_of
 from spawnloader._transfer import modules, packages
-from spawnloader._transfer.send import bytecode
 
 _MOST_FUNCTIONS = 8
 
@@ -33,7 +33,7 @@ def _copy(function: FunctionType, package: str, copies: dict[FunctionType, Funct
         return copies[function]
     names = bytecode.of(function.__code__)
     is_open = names.reads_any_global or names.stores_globals or function.__closure__ or vars(function)
-    imports = [module for module, _ in names.imports if module.level or packages.top(module.module) == package]
+    imports = [each for each in names.imports if packages.top(each.module) in ("", package)]
     defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
     if is_open or imports or not is_constant(defaults) or len(copies) == _MOST_FUNCTIONS:
         raise _Attached

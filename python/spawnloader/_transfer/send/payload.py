@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from spawnloader._compat import mp_internals
-from spawnloader._core import errors
+from spawnloader._core import bytecode, errors
 from spawnloader._core.introspection import is_a, package_of
 from spawnloader._core.messages import PayloadLocation, UserObjects
 from spawnloader._core.pickling import Call
@@ -24,7 +24,6 @@ from spawnloader._transfer.remote import placeholder
 from spawnloader._transfer.send import (
     additions,
     bulk,
-    bytecode,
     effects,
     fork_hooks,
     import_plan,

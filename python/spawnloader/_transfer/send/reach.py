@@ -3,20 +3,18 @@
 What this misses is fetched at its first use. So it decides what is sent early, and never whether a result is right.
 """
 
-import importlib.util
 import pickle
 import sys
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from spawnloader._core import definition_ids
+from spawnloader._core import bytecode, definition_ids
 from spawnloader._core.introspection import attributes_of, is_a, is_constant, package_of
 from spawnloader._core.pickling import Call
 from spawnloader._tensors import stand_ins
 from spawnloader._transfer import modules, packages
 from spawnloader._transfer.imports import deferred
 from spawnloader._transfer.receive import rebuild
-from spawnloader._transfer.send import bytecode
 from spawnloader._transfer.send.definitions import DEFINITIONS, Definitions, Lazy
 
 
@@ -42,23 +40,23 @@ class Reach(Definitions):
         super().saw_code(namespace, code)
         self.codes.append((namespace, code))
         names = bytecode.of(code)
-        for module, members in names.imports:
-            name = _resolve(module, namespace)
-            for each in (name, *(f"{name}.{member}" for member in members)):
+        for statement in names.imports:
+            name = statement.resolved_in(namespace)
+            for each in (name, *(f"{name}.{member}" for member in statement.members)):
                 if (imported := _users_namespace(sys.modules.get(each))) is not None:
                     self._imported.append(self.module_for(imported))
-            for member in members:
-                self._follow(sys.modules.get(name), (member,), is_whole=False)
+            for member in statement.members:
+                self._follow(sys.modules.get(name), (member,))
+            for each in () if statement.members else (name, packages.top(name)):
+                self._follow(sys.modules.get(each), ())
         for chain in names.chains:
-            root = chain.root
-            start = namespace.get(root) if isinstance(root, str) else sys.modules.get(_resolve(root, namespace))
-            self._follow(start, chain.attributes)
-        for value in map(namespace.get, names.globals if names.matches_classes else ()):
-            if is_a(value, type) and self.goes_by_name(value):  # A class pattern takes no stand-in.
+            value: Any = namespace.get(chain.root)
+            self._follow(value, chain.attributes)
+            if chain.is_exposed and is_a(value, type) and self.goes_by_name(value):  # A stand-in would not do.
                 self.imports[value.__module__] = None
-        if "modules" in names.attributes and "sys" in names.globals:
+        if "modules" in names.names and "sys" in names.globals:
             self.saw_module(namespace)
-        new = (names.attributes | names.strings) - self.names
+        new = names.names - self.names
         self.names |= new
         self.sends_subclasses |= "__subclasses__" in new
         is_first = names.reads_any_attribute and not self._reads_any_attribute
@@ -66,13 +64,13 @@ class Reach(Definitions):
         for opened in list(self._open.values()):
             self._want_named(opened, self.names if is_first else new, with_data=is_first)
 
-    def _follow(self, value: Any, attributes: tuple[str, ...], is_whole: bool = True) -> None:
+    def _follow(self, value: Any, attributes: tuple[str, ...]) -> None:
         for name in attributes:
             if (namespace := _users_namespace(value)) is None:
                 return
             self.want(namespace, name if name in namespace else "__getattr__")
             value = namespace.get(name)
-        if is_whole and (namespace := _users_namespace(value)) is not None:
+        if (namespace := _users_namespace(value)) is not None:
             self.saw_module(namespace)
 
     def saw_module(self, namespace: dict[str, Any]) -> None:
@@ -87,6 +85,7 @@ class Reach(Definitions):
         for name, value in list(namespace.items()):
             if name in names or (with_data and not is_a(value, (*DEFINITIONS, ModuleType))):
                 self.want(namespace, name)
+                self._follow(value, ())
 
     def value_of(self, namespace: dict[str, Any], name: str) -> Any:
         label = f"the global {name}" if modules.is_main(namespace) else f"{namespace.get('__name__')}.{name}"
@@ -149,10 +148,3 @@ def _users_namespace(value: Any) -> dict[str, Any] | None:
         if is_users and (type(value) is ModuleType or modules.name_of(attributes_of(value)))
         else None
     )
-
-
-def _resolve(module: bytecode.Import, namespace: dict[str, Any]) -> str:
-    try:
-        return importlib.util.resolve_name("." * module.level + module.module, namespace.get("__package__"))
-    except (ImportError, TypeError):
-        return ""

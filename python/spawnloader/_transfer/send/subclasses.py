@@ -4,10 +4,10 @@ import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 
+from spawnloader._core import bytecode
 from spawnloader._core.introspection import attributes_of, found_by_name, is_a
 from spawnloader._transfer import modules, packages
 from spawnloader._transfer.plan import Doubt
-from spawnloader._transfer.send import bytecode
 
 # For each module, its classes, and whether its code asks for subclasses.
 _scanned: dict[str, tuple[list[type], bool]] = {}

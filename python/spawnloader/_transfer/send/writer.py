@@ -13,7 +13,7 @@ from spawnloader._compat import torch_names
 from spawnloader._core.errors import TransferError
 from spawnloader._core.introspection import attributes_of, found_by_name, lookup, slot_names
 from spawnloader._core.pickling import Call, Reduction
-from spawnloader._transfer import caches, finalizers, instances, modules, own_ways, packages, registry
+from spawnloader._transfer import caches, instances, modules, own_ways, packages, registry
 from spawnloader._transfer.context import Context
 from spawnloader._transfer.imports import deferred
 from spawnloader._transfer.receive import rebuild
@@ -80,7 +80,7 @@ class Writer:
 
     def is_only_state(self, kind: type) -> bool:
         """Whether copying an instance takes none of anyone's code."""
-        is_special = finalizers.must_be_skipped(kind) or packages.is_process_bound(str(kind.__module__))
+        is_special = instances.has_finalizer(kind) or packages.is_process_bound(str(kind.__module__))
         return self._reducer_for(kind) == self._copy and not is_special
 
     def reduce(self, value: Any) -> Any:
@@ -127,7 +127,7 @@ class Writer:
                     self.reduced[id(value)] = value, entry
                 if entry.reduce is copyreg.dispatch_table.get(type(value)) and not own_ways.is_known(entry.reduce):
                     self.doubted.setdefault(type(value), []).append(value)
-                return _never_finalized(value, reduced) if registry.has_users_reducer(type(value)) else reduced
+                return instances.never_finalized(value, reduced) if registry.has_users_reducer(type(value)) else reduced
         return last(value)
 
     def _reduce_number(self, value: Any) -> Any:
@@ -146,7 +146,7 @@ class Writer:
         return member.__reduce_ex__(5) if reduced is NotImplemented else reduced
 
     def _copy(self, value: Any) -> Any:
-        return _never_finalized(value, instances.reduce(value, instances.base_of(type(value))))
+        return instances.never_finalized(value, instances.reduce(value, instances.base_of(type(value))))
 
     def _by_own_way(self, value: Any) -> Any:
         kind = type(value)
@@ -162,7 +162,7 @@ class Writer:
         left_out = self.context.part(own_ways.LeftOutAttributes).of(value, reduced)
         if not own_ways.keeps_everything(value, reduced, left_out):
             self.doubted.setdefault(kind, []).append(value)
-        return _with_state(_never_finalized(value, own_ways.without_constructor(value, reduced)), left_out)
+        return _with_state(instances.never_finalized(value, own_ways.without_constructor(value, reduced)), left_out)
 
     def _normalised(self, value: Any, reduced: Any) -> Any:
         """A module's name and a qualified name, a call, or a call with a state and its setter."""
@@ -196,12 +196,6 @@ def _singletons() -> dict[int, tuple[Any, ...]]:
     found = ((attributes_of(sys.modules.get(module)).get(name), module, name) for module, name in _SINGLETONS)
     table = {id(value): (deferred.attribute, (module, name)) for value, module, name in found if value is not None}
     return table | {id(caches.keyword_mark()): (caches.keyword_mark, ())}
-
-
-def _never_finalized(value: Any, reduced: Any) -> Any:
-    return (
-        finalizers.skipping(reduced) if type(reduced) is tuple and finalizers.must_be_skipped(type(value)) else reduced
-    )
 
 
 def _home_of(value: Any, name: str) -> str:

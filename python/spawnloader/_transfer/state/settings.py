@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import locale
 import logging
 import multiprocessing
@@ -84,20 +85,9 @@ def set_environment(environment: dict[str, str]) -> None:
 
 def _csv_state() -> Any:
     csv = sys.modules["csv"]
-    fields = (
-        "delimiter",
-        "doublequote",
-        "escapechar",
-        "lineterminator",
-        "quotechar",
-        "quoting",
-        "skipinitialspace",
-        "strict",
-    )
-    dialects = {
-        name: {field: getattr(csv.get_dialect(name), field) for field in fields} for name in csv.list_dialects()
-    }
-    return csv.field_size_limit(), dialects
+    dialects = {name: csv.get_dialect(name) for name in csv.list_dialects()}
+    fields = [each for each in dir(type(csv.reader(()).dialect)) if not each.startswith("_")]
+    return csv.field_size_limit(), {name: {key: getattr(it, key) for key in fields} for name, it in dialects.items()}
 
 
 def _set_csv_state(state: Any) -> None:
@@ -107,18 +97,6 @@ def _set_csv_state(state: Any) -> None:
         csv.unregister_dialect(name)
     for name, fields in state[1].items():
         csv.register_dialect(name, **fields)
-
-
-def _torch_state() -> Any:
-    from spawnloader._transfer.state import torch_modes
-
-    return torch_modes.capture()
-
-
-def _set_torch_state(state: Any) -> None:
-    from spawnloader._transfer.state import torch_modes
-
-    torch_modes.apply(state)
 
 
 def _decimal_state() -> Any:
@@ -156,24 +134,25 @@ def _set_opencv_state(state: Any) -> None:
     serving_thread.run(lambda: opencv_generator.apply(state[1]))
 
 
-def _by_functions(module: str, getter: str, setter: str) -> tuple[Callable[[], Any], Callable[[Any], object]]:
-    return lambda: getattr(sys.modules[module], getter)(), lambda state: getattr(sys.modules[module], setter)(state)
+_Access = tuple[Callable[[], Any], Callable[[Any], object]]
+
+
+def _by_functions(module: str, getter: str, setter: str) -> _Access:
+    load = functools.partial(importlib.import_module, module)
+    return lambda: getattr(load(), getter)(), lambda state: getattr(load(), setter)(state)
 
 
 # For each module, how to read its native state and how to set it.
-_NATIVE: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
+_NATIVE: dict[str, _Access] = {
     "csv": (_csv_state, _set_csv_state),
     "decimal": (_decimal_state, _set_decimal_state),
     "cv2": (_opencv_state, _set_opencv_state),
     "numpy": (_numpy_state, _set_numpy_state),
     "socket": _by_functions("socket", "getdefaulttimeout", "setdefaulttimeout"),
-    **(
-        {"sys": _by_functions("sys", "get_int_max_str_digits", "set_int_max_str_digits")}
-        if hasattr(sys, "get_int_max_str_digits")
-        else {}
-    ),
-    "torch": (_torch_state, _set_torch_state),
+    "torch": _by_functions(f"{__package__}.torch_modes", "capture", "apply"),
 }
+if hasattr(sys, "get_int_max_str_digits"):
+    _NATIVE["sys"] = _by_functions("sys", "get_int_max_str_digits", "set_int_max_str_digits")
 
 
 def _log_levels() -> dict[str, int]:
@@ -203,7 +182,7 @@ def _set_surroundings(state: tuple[dict[str, str], str, list[str], list[Any]]) -
     warnings.filters[:] = state[3]  # type: ignore[index]
 
 
-def cheap_modes() -> list[tuple[Callable[[], Any], Callable[[Any], object]]]:
+def cheap_modes() -> list[_Access]:
     """Those that the trainer can read and set around each batch."""
     native = [_NATIVE[name] for name in ("csv", "decimal", "numpy") if name in sys.modules]
     return [(_log_levels, _set_log_levels), (_surroundings, _set_surroundings), *native]
@@ -266,17 +245,11 @@ _fresh: dict[str, Any] = {}
 
 def warning_filters() -> list[tuple[Any, ...]]:
     """An installed category goes by name, so that a filter does not make the host import its package."""
-    filters: Any = warnings.filters
-    return [
-        (
-            action,
-            message,
-            kind if modules.is_users_definition(kind) else (kind.__module__, kind.__qualname__),
-            module,
-            line,
-        )
-        for action, message, kind, module, line in filters
-    ]
+
+    def name_of(kind: type) -> Any:
+        return kind if modules.is_users_definition(kind) else (kind.__module__, kind.__qualname__)
+
+    return [(action, message, name_of(kind), module, line) for action, message, kind, module, line in warnings.filters]
 
 
 def set_warning_filters(filters: list[tuple[Any, ...]]) -> None:

@@ -1,14 +1,16 @@
-"""The code that reads bytecode, syntax trees and frames. It needs no build, so the `pythons` stage runs it on each."""
+"""The code that depends on the version of Python. It needs no build, so the `pythons` stage runs it on each."""
 
 import ast
 import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from spawnloader._compat import class_internals
+from spawnloader._core import bytecode
 from spawnloader._transfer.imports import statements
 from spawnloader._transfer.reducers import generators
-from spawnloader._transfer.send import bytecode
-from spawnloader._transfer.send.bytecode import Chain, Import
 
 
 def compiled(source):
@@ -23,10 +25,10 @@ def test_imports(padding):
             + "import a.b\nimport c.d.e as f\nfrom g import h as i, j\nfrom ..k import m\nfrom n import *"
         )
     )
-    assert list(found.imports) == [
-        *((Import("a.b", 0), ()), (Import("c.d.e", 0), ()), (Import("g", 0), ("h", "j"))),
-        *((Import("k", 2), ("m",)), (Import("n", 0), ("*",))),
+    assert [each[:2] for each in found.imports] == [
+        *(("a.b", ()), ("c.d.e", ()), ("g", ("h", "j")), ("..k", ("m",)), ("n", ("*",)))
     ]
+    assert found.imports[3].resolved_in({"__package__": "top.inner"}) == "top.k"
 
 
 def test_chains_of_attributes_in_every_kind_of_scope():
@@ -34,22 +36,15 @@ def test_chains_of_attributes_in_every_kind_of_scope():
         compiled("""
         top.flag = 1
         def function(value, other):
-            import local.sub
-            local.sub.flag = value
-            from package import module
-            module.flag = other
             called.method(value).result
             return [inner.part for _ in other], lambda: late.part
         class Class:
             member = in_class.part
         """)
     )
-    assert found.chains >= {
-        Chain("top", ("flag",)),
-        Chain(Import("local", 0), ("sub", "flag")),
-        Chain(Import("package", 0), ("module", "flag")),
-        Chain("called", ("method",)),
-        *(Chain(name, ("part",)) for name in ("inner", "late", "in_class")),
+    assert {each[:2] for each in found.chains} >= {
+        *(("top", ("flag",)), ("called", ("method",))),
+        *((name, ("part",)) for name in ("inner", "late", "in_class")),
     }
     assert found.globals >= {"called", "inner", "late"}
 
@@ -65,8 +60,8 @@ def test_what_a_function_loads_whichever_branch_it_takes():
     def stream():
         yield abs(1)
 
-    assert list(bytecode.always_loaded(function.__code__)) == ["abs", "max"]
-    assert list(bytecode.always_loaded(stream.__code__)) == ["abs"]
+    certain = lambda it: [each.root for each in bytecode.of(it.__code__).chains if each.is_certain]
+    assert (certain(function), certain(stream)) == (["abs", "max"], ["abs"])
 
 
 def test_the_statements_that_a_value_needs():
@@ -87,3 +82,23 @@ def test_a_generator_that_has_not_started_is_made_again():
     next(started := numbers(1))
     with pytest.raises(TypeError, match="started"):
         generators._reduce(started)
+
+
+def test_a_thread_local_is_read_as_another_thread_has_it():
+    class WithDefault(threading.local):
+        def __init__(self):
+            self.name = "default"
+
+    used, unused = threading.local(), WithDefault()
+    used.name = unused.name = "maker"
+
+    def use():
+        used.name = "other"
+        return class_internals.ThreadLocals()
+
+    with ThreadPoolExecutor(1) as other, ThreadPoolExecutor(1) as reader:
+        for owner, names in [
+            (other.submit(use).result(), ["other", "default"]),
+            (class_internals.ThreadLocals(), ["maker", "maker"]),
+        ]:
+            assert [each["name"] for each in reader.map(owner.attributes_of, (used, unused))] == names
