@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from spawnloader._compat import mp_internals
+from spawnloader._compat import mp_internals, stdlib_internals
 from spawnloader._core import dll_bindings, process_start
 from spawnloader._core.import_hooks import when_imported
 from spawnloader._core.introspection import is_constant
@@ -101,13 +101,16 @@ def _set_csv_state(state: Any) -> None:
 
 def _decimal_state() -> Any:
     context = sys.modules["decimal"].getcontext()
-    return context.prec, context.rounding
+    fields = {name: getattr(context, name) for name in ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")}
+    return fields, [signal.__name__ for signal, is_trapped in context.traps.items() if is_trapped]
 
 
 def _set_decimal_state(state: Any) -> None:
     def apply() -> None:
         context = sys.modules["decimal"].getcontext()
-        context.prec, context.rounding = state
+        for name, value in state[0].items():
+            setattr(context, name, value)
+        context.traps = {signal: signal.__name__ in state[1] for signal in context.traps}
 
     serving_thread.run(apply)
 
@@ -217,7 +220,7 @@ class Modes:
     def __init__(self) -> None:
         self.native = {name: read() for name, (read, _) in _NATIVE.items() if name in sys.modules}
         self.levels = _log_levels()
-        self.level_names = {level: logging.getLevelName(level) for level in list(logging._levelToName)}
+        self.level_names = stdlib_internals.log_level_names()
         self.logging_floor = logging.root.manager.disable
         self.logging_is_configured = bool(logging.root.handlers)
 
@@ -245,11 +248,13 @@ _fresh: dict[str, Any] = {}
 
 def warning_filters() -> list[tuple[Any, ...]]:
     """An installed category goes by name, so that a filter does not make the host import its package."""
-
-    def name_of(kind: type) -> Any:
-        return kind if modules.is_users_definition(kind) else (kind.__module__, kind.__qualname__)
-
-    return [(action, message, name_of(kind), module, line) for action, message, kind, module, line in warnings.filters]
+    filters: Any = warnings.filters
+    return [
+        (action, message, each if modules.is_users_definition(each) else (each.__module__, each.__qualname__), *rest)
+        for action, message, kinds, *rest in filters
+        for each in (kinds if isinstance(kinds, tuple) else [kinds])  # `simplefilter` checks nothing.
+        if isinstance(each, type)
+    ]
 
 
 def set_warning_filters(filters: list[tuple[Any, ...]]) -> None:

@@ -12,10 +12,13 @@ from spawnloader._transfer import undo
 from spawnloader._transfer.state import serving_thread
 
 # Under torch.backends. Setting one changes some of those after it. The fp32_precision attributes are new in torch 2.9.
-_PRECISION_FLAGS = (
+_BACKEND_FLAGS = (
     *("cuda.matmul.allow_tf32", "cudnn.allow_tf32", "fp32_precision", "cudnn.fp32_precision"),
     *("mkldnn.fp32_precision", "cuda.matmul.fp32_precision", "cudnn.conv.fp32_precision", "cudnn.rnn.fp32_precision"),
     *("mkldnn.matmul.fp32_precision", "mkldnn.conv.fp32_precision", "mkldnn.rnn.fp32_precision"),
+    *("mkldnn.enabled", "mkldnn.deterministic", "cudnn.enabled", "cudnn.benchmark", "cudnn.deterministic"),
+    "quantized.engine",
+    *("cuda.matmul.allow_fp16_reduced_precision_reduction", "cuda.matmul.allow_bf16_reduced_precision_reduction"),
 )
 
 
@@ -26,7 +29,7 @@ def _matmul_precision() -> str | None:
         return None
 
 
-def _precision_flag(path: str) -> bool | str | None:
+def _backend_flag(path: str) -> bool | str | None:
     try:
         value: bool | str = operator.attrgetter(path)(torch.backends)
     except (AssertionError, AttributeError, RuntimeError):  # torch 2.1 raises the first for a name that it lacks.
@@ -34,11 +37,11 @@ def _precision_flag(path: str) -> bool | str | None:
     return value
 
 
-def _apply_precision(matmul: str | None, flags: dict[str, bool | str | None]) -> None:
+def _apply_backends(matmul: str | None, flags: dict[str, bool | str | None]) -> None:
     if _matmul_precision() != matmul:
         torch.set_float32_matmul_precision(matmul or "highest")
     for path, value in flags.items():
-        if value is not None and _precision_flag(path) != value:
+        if value is not None and _backend_flag(path) != value:
             owner, _, name = f"backends.{path}".rpartition(".")
             setattr(operator.attrgetter(owner)(torch), name, value)
 
@@ -54,7 +57,7 @@ def capture() -> dict[str, Any]:
         # A forked worker cannot use an accelerator, and a spawned one never had it as its default.
         "meta": torch_internals.default_device() == "meta",
         "deterministic": torch.get_deterministic_debug_mode(),
-        "precision": (_matmul_precision(), {path: _precision_flag(path) for path in _PRECISION_FLAGS}),
+        "backends": (_matmul_precision(), {path: _backend_flag(path) for path in _BACKEND_FLAGS}),
         "sharing": torch.multiprocessing.get_sharing_strategy(),
         "group": (dist.get_rank(), dist.get_world_size(), str(dist.get_backend())) if distributed else None,
     }
@@ -72,7 +75,7 @@ def apply(state: dict[str, Any]) -> None:
     # Each of these is set only if it differs, because the first call imports much of the compiler.
     if torch.get_deterministic_debug_mode() != state["deterministic"]:
         torch.set_deterministic_debug_mode(state["deterministic"])
-    _apply_precision(*state["precision"])
+    _apply_backends(*state["backends"])
     torch.multiprocessing.set_sharing_strategy(state["sharing"])
     if state["group"] and not dist.is_initialized():
         undo.later(torch_internals.pretend_distributed(*state["group"]))
