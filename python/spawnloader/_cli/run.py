@@ -8,11 +8,11 @@ import runpy
 import signal
 import subprocess
 import sys
-import threading
 
 import spawnloader
 from spawnloader._cli import arguments as argument_types
 from spawnloader._cli import reports
+from spawnloader._compat import stdlib_internals, winapi_internals
 from spawnloader._core import process_start
 from spawnloader._core.extension import PACKAGE
 from spawnloader._core.import_hooks import when_imported
@@ -131,7 +131,7 @@ def run(arguments: list[str]) -> int:
     # Python imports `sitecustomize` from there, in the script's process and in every Python that it starts.
     others = [entry for entry in environment.get("PYTHONPATH", "").split(os.pathsep) if entry and entry != _STARTUP]
     environment["PYTHONPATH"] = os.pathsep.join([_STARTUP, *others])
-    flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    flags = stdlib_internals.interpreter_flags()
     command = [sys.executable, *flags, *arguments]
     if sys.platform != "win32":
         os.execve(sys.executable, command, environment)
@@ -148,30 +148,10 @@ def start() -> None:
     spawnloader.install()
     reports.start()
     if sys.platform == "win32":
-        when_imported("multiprocessing", _let_fork_mean_spawn)
+        when_imported("multiprocessing", stdlib_internals.let_fork_mean_spawn)
         if launcher := os.environ.pop(_LAUNCHER, None):
-            _end_with(int(launcher))
-
-
-def _let_fork_mean_spawn() -> None:
-    contexts = sys.modules["multiprocessing.context"]._concrete_contexts
-    for name in ("fork", "forkserver"):
-        contexts.setdefault(name, contexts["spawn"])
-
-
-if sys.platform == "win32":
-
-    def _end_with(launcher: int) -> None:
-        """Windows has no exec, and whoever kills the launcher means to kill the script."""
-        import _winapi
-
-        def watch(handle: int) -> None:
-            _winapi.WaitForSingleObject(handle, _winapi.INFINITE)
-            _winapi.TerminateProcess(_winapi.GetCurrentProcess(), 1)
-
-        with contextlib.suppress(OSError):
-            handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, launcher)
-            threading.Thread(target=watch, args=(handle,), name="spawnloader-launcher", daemon=True).start()
+            with contextlib.suppress(OSError):  # Windows has no exec, and killing the launcher must kill the script.
+                winapi_internals.end_with(int(launcher))
 
 
 def _run_here(arguments: list[str]) -> int:

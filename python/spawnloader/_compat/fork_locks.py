@@ -50,7 +50,26 @@ def _address_of(place: Place) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(_mappings[place.descriptor], place.offset))
 
 
-def attach(lock: Any, place: Place, kind: int, maxvalue: int) -> None:
+def is_lock(value: Any) -> bool:
+    return hasattr(value, "_make_methods") and hasattr(value, "_semlock")
+
+
+def is_for_fork(lock: Any) -> bool:
+    return lock in places or lock._semlock.name is None or getattr(lock, "_is_fork_ctx", False)
+
+
+def settings_of(lock: Any) -> tuple[int, int]:
+    return lock._semlock.kind, lock._semlock.maxvalue
+
+
+def reopen(cls: Any, place: Place, settings: tuple[int, int]) -> Any:
+    lock = cls.__new__(cls)
+    lock._is_fork_ctx = True
+    _attach(lock, place, *settings)
+    return lock
+
+
+def _attach(lock: Any, place: Place, kind: int, maxvalue: int) -> None:
     # With no name, the handle is taken as the semaphore's address.
     lock._semlock = sys.modules["_multiprocessing"].SemLock._rebuild(_address_of(place), kind, maxvalue, None)
     lock._make_methods()
@@ -85,6 +104,6 @@ if sys.platform != "win32":
             if self._semlock.name is None:
                 # Otherwise the lock works as it is. Only sending it to a worker will fail, and say why.
                 with contextlib.suppress(OSError):
-                    attach(self, _new_semaphore(value), kind, maxvalue)
+                    _attach(self, _new_semaphore(value), kind, maxvalue)
 
         lock_type.__init__ = initialise_in_file

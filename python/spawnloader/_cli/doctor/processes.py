@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from spawnloader._compat import winapi_internals
+
 _SECONDS = 30
 
 
@@ -28,13 +30,7 @@ def kill(pid: int) -> None:
 def is_running(pid: int) -> bool:
     try:
         if sys.platform == "win32":
-            import _winapi
-
-            process = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
-            try:
-                return _winapi.WaitForSingleObject(process, 0) == _winapi.WAIT_TIMEOUT
-            finally:
-                _winapi.CloseHandle(process)
+            return winapi_internals.is_running(pid)
         else:
             return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
     except OSError:

@@ -3,12 +3,11 @@
 import functools
 import os
 import pickle
-import subprocess
 import sys
 from collections.abc import Sequence
 
 from spawnloader import _native
-from spawnloader._compat import pyinstaller
+from spawnloader._compat import pyinstaller, stdlib_internals, winapi_internals
 from spawnloader._core import process_start
 from spawnloader._core.extension import HOST_PROGRAM, PACKAGE
 from spawnloader._core.messages import CPP_DATASET, PRELOAD_VARIABLE, PYTHON_DATASET, PreloadRequest
@@ -121,7 +120,7 @@ def _as_the_debugger_wants(command: list[str]) -> list[str]:
 
 
 def _interpreter_flags() -> list[str]:
-    flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    flags = stdlib_internals.interpreter_flags()
     # Warning filters travel with each iterator.
     return ["-s" if flag == "-I" else flag for flag in flags if flag != "-E" and not flag.startswith("-W")]
 
@@ -130,9 +129,7 @@ def _interpreter_flags() -> list[str]:
 def _python_library() -> str | None:
     """The file of this interpreter's shared library, unless it is linked statically."""
     if sys.platform == "win32":
-        import _winapi
-
-        return _winapi.GetModuleFileName(sys.dllhandle)
+        return winapi_internals.python_dll()
     with open("/proc/self/maps", "rb") as maps:
         paths = (line.split(maxsplit=5)[-1].rstrip(b"\n") for line in maps)
         name = b"libpython%d.%d" % sys.version_info[:2]

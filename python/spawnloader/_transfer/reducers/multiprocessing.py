@@ -14,7 +14,7 @@ from multiprocessing import reduction
 from multiprocessing.context import get_spawning_popen, set_spawning_popen
 from typing import Any
 
-from spawnloader._compat import fork_locks, mp_internals
+from spawnloader._compat import fork_locks, mp_internals, winapi_internals
 from spawnloader._core.errors import TransferError
 from spawnloader._core.introspection import package_of
 from spawnloader._core.pickling import Call, Reduction
@@ -33,7 +33,7 @@ class _Spawning:
     if sys.platform == "win32":
 
         def duplicate_for_child(self, handle: int) -> Any:
-            return Call(_fetch_handle, os.getpid(), handle)
+            return Call(winapi_internals.fetch_handle, os.getpid(), handle)
 
     else:
 
@@ -58,18 +58,7 @@ def spawning() -> Iterator[None]:
         set_spawning_popen(before)
 
 
-if sys.platform == "win32":
-    import _winapi
-
-    def _fetch_handle(trainer: int, handle: int) -> int:
-        process = _winapi.OpenProcess(_winapi.PROCESS_DUP_HANDLE, False, trainer)
-        try:
-            own = _winapi.GetCurrentProcess()
-            return _winapi.DuplicateHandle(process, handle, own, 0, False, _winapi.DUPLICATE_SAME_ACCESS)
-        finally:
-            _winapi.CloseHandle(process)
-
-else:
+if sys.platform != "win32":
     import fcntl
 
     class _Descriptor:
@@ -89,13 +78,10 @@ else:
                 "multiprocessing.get_context('spawn')"
             )
         descriptor, offset = fork_locks.places[lock]
-        return _open_lock, (type(lock), _Descriptor(descriptor), offset, lock._semlock.kind, lock._semlock.maxvalue)
+        return _open_lock, (type(lock), _Descriptor(descriptor), offset, fork_locks.settings_of(lock))
 
-    def _open_lock(cls: Any, file: _Descriptor, offset: int, kind: int, maxvalue: int) -> Any:
-        lock = cls.__new__(cls)
-        lock._is_fork_ctx = True
-        fork_locks.attach(lock, fork_locks.Place(fork_locks.add_file(file.detach()), offset), kind, maxvalue)
-        return lock
+    def _open_lock(cls: Any, file: _Descriptor, offset: int, settings: tuple[int, int]) -> Any:
+        return fork_locks.reopen(cls, fork_locks.Place(fork_locks.add_file(file.detach()), offset), settings)
 
 
 def receive(side_table: list[bytes]) -> None:
@@ -152,11 +138,8 @@ def _own_reducer(value: Any, registered: Callable[[Any], Any] | None) -> Callabl
     else:
         if name == "Connection" and stat.S_ISSOCK(os.fstat(value.fileno()).st_mode):
             return for_each_worker
-        if hasattr(value, "_make_methods") and hasattr(value, "_semlock"):
-            is_unnamed = (
-                value in fork_locks.places or value._semlock.name is None or getattr(value, "_is_fork_ctx", False)
-            )
-            return _reduce_unnamed_lock if is_unnamed else None
+        if fork_locks.is_lock(value):
+            return _reduce_unnamed_lock if fork_locks.is_for_fork(value) else None
         return registered
 
 

@@ -19,7 +19,7 @@ from types import MappingProxyType
 from typing import Any
 
 from spawnloader import _native
-from spawnloader._compat import cloudpickle_internals
+from spawnloader._compat import cloudpickle_internals, stdlib_internals
 from spawnloader._core.introspection import attributes_of
 from spawnloader._core.pickling import Call, with_attributes
 from spawnloader._transfer import context, instances, iterators, modules, own_ways, registry, snapshots, undo
@@ -87,11 +87,7 @@ def _thread_local(kind: type[threading.local]) -> threading.local:
 
 
 def _reduce_executor(executor: Any) -> Any:
-    arguments = (executor._max_workers, executor._thread_name_prefix)
-    return _executor, (
-        type(executor),
-        (*arguments, getattr(executor, "_initializer", None), getattr(executor, "_initargs", ())),
-    )
+    return _executor, (type(executor), stdlib_internals.executor_arguments(executor))
 
 
 def _executor(kind: Any, arguments: tuple[Any, ...]) -> Any:
