@@ -48,6 +48,7 @@ def run_script(script, folder):
             del sys.modules[name]
     del main
     gc.collect()
+    gc.freeze()  # Otherwise each later collection would look at all of torch again.
     for stream in streams:
         stream.close()
     (folder.parent / "ended").touch()
