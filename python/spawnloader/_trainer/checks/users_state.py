@@ -25,7 +25,6 @@ from spawnloader._transfer.state import contents, kinds, opencv_generator, setti
 
 # For each node that a worker has changed, its contents before and after.
 Changes = dict[int, tuple[contents.Contents, contents.Contents]]
-_Access = tuple[Callable[[], Any], Callable[[Any], object]]
 _LARGEST_ORDERED_SET = 1000
 _MOST_COPIED_BYTES = 1 << 20  # Buffers are copied four times for each batch.
 
@@ -111,7 +110,7 @@ def _is_followed(kind: type) -> bool:
     return modules.is_users_definition(kind) or packages.can_be_unloaded(str(kind.__module__))
 
 
-def _native_states(natives: list[Any]) -> list[_Access]:
+def _native_states(natives: list[Any]) -> list[settings.Access]:
     """How to read and set those of these objects, and those of the process."""
     found = [access for each in natives if (access := _access_to(each))]
     found += [(random_state.capture, random_state.restore), (torch.get_num_threads, torch.set_num_threads)]
@@ -124,9 +123,9 @@ def _native_states(natives: list[Any]) -> list[_Access]:
     return found
 
 
-def _smallest_buffers(natives: list[Any]) -> Iterator[_Access]:
+def _smallest_buffers(natives: list[Any]) -> Iterator[settings.Access]:
     """The memory of the arrays and tensors among these objects, as much of it as may be copied."""
-    found: dict[int, tuple[int, _Access]] = {}
+    found: dict[int, tuple[int, settings.Access]] = {}
     for each in natives:
         if type(each) is np.ndarray:
             root = each.base if type(each.base) is np.ndarray else each
@@ -163,7 +162,7 @@ def can_be_unloaded(name: str) -> bool:
     return modules.is_users(name) or packages.can_be_unloaded(name)
 
 
-def _access_to(value: Any) -> _Access | None:
+def _access_to(value: Any) -> settings.Access | None:
     if is_a(value, random.Random) and not is_a(value, random.SystemRandom):
         return value.getstate, value.setstate
     if is_a(value, np.random.RandomState | torch.Generator):

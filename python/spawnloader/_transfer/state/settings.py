@@ -137,16 +137,16 @@ def _set_opencv_state(state: Any) -> None:
     serving_thread.run(lambda: opencv_generator.apply(state[1]))
 
 
-_Access = tuple[Callable[[], Any], Callable[[Any], object]]
+Access = tuple[Callable[[], Any], Callable[[Any], object]]
 
 
-def _by_functions(module: str, getter: str, setter: str) -> _Access:
+def _by_functions(module: str, getter: str, setter: str) -> Access:
     load = functools.partial(importlib.import_module, module)
     return lambda: getattr(load(), getter)(), lambda state: getattr(load(), setter)(state)
 
 
 # For each module, how to read its native state and how to set it.
-_NATIVE: dict[str, _Access] = {
+_NATIVE: dict[str, Access] = {
     "csv": (_csv_state, _set_csv_state),
     "decimal": (_decimal_state, _set_decimal_state),
     "cv2": (_opencv_state, _set_opencv_state),
@@ -185,7 +185,7 @@ def _set_surroundings(state: tuple[dict[str, str], str, list[str], list[Any]]) -
     warnings.filters[:] = state[3]  # type: ignore[index]
 
 
-def cheap_modes() -> list[_Access]:
+def cheap_modes() -> list[Access]:
     """Those that the trainer can read and set around each batch."""
     native = [_NATIVE[name] for name in ("csv", "decimal", "numpy") if name in sys.modules]
     return [(_log_levels, _set_log_levels), (_surroundings, _set_surroundings), *native]
