@@ -132,3 +132,45 @@ def test_a_bare_machine_gets_everything_from_archives_and_their_jpeg_headers_win
     search = subprocess.run(probe, capture_output=True, text=True)
     order = [line.strip() for line in search.stderr.splitlines()]
     assert order.index(str(folder / "build/_deps/libjpeg-turbo/x/top")) < order.index(str(folder / "other"))
+
+
+@needs_gcc
+class TestKernelsUnderMsvc:
+    """The build files take their branches for MSVC, and GCC's preprocessor gets MSVC's macros in place of its own."""
+
+    @pytest.fixture
+    def commands(self):
+        """The words of the command for each source file."""
+        project = f"""
+            cmake_minimum_required(VERSION 3.25)
+            project(kernels CXX)
+            set(MSVC TRUE)
+            include("{ROOT}/cmake/Settings.cmake")
+            foreach(name Deflate::deflate Highway::headers JpegTurbo::jpeg)
+              add_library(${{name}} INTERFACE IMPORTED)
+            endforeach()
+            add_subdirectory("{ROOT}/vision" vision)
+        """
+        write("CMakeLists.txt", project)
+        code, text = cmake("-S.", "-Bbuild", "-GNinja", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
+        assert code == 0, text
+        entries = json.loads(Path("build/compile_commands.json").read_text())
+        return {Path(entry["file"]): shlex.split(entry["command"]) for entry in entries}
+
+    def test_only_the_avx2_path_may_use_avx2(self, commands):
+        assert [source.name for source, words in commands.items() if "/arch:AVX2" in words] == ["path_avx2.cpp"]
+
+    @pytest.mark.parametrize(("name", "path"), [("plain", "N_SCALAR"), ("sse4", "N_SSE4"), ("avx2", "N_AVX2")])
+    def test_a_file_holds_its_own_path_and_no_other(self, commands, folder, name, path):
+        """Highway's own choice of paths will not do: under MSVC, versions 1.1 and 1.2 leave SSE4 out."""
+        source = ROOT / f"vision/kernels/path_{name}.cpp"
+        compiler, *words = commands[source]
+        macros = ["-undef", "-D_MSC_VER=1940", "-D_M_X64=100", "-D_WIN32", *["-D__AVX2__"] * ("/arch:AVX2" in words)]
+        Path("hwy").symlink_to("/usr/include/hwy")
+        command = [compiler, "-std=c++20", "-nostdinc", f"-I{ROOT}", f"-I{folder}", *macros, source]
+        # MSVC's own headers are replaced by empty files.
+        for header in subprocess.check_output([*command, "-M", "-MG"], text=True).split()[1:]:
+            if header != "\\" and not os.path.exists(header):
+                write(header, "")
+        code = subprocess.check_output([*command, "-E", "-P"], text=True)
+        assert set(re.findall(r"namespace (?:spawnloader::vision::)?(N_\w+)", code)) == {path}
