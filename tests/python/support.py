@@ -98,6 +98,7 @@ def assert_same(ours, stock, path="batch"):
 
 def write(name, source):
     path = Path(name).absolute()
+    assert Path(name).is_absolute() or not ROOT.samefile("."), "this would write into the checkout: use `folder`"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(source), encoding="utf-8")
     return path

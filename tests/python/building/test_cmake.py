@@ -139,7 +139,7 @@ class TestKernelsUnderMsvc:
     """The build files take their branches for MSVC, and GCC's preprocessor gets MSVC's macros in place of its own."""
 
     @pytest.fixture
-    def commands(self):
+    def commands(self, folder):
         """The words of the command for each source file."""
         project = f"""
             cmake_minimum_required(VERSION 3.25)
