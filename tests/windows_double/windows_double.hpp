@@ -16,6 +16,8 @@ void refuse_jobs(bool refuse);
 void refuse_patches(bool refuse);
 /// Makes GetFinalPathNameByHandleW fail when it is asked for a drive letter, as it does on a RAM disk.
 void hide_drive_letters(bool hide);
+/// Treats the handle as one on which another thread's call waits. Windows would not return from asking for its name.
+void mark_busy(void* handle);
 /// Returns how many rules have been broken since the last call.
 int take_violations();
 

@@ -57,7 +57,13 @@ std::vector<std::wstring> open_files() {
   ::GetProcessHandleCount(::GetCurrentProcess(), &count);
   std::vector<std::wstring> paths;
   for (std::uintptr_t value = 4; value < 8 * std::uintptr_t{count} + 8192; value += 4) {
-    if (std::wstring path = file_of_handle(std::bit_cast<HANDLE>(value)); !path.empty()) paths.push_back(path);
+    HANDLE handle = std::bit_cast<HANDLE>(value);
+    if (::GetFileType(handle) != FILE_TYPE_DISK) continue;
+    // Asking a handle for its name waits for other threads' calls on it, and one that watches a folder or waits for a
+    // lock may never return. A new handle to the same file has no such calls.
+    const shm::Handle own(::ReOpenFile(handle, 0, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, 0));
+    if (!own) continue;
+    if (std::wstring path = file_of_handle(own.get()); !path.empty()) paths.push_back(path);
   }
   return paths;
 }

@@ -10,7 +10,7 @@ namespace spawnloader::workers {
 std::wstring file_of_handle(void* handle);
 /// Returns the same for the file that is mapped at this address.
 std::wstring file_mapped_at(const void* address);
-/// Returns the file of each handle that this process has open.
+/// Returns the files that this process has open, without folders.
 std::vector<std::wstring> open_files();
 /// Returns whether any process has the file open at all, or else open for writing.
 bool is_file_open(const std::wstring& path, bool for_writing);

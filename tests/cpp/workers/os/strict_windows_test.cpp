@@ -1,4 +1,5 @@
 // Tests what Windows refuses and Wine does not, by way of tests/windows_double.
+#include <algorithm>
 #include <filesystem>
 
 #include "shm/handle_windows.hpp"
@@ -29,6 +30,7 @@ class StrictWindows : public ::testing::Test {
     windows_double::refuse_jobs(false);
     windows_double::refuse_patches(false);
     windows_double::hide_drive_letters(false);
+    windows_double::mark_busy(nullptr);
   }
 };
 
@@ -124,6 +126,20 @@ TEST_F(StrictWindows, AFileOnADriveThatTheMountManagerDoesNotKnowHasAPath) {
   const std::wstring path = workers::file_of_handle(file.get());
   windows_double::hide_drive_letters(false);
   EXPECT_TRUE(std::filesystem::equivalent(path, own_program()));
+}
+
+TEST_F(StrictWindows, OpenFilesAreListedWhileAnotherThreadWaitsOnOne) {
+  const std::filesystem::path path = own_program().parent_path() / "obedient.dll";
+  const auto is_listed = [&] {
+    return std::ranges::any_of(workers::open_files(), [&](const std::filesystem::path& each) {
+      return each.filename() == path.filename() && std::filesystem::equivalent(each, path);
+    });
+  };
+  EXPECT_FALSE(is_listed());
+  const shm::Handle file(
+      ::CreateFileW(path.c_str(), GENERIC_READ, FILE_SHARE_READ, nullptr, OPEN_EXISTING, 0, nullptr));
+  windows_double::mark_busy(file.get());
+  EXPECT_TRUE(is_listed());
 }
 
 TEST_F(StrictWindows, TheWriteGuardReportsARefusedPatch) {
