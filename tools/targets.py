@@ -144,26 +144,23 @@ class Wine(Target):
     suffix = ".exe"
     python = wine.PYTHON / "python.exe"
     site_packages = wine.PYTHON / "Lib/site-packages"
-    _version = "3.11"
 
     def run(self, command: Command, *, cwd: Path | None = None) -> int:
         return wine.run(command, cwd=cwd)
 
     def _prepare_environment(self) -> None:
-        debian.install(debian.CROSS, required=True)
-        toolbox.conda(wine.PYTHON.name, True, f"python={self._version}")
         wine.prepare()
         once("torch and the test tools for Windows", _REQUIREMENTS.read_text(), lambda: self.add(_REQUIREMENTS))
 
     def add(self, *requirements: Path) -> None:
-        platform = ("--python-platform", "x86_64-pc-windows-msvc", "--python-version", self._version)
+        platform = ("--python-platform", "x86_64-pc-windows-msvc", "--python-version", wine.PYTHON_VERSION)
         place = ("--python", toolbox.FOLDER, "--target", self.site_packages)
         toolbox.uv_install(*place, *platform, "--only-binary", ":all:", *(f"-r{path}" for path in requirements))
         self._compile(wine.PYTHON / "Lib")
 
     def _compile(self, folder: Path) -> None:
         # Bytecode is the same on every system, and compiling it outside Wine is several times quicker.
-        if sys.version.startswith(f"{self._version}."):
+        if sys.version.startswith(f"{wine.PYTHON_VERSION}."):
             subprocess.call([sys.executable, "-W", "ignore", "-m", "compileall", "-qq", "-j0", folder])
         else:
             super()._compile(folder)

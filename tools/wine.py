@@ -11,10 +11,12 @@ import threading
 from pathlib import Path
 from typing import IO
 
+from tools import debian, toolbox
 from tools.shell import DEV, ROOT, Command, SetupError, once, quietly
 
 PREFIX = DEV / "wine-prefix"
 PYTHON = DEV / "windows-python"
+PYTHON_VERSION = "3.11"
 _WINE = "/usr/lib/wine/wine64" if os.path.exists("/usr/lib/wine/wine64") else "wine"
 _SERVER = "/usr/lib/wine/wineserver64"
 # Long enough to span the pauses between commands: a cold start costs each command two seconds.
@@ -53,6 +55,8 @@ def prepare() -> None:
         if not library.exists():
             quietly(["x86_64-w64-mingw32-gcc-posix", "-shared", "-o", library, ROOT / "tools/process_prng.c"])
 
+    debian.install(debian.CROSS, required=True)
+    toolbox.conda(PYTHON.name, True, f"python={PYTHON_VERSION}")
     once("the Wine prefix", Path(__file__).read_text(), create)
     _start_server()
 
