@@ -14,8 +14,8 @@ _PROCESS_BOUND = frozenset(
     encodings faulthandler gc importlib logging multiprocessing pkgutil runpy selectors signal site sys threading
     tracemalloc typing typing_extensions weakref zipimport
 
-    IPython _distutils_hack _pydev_bundle _pydevd_bundle _pytest _virtualenv comm coverage debugpy hypothesis ipykernel
-    jupyter_client pkg_resources pluggy pydevd pytest pytest_timeout setuptools sitecustomize tornado traitlets zmq
+    IPython _distutils_hack _pytest _virtualenv comm coverage debugpy hypothesis ipykernel jupyter_client pkg_resources
+    pluggy pydevd pytest pytest_timeout setuptools sitecustomize tornado traitlets zmq
 
     cloudpickle cuda dill llvmlite loguru numba psutil pynvml sympy tensorboard tqdm triton wandb
 
@@ -31,7 +31,9 @@ _PROCESS_BOUND = frozenset(
 STANDARD_AND_PROCESS_BOUND = sorted(name for name in _PROCESS_BOUND & sys.stdlib_module_names if name[0] != "_")
 # Cython, pybind11 and SWIG keep what their modules share in one that they make by hand.
 _RUNTIMES = ("_cython_", "cython_runtime", "pybind11_builtins", "swig_runtime")
-# The same, for single globals. `state/settings.py` carries those that matter.
+# The debugger of VS Code and PyCharm is many modules at the top level, which differ between its versions.
+_DEBUGGER = ("_pydev_", "_pydevd_", "pydev_", "pydevd_")
+# Single globals that belong to one process. `state/settings.py` carries those that matter.
 PROCESS_BOUND_GLOBALS = {
     "inspect": ("modulesbyfile", "_filesbymodname"),
     "lightning_utilities.core.rank_zero": ("rank_zero_deprecation_category",),
@@ -89,7 +91,7 @@ def is_standard(module: str) -> bool:
 
 @functools.cache
 def is_process_bound(module: str) -> bool:
-    if module.startswith(_RUNTIMES):
+    if module.startswith(_RUNTIMES + _DEBUGGER):
         return True
     return module in _PROCESS_BOUND or ("." in module and is_process_bound(module.rpartition(".")[0]))
 
