@@ -49,7 +49,7 @@ def prepare() -> None:
         _detached([_WINE, "winecfg", "-v", "win10"])
         system = PREFIX / "drive_c/windows/system32"
         # Where Windows has it. Wine's own DLLs load it from there into a host, before Python's folder is searched.
-        (system / "ucrtbase.dll").unlink()
+        (system / "ucrtbase.dll").unlink(missing_ok=True)
         shutil.copy(PYTHON / "ucrtbase.dll", system)
         library = system / "bcryptprimitives.dll"
         if not library.exists():
