@@ -132,3 +132,14 @@ def test_debugpy_stops_at_a_breakpoint_in_a_sample():
             assert (frame["name"], frame["line"]) == ("facts", line)
         finally:
             process.kill()
+
+
+def test_a_debugger_that_an_editor_brings_is_not_taken_for_the_users_code(folder):
+    debugger = shutil.copytree(Path(sysconfig.get_path("purelib"), "debugpy"), folder / "editor/debugpy")
+    checks = """
+assert "editor" in os.path.relpath(sys.modules["pydevd"].__file__)
+report = spawnloader.DataLoader([0], num_workers=1, collate_fn=facts).explain()
+assert not report["doubts"] and "pydev" not in str(report["settings"]), report
+"""
+    script = write("train.py", SCRIPT + checks)
+    assert result_of(sys.executable, debugger, "--listen", "127.0.0.1:0", script)["prefix"] == sys.prefix

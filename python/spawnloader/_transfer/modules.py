@@ -61,10 +61,15 @@ def is_installed_source(path: Any) -> bool:
     return type(path) is str and path.endswith(".py") and _is_installed_file(path)
 
 
+def _is_always_installed(package: str) -> bool:
+    # Editors keep their debugger in a folder of their own, with no record of an installation.
+    return package in _ALWAYS_INSTALLED or packages.is_debugger(package)
+
+
 def _is_library(module: str) -> bool:
     package = module.partition(".")[0]
     path = attributes_of(sys.modules.get(package)).get("__file__")
-    return package in _ALWAYS_INSTALLED or (isinstance(path, str) and _is_library_at(package, path))
+    return _is_always_installed(package) or (isinstance(path, str) and _is_library_at(package, path))
 
 
 @functools.cache
@@ -100,7 +105,7 @@ def _installed_in(folder: str) -> frozenset[str]:
 def is_users(name: str) -> bool:
     """A module that is not loaded counts as the user's, unless its package is installed: a host could not import it."""
     package = name.partition(".")[0]
-    if package in _ALWAYS_INSTALLED or name in sys.builtin_module_names:
+    if _is_always_installed(package) or name in sys.builtin_module_names:
         return False
     module = sys.modules.get(name)
     if name in MAIN_NAMES or module is sys.modules["__main__"]:
@@ -134,7 +139,7 @@ def _is_in_project(name: str, path: str) -> bool:
 def is_users_spec(spec: Any) -> bool:
     """For a module that is about to be loaded."""
     path, package = spec.origin if spec.has_location else None, spec.name.partition(".")[0]
-    if package in _ALWAYS_INSTALLED or path is None or path.endswith(_EXTENSIONS) or _is_installed_file(path):
+    if _is_always_installed(package) or path is None or path.endswith(_EXTENSIONS) or _is_installed_file(path):
         return False
     return not (_is_library(spec.name) if package in sys.modules else _is_library_at(package, path))
 

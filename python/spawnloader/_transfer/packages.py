@@ -1,6 +1,7 @@
 """The lists of packages. Each permits a shortcut: a package that is on none takes the slower way, and is checked."""
 
 import functools
+import re
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Any
@@ -14,8 +15,8 @@ _PROCESS_BOUND = frozenset(
     encodings faulthandler gc importlib logging multiprocessing pkgutil runpy selectors signal site sys threading
     tracemalloc typing typing_extensions weakref zipimport
 
-    IPython _distutils_hack _pytest _virtualenv comm coverage debugpy hypothesis ipykernel jupyter_client pkg_resources
-    pluggy pydevd pytest pytest_timeout setuptools sitecustomize tornado traitlets zmq
+    IPython _distutils_hack _pytest _virtualenv comm coverage hypothesis ipykernel jupyter_client pkg_resources pluggy
+    pytest pytest_timeout setuptools sitecustomize tornado traitlets zmq
 
     cloudpickle cuda dill llvmlite loguru numba psutil pynvml sympy tensorboard tqdm triton wandb
 
@@ -32,7 +33,7 @@ STANDARD_AND_PROCESS_BOUND = sorted(name for name in _PROCESS_BOUND & sys.stdlib
 # Cython, pybind11 and SWIG keep what their modules share in one that they make by hand.
 _RUNTIMES = ("_cython_", "cython_runtime", "pybind11_builtins", "swig_runtime")
 # The debugger of VS Code and PyCharm is many modules at the top level, which differ between its versions.
-_DEBUGGER = ("_pydev_", "_pydevd_", "pydev_", "pydevd_")
+_DEBUGGER = re.compile(r"debugpy|pydevconsole|_?pydevd?(_.*)?")
 # Single globals that belong to one process. `state/settings.py` carries those that matter.
 PROCESS_BOUND_GLOBALS = {
     "inspect": ("modulesbyfile", "_filesbymodname"),
@@ -90,8 +91,13 @@ def is_standard(module: str) -> bool:
 
 
 @functools.cache
+def is_debugger(module: str) -> bool:
+    return _DEBUGGER.fullmatch(top(module)) is not None
+
+
+@functools.cache
 def is_process_bound(module: str) -> bool:
-    if module.startswith(_RUNTIMES + _DEBUGGER):
+    if module.startswith(_RUNTIMES) or is_debugger(module):
         return True
     return module in _PROCESS_BOUND or ("." in module and is_process_bound(module.rpartition(".")[0]))
 
