@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tools import toolbox, wheels, wine
 from tools.shell import ROOT, Command, quietly, say, with_path
+from tools.targets import Wine
 
 # The ends of the range that pyproject.toml declares.
 _RANGE = {"3.10": ("torch==2.1.2", "numpy==1.24.4", "pillow==9.3.0"), "3.14": ("torch==2.16.0", "numpy>=2")}
@@ -44,6 +45,9 @@ def _pytest(windows: bool) -> Command:
 
 def check_wheels(windows: bool) -> bool:
     wheels.build(windows, list(_RANGE))
+    if windows:  # Its tests load DLLs that no wheel holds.
+        (target := Wine()).prepare()
+        target.build("spawnloader_test_libraries")
     passed = True
     for version, pins in _RANGE.items():
         say(f"Python {version} with {' '.join(pins)}")
