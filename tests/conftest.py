@@ -13,6 +13,7 @@ from spawnloader._core import errors, pools
 from spawnloader._pipelines.cache import owner
 from support import eventually, host_states
 
+pytest.register_assert_rewrite("fault_table")
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
 )
