@@ -87,6 +87,7 @@ def test_a_pyinstaller_application_is_its_own_host_and_cuda_probe_and_starts_onc
     options = [*hidden, *left_out, f"--additional-hooks-dir={hooks}", str(script)]
     write("build.py", f"import PyInstaller.__main__ as main; main.run({options})")
     run_python("build.py")
+    assert not {"cv2", "h5py", "netCDF4", "torchvision"} & set(os.listdir("dist/app/_internal"))
     assert result_of(folder / "dist/app/app", env={**os.environ, "SPAWNLOADER_CUDA_DRIVER": CUDA_DOUBLE})[
         "program"
     ].startswith("app")
