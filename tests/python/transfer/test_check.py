@@ -99,6 +99,20 @@ def test_a_failed_check_gives_the_batches_that_workers_should_have_given(persist
     assert len(caught) == 1 and fallen == run(Keeps(3))
 
 
+def test_the_trainer_reads_samples_with_a_workers_default_device():
+    def devices(part):
+        return loader_of(lambda _: (part.scale, torch.ones(1).device.type), seeding="batch")
+
+    with torch.device("cuda:0"):
+        checked = devices(Keeps(3))
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            assert list(checked) == [(3, "cpu")] * 4
+        assert doubts_of(checked) and checked.verify()
+        with pytest.warns(spawnloader.PerformanceWarning, match=FALLS_BACK):
+            assert list(devices(Forgets(3))) == [(3, "cpu")] * 4
+
+
 def test_a_field_that_differs_between_any_two_runs_is_disregarded():
     part = Keeps(2)
     with warnings.catch_warnings():

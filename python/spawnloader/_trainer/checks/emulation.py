@@ -21,7 +21,7 @@ from spawnloader._native import BATCH, ERROR, EXHAUSTED
 from spawnloader._trainer.checks.users_state import Changes, UsersState, WorkersPart, apply, can_be_unloaded
 from spawnloader._trainer.local import LocalReader
 from spawnloader._transfer.send import payload
-from spawnloader._transfer.state import contents, kinds
+from spawnloader._transfer.state import contents, kinds, torch_modes
 
 
 class Outcome(NamedTuple):
@@ -80,7 +80,7 @@ class Emulation:
     @contextlib.contextmanager
     def _as_worker(self, number: int) -> Iterator[None]:
         worker, settings = self._workers[number], self._settings
-        with self._state.changed_by(worker.part), contextlib.ExitStack() as steps:
+        with self._state.changed_by(worker.part), torch_modes.workers_device(), contextlib.ExitStack() as steps:
             steps.callback(setattr, random_state, "batch_seed", random_state.batch_seed)
             steps.callback(torch_internals.clear_worker_info)
             seed = settings.base_seed + number

@@ -12,6 +12,7 @@ from spawnloader._compat import torch_internals
 from spawnloader._core import random_state
 from spawnloader._core.messages import UserObjects
 from spawnloader._trainer.checks import check, comparison, emulation
+from spawnloader._transfer.state import torch_modes
 
 _SEED = 0
 
@@ -105,7 +106,7 @@ def _take(loader: Any, count: int) -> list[Any]:
 
 def _take_here(loader: Any, count: int, init: Any) -> list[Any]:
     state = check.whole_state(UserObjects(loader.dataset, loader.collate_fn, init))
-    with state.changed_by(state.new_part()):
+    with state.changed_by(state.new_part()), torch_modes.workers_device():
         seed = random_state.draw_seed(torch.Generator().manual_seed(_SEED))
         torch_internals.set_worker_info(0, 1, seed, loader.dataset)
         try:

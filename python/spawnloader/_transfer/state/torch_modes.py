@@ -63,6 +63,11 @@ def capture() -> dict[str, Any]:
     }
 
 
+def workers_device() -> contextlib.AbstractContextManager[Any]:
+    """For the trainer, while it reads samples in a worker's place: the default device that a worker has."""
+    return contextlib.nullcontext() if torch_internals.default_device() in ("cpu", "meta") else torch.device("cpu")
+
+
 def _dtype(name: str) -> Any:
     return getattr(torch, name.removeprefix("torch."))
 
