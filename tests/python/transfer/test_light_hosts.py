@@ -9,7 +9,8 @@ import pytest
 import torch
 
 import spawnloader
-from support import assert_same, host_pids, in_worker, run_as_main, write
+from spawnloader import _native
+from support import assert_same, eventually, host_pids, host_states, in_worker, run_as_main, write
 
 pytestmark = pytest.mark.usefixtures("folder", "own_pool")
 
@@ -78,6 +79,18 @@ cases = [
     light = [check(script, dataset, False, **each) for dataset, each in cases]
     assert_same(light, [script["load"](dataset, light_hosts=False, native=False, **each) for dataset, each in cases])
     assert any(map(has_torch, host_pids()))
+
+
+def test_a_break_while_workers_wait_for_memory_does_not_make_them_import_torch():
+    dataset = torch.utils.data.TensorDataset(torch.zeros(40, 30_000))
+    with spawnloader.DataLoader(dataset, 4, num_workers=2, max_shared_bytes=1) as loader:
+        batches = iter(loader)
+        for _ in range(3):
+            next(batches)
+        eventually(lambda: _native.LEASING in [batches.group.activity(worker).stage for worker in range(2)])
+        pids = host_pids()
+    eventually(lambda: set(host_states()) == {"idle"})
+    assert pids <= host_pids() and not any(map(has_torch, pids))
 
 
 def main_with(namespace):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from time import perf_counter
 from typing import Any
 
-from spawnloader import _vision
+from spawnloader import _native, _vision
 from spawnloader._pipelines.batches import described
 from spawnloader._pipelines.batches.described import Declined, Files, Images, Rows, Source
 from spawnloader._pipelines.batches.outputs import Output
@@ -65,6 +65,9 @@ class BatchMaker:
         self._python_generators = None
         try:
             return self._make(source, described.as_indices(indices), HeldWarnings())
+        except _native.OutOfSharedMemory:  # Also when the iterator closes. The original would be refused too.
+            self._output.clear()
+            raise
         except Exception:
             self._output.clear()
             if self._python_generators:
