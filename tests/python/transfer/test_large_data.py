@@ -235,6 +235,33 @@ def test_a_host_frees_large_data_after_its_loader():
     assert (kept, in_worker(lambda: (os.getpid(), len(kept_in_host.kept)))) == (1, (pid, 0))
 
 
+def objects_in_host():
+    def count():
+        gc.collect()
+        return os.getpid(), gc.get_freeze_count() + len(gc.get_objects())
+
+    return in_worker(count)
+
+
+@pytest.mark.parametrize("length", [1, COUNT])
+def test_a_host_does_not_grow_with_each_loader(length):
+    def load():
+        items = [[] for _ in range(length)]
+        for each in items:
+            each.append(each)
+        assert in_worker(lambda: len(items)) == length
+
+    spawnloader.shutdown()
+    counts = []
+    for loaders in (3, 10):
+        for _ in range(loaders):
+            load()
+        gc.collect()
+        counts.append(objects_in_host())
+    (pid, before), (same_pid, after) = counts
+    assert pid == same_pid and after - before < 100
+
+
 def test_a_workers_change_to_an_item_lasts_and_aliases_hold():
     settings = {"scale": 1}
     items = [{"seen": 0, "settings": settings} for _ in range(COUNT)]

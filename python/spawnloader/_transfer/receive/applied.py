@@ -17,7 +17,7 @@ from spawnloader._core.messages import Assignment, UserObjects
 from spawnloader._transfer import snapshots, undo
 from spawnloader._transfer.imports import deferred, early_torch, light_tensors, loaded_modules
 from spawnloader._transfer.plan import BEFORE, HASHED, LOADED, LOADING, Change, Place, Plan, Reply
-from spawnloader._transfer.receive import bulk, rebuild, statements, user_modules
+from spawnloader._transfer.receive import bulk, freezing, rebuild, statements, user_modules
 from spawnloader._transfer.receive.baseline import Baseline
 from spawnloader._transfer.receive.import_watch import ImportWatch
 from spawnloader._transfer.receive.reader import Reader
@@ -105,7 +105,7 @@ class AppliedPlan:
         kept = bulk.load(plan.bulk, plan.bulk_in_use)
         self._reader.doubts |= {text: None for each in kept for text in each.doubts}
         earlier = [each.objects for each in kept]
-        gc.freeze()  # What is here now outlives the iterator, and collections need not look at it.
+        freezing.freeze_if_due()
         self._submodules = loaded_modules.Submodules(plan.imports)
         loaded_modules.answer_as_the_trainer(plan.imports)
         is_complete = self._compare()

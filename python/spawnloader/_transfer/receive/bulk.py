@@ -14,6 +14,7 @@ from typing import Any
 from spawnloader import _native
 from spawnloader._transfer import snapshots, undo
 from spawnloader._transfer.plan import BulkPlace
+from spawnloader._transfer.receive import freezing
 from spawnloader._transfer.receive.reader import Reader
 
 Layout = tuple[type, tuple[tuple[str, tuple[str, ...] | None], ...]]  # A built-in base, and each subclass's slots.
@@ -48,15 +49,19 @@ kept: dict[str, _Kept] = {}  # By the segment of the program.
 
 
 def load(places: list[BulkPlace], in_use: set[str]) -> list[_Kept]:
-    for name in kept.keys() - in_use:
-        _drop(name)
-    loaded: list[_Kept] = []
-    is_kept = True  # Each may refer to those before it.
-    for place in places:
-        is_kept &= (name := place.program.segment) in kept
-        if not is_kept:
+    names = [place.program.segment for place in places]
+    usable = kept.keys() & in_use
+    # Each may refer to those before it, so all after a missing one are made again.
+    usable -= {*itertools.dropwhile(usable.__contains__, names)}
+    if stale := kept.keys() - usable:
+        for name in stale:
             _drop(name)
+        gc.collect()  # Otherwise their cycles would be frozen again.
+    loaded: list[_Kept] = []
+    for name, place in zip(names, places, strict=True):
+        if name not in kept:
             kept[name] = _Kept(place, [each.objects for each in loaded])
+            freezing.make_due()
         loaded.append(kept[name])
     return loaded
 
@@ -70,8 +75,8 @@ def drop_changed(places: list[BulkPlace]) -> None:
 
 def _drop(name: str) -> None:
     """Its objects are frozen, so the collector would not free their cycles."""
-    if kept.pop(name, None):
-        gc.unfreeze()
+    del kept[name]
+    freezing.unfreeze()
 
 
 def blank_class(layout: Layout) -> type:
