@@ -35,6 +35,14 @@ print(time.time(), flush=True)
 """
 
 
+class Rows(torch.utils.data.Dataset):
+    def __len__(self):
+        return 1000
+
+    def __getitem__(self, index):
+        return torch.full((3000,), index), index
+
+
 def stuck():
     batches = iter(DataLoader(range(9), None, num_workers=1, collate_fn=lambda index: time.sleep(3600 * index)))
     next(batches)
@@ -74,7 +82,7 @@ def resources():
     hosts = [psutil.Process(pid) for pid, *_ in pools.pool().view()[0]]
     return {
         "trainer MB": process.memory_info().rss >> 20,
-        "hosts' MB": sum(host.memory_info().rss for host in hosts) >> 20,
+        "largest host MB": max((host.memory_info().rss for host in hosts), default=0) >> 20,
         "hosts": len(hosts),
         "handles": handles,
         "threads": process.num_threads(),
@@ -83,11 +91,14 @@ def resources():
 
 
 def watch(name, steps, count):
+    """Returns whether the trainer or the hosts have grown by more than a twentieth."""
     collections.deque(itertools.islice(steps, count // 5), 0)
     before = resources()
     collections.deque(itertools.islice(steps, count - count // 5), 0)
-    changes = ", ".join(f"{what} {before[what]} -> {now}" for what, now in resources().items())
-    print(f"{name}, from a fifth of the way to the end: {changes}", flush=True)
+    after = resources()
+    changes = ", ".join(f"{what} {before[what]} -> {now}" for what, now in after.items())
+    print(f"{count} {name}, from a fifth of the way to the end: {changes}", flush=True)
+    return any(after[what] > 1.05 * before[what] for what in ("trainer MB", "largest host MB"))
 
 
 def kills(library, count):
@@ -128,24 +139,23 @@ def main():
     show("exit with 8 busy workers", lambda: exit_time(BUSY), 3)
     show("exit with torch and no loader", lambda: exit_time("import time, torch; print(time.time(), flush=True)"), 3)
 
-    dataset = torch.utils.data.TensorDataset(torch.rand(1000, 3000))
+    table = torch.utils.data.TensorDataset(torch.rand(1000, 3000))
 
-    def broken_epoch():
-        for _ in zip(range(3), DataLoader(dataset, 4, num_workers=2), strict=False):
-            pass
+    def broken_epochs(dataset):
+        while True:
+            yield len(list(itertools.islice(DataLoader(dataset, 4, num_workers=2), 3)))
 
     def scaled(count):
         return max(int(count * args.share), 5)
 
-    watch(f"{scaled(1000)} epochs with early breaks", (broken_epoch() for _ in itertools.count()), scaled(1000))
-    watch(
-        f"{scaled(200)} loaders",
-        (len(list(DataLoader(dataset, 50, num_workers=2))) for _ in itertools.count()),
-        scaled(200),
+    failures = watch("native epochs with early breaks", broken_epochs(table), scaled(1000))
+    failures += watch("Python epochs with early breaks", broken_epochs(Rows()), scaled(1000))
+    failures += watch(
+        "loaders", (len(list(DataLoader(table, 50, num_workers=2))) for _ in itertools.count()), scaled(200)
     )
-    with DataLoader(dataset, num_workers=2, persistent_workers=True) as loader:
-        watch(f"{scaled(10**6)} batches", (None for _ in itertools.count() for _ in loader), scaled(10**6))
-    return 1 if kills(args.library, scaled(2000)) else 0
+    with DataLoader(table, num_workers=2, persistent_workers=True) as loader:
+        failures += watch("batches", (None for _ in itertools.count() for _ in loader), scaled(10**6))
+    return 1 if kills(args.library, scaled(2000)) or failures else 0
 
 
 if __name__ == "__main__":
