@@ -1,6 +1,7 @@
 """Times loaders against each other: interleaved, and as medians."""
 
 import collections
+import gc
 import hashlib
 import statistics
 import sys
@@ -108,6 +109,7 @@ def total_memory(trainer: Memory, workers: list[Memory]) -> int:
 
 def first_batches(make_loader: Callable[[], Iterable[Any]]) -> Callable[[], dict[str, float]]:
     def measure() -> dict[str, float]:
+        gc.collect()  # Otherwise the new loader might find the last round's copy of the dataset.
         start, times = time.perf_counter(), {}
         loader = make_loader()
         for what in ("a new loader", "a later epoch"):
