@@ -49,7 +49,8 @@ TABLE = [
 @pytest.fixture(scope="module", autouse=True)
 def nothing_idle():
     """The other tests' idle segments would otherwise time out between two counts."""
-    list(spawnloader.DataLoader(Faulty("", "", ""), num_workers=1))  # The first check makes torch start a thread.
+    # The first check makes torch start a thread, and the first with a worker_init_fn makes OpenCV start some.
+    list(spawnloader.DataLoader(Faulty("", "", ""), num_workers=1, worker_init_fn=int))
     gc.collect()
     spawnloader.shutdown()
 
