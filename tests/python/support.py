@@ -13,6 +13,8 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+import psutil
+
 import spawnloader
 from calls import Calls, same
 from spawnloader._core import pools
@@ -27,6 +29,13 @@ FASHION_MNIST = Path(ROOT.anchor, "usr/share/datasets/fashion-mnist")
 EXAMPLES = ROOT / ".dev/build" / f"examples-{PRESET}"
 BUILT = ROOT / ".dev/build" / PRESET / "bin"
 CUDA_DOUBLE = str(BUILT / "double" / ("nvcuda.dll" if WINDOWS else "libcuda.so.1"))
+
+
+def is_gone(pid):
+    try:
+        return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def eventually(condition, seconds=60):

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from spawnloader._cli.demo import images
-from support import eventually, run_python, start_python, write
+from support import eventually, is_gone, run_python, start_python, write
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -29,13 +29,6 @@ BUSY = """
         print(*next(batches), *next(batches), flush=True)
         return batches
 """
-
-
-def is_gone(pid):
-    try:
-        return not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_a_killed_trainer_takes_its_whole_tree_along_and_spares_another_trainer():

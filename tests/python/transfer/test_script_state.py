@@ -494,9 +494,7 @@ def test_a_host_is_retired_when_a_thread_or_child_survives(light_hosts):
     import threading
     import time
 
-    import psutil
-
-    from support import eventually
+    from support import eventually, is_gone
 
     def start_thread():
         threading.Thread(target=time.sleep, args=(3600,), daemon=True).start()
@@ -506,7 +504,7 @@ def test_a_host_is_retired_when_a_thread_or_child_survives(light_hosts):
         return subprocess.Popen([sys.executable, "-c", "import time; time.sleep(3600)"]).pid
 
     for leftover in (in_worker(start_thread), in_worker(start_child)):
-        eventually(lambda: not psutil.pid_exists(leftover) or psutil.Process(leftover).status() == "zombie")
+        eventually(lambda: is_gone(leftover))
 
 
 @pytest.mark.many_starts
